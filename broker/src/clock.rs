@@ -1,0 +1,76 @@
+//! The broker's sources of time and chance. Both are passed in, so that a test can steer them.
+//!
+//! Elapsed time is `tokio::time`, which tests pause and advance. Wall time, which is stored and
+//! compared with record timestamps, comes from a [`Clock`].
+
+use std::sync::Arc;
+use std::time::{SystemTime, UNIX_EPOCH};
+
+use parking_lot::Mutex;
+use uuid::Uuid;
+
+/// Milliseconds since the Unix epoch, as Kafka counts them.
+pub(crate) type UnixMillis = i64;
+
+pub(crate) trait Clock: Send + Sync {
+    fn now(&self) -> UnixMillis;
+}
+
+pub(crate) struct SystemClock;
+
+impl Clock for SystemClock {
+    #[expect(clippy::disallowed_methods, reason = "the one place that reads the wall clock")]
+    fn now(&self) -> UnixMillis {
+        let since_epoch = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default();
+        since_epoch.as_millis().try_into().unwrap_or(UnixMillis::MAX)
+    }
+}
+
+/// A clock that moves only when it is told to.
+#[cfg(test)]
+pub(crate) struct ManualClock(Mutex<UnixMillis>);
+
+#[cfg(test)]
+impl ManualClock {
+    pub fn at(now: UnixMillis) -> Arc<Self> {
+        Arc::new(Self(Mutex::new(now)))
+    }
+
+    pub fn advance(&self, by: std::time::Duration) {
+        *self.0.lock() += by.as_millis() as UnixMillis;
+    }
+}
+
+#[cfg(test)]
+impl Clock for ManualClock {
+    fn now(&self) -> UnixMillis {
+        *self.0.lock()
+    }
+}
+
+/// Makes ids that are unique, not secret. Clones draw from one sequence.
+#[derive(Clone)]
+pub(crate) struct Random(Arc<Mutex<fastrand::Rng>>);
+
+impl Random {
+    pub fn seeded(seed: u64) -> Self {
+        Self(Arc::new(Mutex::new(fastrand::Rng::with_seed(seed))))
+    }
+
+    pub fn from_entropy() -> Self {
+        use std::hash::{BuildHasher, RandomState};
+        // The standard library keys each `RandomState` from the operating system's generator.
+        Self::seeded(RandomState::new().hash_one(std::process::id()))
+    }
+
+    pub fn u64(&self) -> u64 {
+        self.0.lock().u64(..)
+    }
+
+    pub fn uuid(&self) -> Uuid {
+        // Kafka prints ids in base64, and its tools take one that starts with `-` for a flag.
+        // With the top bit clear, the first character is always a letter.
+        let bits = self.0.lock().u128(..) >> 1;
+        uuid::Builder::from_random_bytes(bits.to_be_bytes()).into_uuid()
+    }
+}

@@ -1,0 +1,17 @@
+//! A single-node, embeddable, Kafka-compatible broker.
+
+mod api;
+mod catalog;
+mod clock;
+mod config;
+mod disk;
+mod group;
+mod http;
+mod lifecycle;
+mod log;
+mod metrics;
+mod partition;
+mod policy;
+mod record;
+mod tier;
+mod wire;

@@ -1,0 +1,1 @@
+//! The broker, driven over its sockets.
