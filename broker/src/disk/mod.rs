@@ -1,1 +1,175 @@
-//! The disk layer.
+//! The seam between the broker and its disks, and the two tools built straight on it: a lane
+//! that batches blocking work, and a durable log of state changes.
+//!
+//! Every method of [`Disk`] and [`File`] may block, so callers are on a [`Lane`] or in [`run`].
+
+mod lane;
+#[cfg(test)]
+mod memory;
+mod os;
+mod state_file;
+mod state_log;
+
+use std::fmt;
+use std::io::{self, IoSlice};
+use std::ops::Range;
+use std::os::fd::BorrowedFd;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+pub(crate) use lane::Lane;
+#[cfg(test)]
+pub(crate) use memory::MemoryDisk;
+pub(crate) use os::OsDisk;
+pub(crate) use state_file::{State, StateFile};
+pub(crate) use state_log::StateLog;
+
+pub(crate) type Result<T, E = StorageError> = std::result::Result<T, E>;
+
+#[derive(Clone, Debug, thiserror::Error)]
+pub(crate) enum StorageError {
+    #[error("cannot {action} {}: {cause}", path.display())]
+    Io { action: &'static str, path: PathBuf, cause: Arc<io::Error> },
+    #[error("{} is damaged: {detail}", path.display())]
+    Damaged { path: PathBuf, detail: String },
+    #[error(
+        "{} has format version {found}, and this release reads version {known}; \
+         run the release that wrote it, or a later one",
+        path.display()
+    )]
+    UnknownFormat { path: PathBuf, found: u32, known: u32 },
+}
+
+impl StorageError {
+    pub fn io(action: &'static str, path: &Path, cause: impl Into<io::Error>) -> Self {
+        Self::Io { action, path: path.to_owned(), cause: Arc::new(cause.into()) }
+    }
+
+    pub fn damaged(path: &Path, detail: impl fmt::Display) -> Self {
+        Self::Damaged { path: path.to_owned(), detail: detail.to_string() }
+    }
+
+    pub fn is_not_found(&self) -> bool {
+        matches!(self, Self::Io { cause, .. } if cause.kind() == io::ErrorKind::NotFound)
+    }
+}
+
+/// Turns "not found" into `None`.
+pub(crate) fn if_present<T>(result: Result<T>) -> Result<Option<T>> {
+    match result {
+        Err(error) if error.is_not_found() => Ok(None),
+        other => other.map(Some),
+    }
+}
+
+pub(crate) struct Space {
+    pub total_bytes: u64,
+    pub free_bytes: u64,
+}
+
+/// Keeps other processes out until it is dropped.
+pub(crate) type Lock = Box<dyn Send + Sync>;
+
+/// A name that is made, moved or removed is safe from a power cut only after [`Disk::sync_dir`].
+pub(crate) trait Disk: Send + Sync {
+    fn open(&self, path: &Path) -> Result<Arc<dyn File>>;
+    /// Like `open`, but makes the file if it is missing. What it holds is kept.
+    fn open_or_create(&self, path: &Path) -> Result<Arc<dyn File>>;
+    fn create_dir_all(&self, path: &Path) -> Result<()>;
+    fn list(&self, dir: &Path) -> Result<Vec<String>>;
+    fn rename(&self, from: &Path, to: &Path) -> Result<()>;
+    fn remove_file(&self, path: &Path) -> Result<()>;
+    fn remove_dir_all(&self, path: &Path) -> Result<()>;
+    fn sync_dir(&self, dir: &Path) -> Result<()>;
+    fn space(&self, path: &Path) -> Result<Space>;
+    /// `None` if another process holds the lock.
+    fn try_lock(&self, path: &Path) -> Result<Option<Lock>>;
+
+    fn read(&self, path: &Path) -> Result<Vec<u8>> {
+        let file = self.open(path)?;
+        file.read_vec(0, file.len()? as usize)
+    }
+
+    /// Replaces a file durably. A crash leaves either the old contents or the new.
+    fn replace(&self, path: &Path, contents: &[u8]) -> Result<()> {
+        let draft_path = path.with_added_extension("new");
+        let draft = self.open_or_create(&draft_path)?;
+        draft.set_len(0)?;
+        draft.write_at(0, contents)?;
+        draft.sync()?;
+        self.rename(&draft_path, path)?;
+        self.sync_dir(parent(path))
+    }
+
+    /// Makes a directory, with any missing parents, that a power cut cannot take away.
+    fn create_dir_durably(&self, path: &Path) -> Result<()> {
+        if if_present(self.list(parent(path)))?.is_none() && parent(path) != path {
+            self.create_dir_durably(parent(path))?;
+        }
+        self.create_dir_all(path)?;
+        self.sync_dir(parent(path))
+    }
+}
+
+pub(crate) fn parent(path: &Path) -> &Path {
+    path.parent().filter(|dir| !dir.as_os_str().is_empty()).unwrap_or(Path::new("."))
+}
+
+/// Reads and writes are whole or fail, and carry their position, so threads can share a file.
+pub(crate) trait File: Send + Sync {
+    fn path(&self) -> &Path;
+    fn len(&self) -> Result<u64>;
+    fn set_len(&self, len: u64) -> Result<()>;
+    fn read_at(&self, position: u64, buffer: &mut [u8]) -> Result<()>;
+    fn write_vectored_at(&self, position: u64, parts: &mut [IoSlice<'_>]) -> Result<()>;
+    /// After a failure the file's contents are unknown, even if a later call succeeds.
+    fn sync(&self) -> Result<()>;
+
+    /// A hint to start writing a range out, so that a later `sync` has less to wait for.
+    fn start_writeback(&self, _range: Range<u64>) {}
+
+    /// For `sendfile`, if this is a real file.
+    fn descriptor(&self) -> Option<BorrowedFd<'_>> {
+        None
+    }
+
+    fn write_at(&self, position: u64, bytes: &[u8]) -> Result<()> {
+        self.write_vectored_at(position, &mut [IoSlice::new(bytes)])
+    }
+
+    fn read_vec(&self, position: u64, len: usize) -> Result<Vec<u8>> {
+        let mut bytes = vec![0; len];
+        self.read_at(position, &mut bytes)?;
+        Ok(bytes)
+    }
+}
+
+/// Bytes that are still in their file. It stays readable even if the file is removed.
+#[derive(Clone)]
+pub(crate) struct FileRange {
+    pub file: Arc<dyn File>,
+    pub position: u64,
+    pub len: usize,
+}
+
+impl FileRange {
+    pub fn read(&self) -> Result<Vec<u8>> {
+        self.file.read_vec(self.position, self.len)
+    }
+}
+
+impl fmt::Debug for FileRange {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} bytes at {} of {}", self.len, self.position, self.file.path().display())
+    }
+}
+
+/// Runs work that blocks, or computes for long, away from the runtime's threads.
+pub(crate) async fn run<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
+    match tokio::task::spawn_blocking(work).await.map_err(|error| error.try_into_panic()) {
+        Ok(value) => value,
+        Err(Ok(panic)) => std::panic::resume_unwind(panic),
+        // The runtime is shutting down and is about to drop the caller too.
+        Err(Err(_cancelled)) => std::future::pending().await,
+    }
+}

@@ -1,0 +1,241 @@
+//! A disk in memory that keeps no promise a real one does not make.
+
+use std::collections::BTreeMap;
+use std::io::{ErrorKind, IoSlice};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use parking_lot::{Mutex, MutexGuard};
+
+use super::{Disk, File, Lock, Result, Space, StorageError, parent};
+
+const SECTOR_BYTES: usize = 512;
+
+#[derive(Clone, Default)]
+pub(crate) struct MemoryDisk(Arc<Mutex<Contents>>);
+
+#[derive(Default)]
+struct Contents {
+    names: BTreeMap<PathBuf, Node>,
+    synced_names: BTreeMap<PathBuf, Node>,
+    files: Vec<Data>,
+    /// How many more changes succeed; all of them if `None`.
+    changes_left: Option<u64>,
+    file_syncs: u64,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Node {
+    Directory,
+    File(usize),
+}
+
+#[derive(Clone, Default)]
+struct Data {
+    current: Vec<u8>,
+    synced: Vec<u8>,
+}
+
+impl Data {
+    /// Any length between the two, with each sector either old or new.
+    fn after_power_cut(&self, random: &mut fastrand::Rng) -> Self {
+        let (old, new) = (self.synced.len(), self.current.len());
+        let mut kept = self.synced.clone();
+        kept.resize(random.usize(old.min(new)..=old.max(new)), 0);
+        let dropped_percent = [0, 5, 50, 100][random.usize(..4)];
+        for (old, new) in kept.chunks_mut(SECTOR_BYTES).zip(self.current.chunks(SECTOR_BYTES)) {
+            if random.u8(..100) >= dropped_percent {
+                let len = old.len().min(new.len());
+                old[..len].copy_from_slice(&new[..len]);
+            }
+        }
+        Self { current: kept.clone(), synced: kept }
+    }
+}
+
+fn is_root(path: &Path) -> bool {
+    path.parent().is_none() || path == Path::new(".")
+}
+
+impl MemoryDisk {
+    /// Lets `changes` more writes, syncs or changes of names succeed, and fails all later ones.
+    pub fn fail_after(&self, changes: u64) {
+        self.0.lock().changes_left = Some(changes);
+    }
+
+    pub fn heal(&self) {
+        self.0.lock().changes_left = None;
+    }
+
+    pub fn file_syncs(&self) -> u64 {
+        self.0.lock().file_syncs
+    }
+
+    /// Kills this disk and returns one holding all that was synced and, by chance, some of the rest.
+    pub fn cut_power(&self, seed: u64) -> Self {
+        let mut random = fastrand::Rng::with_seed(seed);
+        let mut old = self.0.lock();
+        old.changes_left = Some(0);
+        let mut names = BTreeMap::new();
+        let paths: std::collections::BTreeSet<_> =
+            old.names.keys().chain(old.synced_names.keys()).collect();
+        for path in paths {
+            let source = if random.bool() { &old.names } else { &old.synced_names };
+            let reachable = is_root(parent(path)) || names.contains_key(parent(path));
+            if let Some(node) = source.get(path).filter(|_| reachable) {
+                names.insert(path.clone(), *node);
+            }
+        }
+        let mut files = Vec::new();
+        for node in names.values_mut() {
+            if let Node::File(index) = node {
+                files.push(old.files[*index].after_power_cut(&mut random));
+                *index = files.len() - 1;
+            }
+        }
+        let contents =
+            Contents { synced_names: names.clone(), names, files, ..Contents::default() };
+        Self(Arc::new(Mutex::new(contents)))
+    }
+
+    fn change(&self, action: &'static str, path: &Path) -> Result<MutexGuard<'_, Contents>> {
+        let mut contents = self.0.lock();
+        match &mut contents.changes_left {
+            Some(0) => return Err(StorageError::io(action, path, ErrorKind::Other)),
+            Some(left) => *left -= 1,
+            None => {}
+        }
+        Ok(contents)
+    }
+}
+
+impl Contents {
+    fn node(&self, path: &Path) -> Result<Node> {
+        let node = self.names.get(path).copied().or(is_root(path).then_some(Node::Directory));
+        node.ok_or_else(|| StorageError::io("find", path, ErrorKind::NotFound))
+    }
+}
+
+impl Disk for MemoryDisk {
+    fn open(&self, path: &Path) -> Result<Arc<dyn File>> {
+        let Node::File(index) = self.0.lock().node(path)? else {
+            return Err(StorageError::io("open", path, ErrorKind::IsADirectory));
+        };
+        Ok(Arc::new(MemoryFile { disk: self.clone(), index, path: path.to_owned() }))
+    }
+
+    fn open_or_create(&self, path: &Path) -> Result<Arc<dyn File>> {
+        let mut contents = self.change("create", path)?;
+        contents.node(parent(path))?;
+        if !contents.names.contains_key(path) {
+            let node = Node::File(contents.files.len());
+            contents.files.push(Data::default());
+            contents.names.insert(path.to_owned(), node);
+        }
+        drop(contents);
+        self.open(path)
+    }
+
+    fn create_dir_all(&self, path: &Path) -> Result<()> {
+        let mut contents = self.change("create", path)?;
+        for dir in path.ancestors().filter(|dir| !is_root(dir)) {
+            contents.names.insert(dir.to_owned(), Node::Directory);
+        }
+        Ok(())
+    }
+
+    fn list(&self, dir: &Path) -> Result<Vec<String>> {
+        let contents = self.0.lock();
+        contents.node(dir)?;
+        let children = contents.names.keys().filter(|path| parent(path) == dir);
+        Ok(children.map(|path| path.file_name().unwrap().to_str().unwrap().to_owned()).collect())
+    }
+
+    fn rename(&self, from: &Path, to: &Path) -> Result<()> {
+        let mut contents = self.change("rename", from)?;
+        let node = contents.node(from)?;
+        contents.names.remove(from);
+        contents.names.insert(to.to_owned(), node);
+        Ok(())
+    }
+
+    fn remove_file(&self, path: &Path) -> Result<()> {
+        self.remove_dir_all(path)
+    }
+
+    fn remove_dir_all(&self, path: &Path) -> Result<()> {
+        let mut contents = self.change("remove", path)?;
+        contents.node(path)?;
+        contents.names.retain(|name, _| !name.starts_with(path));
+        Ok(())
+    }
+
+    fn sync_dir(&self, dir: &Path) -> Result<()> {
+        let contents = &mut *self.change("sync", dir)?;
+        contents.node(dir)?;
+        contents.synced_names.retain(|path, _| parent(path) != dir);
+        let children = contents.names.iter().filter(|(path, _)| parent(path) == dir);
+        contents.synced_names.extend(children.map(|(path, node)| (path.clone(), *node)));
+        Ok(())
+    }
+
+    fn space(&self, _path: &Path) -> Result<Space> {
+        let used: usize = self.0.lock().files.iter().map(|data| data.current.len()).sum();
+        Ok(Space { total_bytes: 1 << 40, free_bytes: (1 << 40) - used as u64 })
+    }
+
+    fn try_lock(&self, _path: &Path) -> Result<Option<Lock>> {
+        Ok(Some(Box::new(())))
+    }
+}
+
+struct MemoryFile {
+    disk: MemoryDisk,
+    index: usize,
+    path: PathBuf,
+}
+
+impl File for MemoryFile {
+    fn path(&self) -> &Path {
+        &self.path
+    }
+
+    fn len(&self) -> Result<u64> {
+        Ok(self.disk.0.lock().files[self.index].current.len() as u64)
+    }
+
+    fn set_len(&self, len: u64) -> Result<()> {
+        self.disk.change("resize", &self.path)?.files[self.index].current.resize(len as usize, 0);
+        Ok(())
+    }
+
+    fn read_at(&self, position: u64, buffer: &mut [u8]) -> Result<()> {
+        let contents = self.disk.0.lock();
+        let range = position as usize..position as usize + buffer.len();
+        let too_short = || StorageError::io("read", &self.path, ErrorKind::UnexpectedEof);
+        buffer
+            .copy_from_slice(contents.files[self.index].current.get(range).ok_or_else(too_short)?);
+        Ok(())
+    }
+
+    fn write_vectored_at(&self, position: u64, parts: &mut [IoSlice<'_>]) -> Result<()> {
+        let mut contents = self.disk.change("write", &self.path)?;
+        let data = &mut contents.files[self.index].current;
+        let mut start = position as usize;
+        for part in parts {
+            let end = start + part.len();
+            data.extend(vec![0; end.saturating_sub(data.len())]);
+            data[start..end].copy_from_slice(part);
+            start = end;
+        }
+        Ok(())
+    }
+
+    fn sync(&self) -> Result<()> {
+        let mut contents = self.disk.change("sync", &self.path)?;
+        contents.file_syncs += 1;
+        let data = &mut contents.files[self.index];
+        data.synced.clone_from(&data.current);
+        Ok(())
+    }
+}

@@ -1,0 +1,137 @@
+//! The real disk.
+
+use std::fs::{self, OpenOptions, TryLockError};
+use std::io::{self, IoSlice};
+use std::os::fd::{AsFd, BorrowedFd};
+use std::os::unix::fs::FileExt;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use super::{Disk, File, Lock, Result, Space, StorageError};
+
+/// The most buffers that one `pwritev` takes.
+const IOV_MAX: usize = 1024;
+
+pub(crate) struct OsDisk;
+
+struct OsFile {
+    file: fs::File,
+    path: PathBuf,
+}
+
+fn attempt<T>(action: &'static str, path: &Path, result: io::Result<T>) -> Result<T> {
+    result.map_err(|cause| StorageError::io(action, path, cause))
+}
+
+fn open(path: &Path, create: bool) -> Result<OsFile> {
+    let opened = OpenOptions::new().read(true).write(true).create(create).open(path);
+    Ok(OsFile { file: attempt("open", path, opened)?, path: path.to_owned() })
+}
+
+impl Disk for OsDisk {
+    fn open(&self, path: &Path) -> Result<Arc<dyn File>> {
+        Ok(Arc::new(open(path, false)?))
+    }
+
+    fn open_or_create(&self, path: &Path) -> Result<Arc<dyn File>> {
+        Ok(Arc::new(open(path, true)?))
+    }
+
+    fn create_dir_all(&self, path: &Path) -> Result<()> {
+        attempt("create", path, fs::create_dir_all(path))
+    }
+
+    fn list(&self, dir: &Path) -> Result<Vec<String>> {
+        let names = fs::read_dir(dir).and_then(|entries| {
+            entries.map(|entry| Ok(entry?.file_name().to_string_lossy().into_owned())).collect()
+        });
+        attempt("list", dir, names)
+    }
+
+    fn rename(&self, from: &Path, to: &Path) -> Result<()> {
+        attempt("rename", from, fs::rename(from, to))
+    }
+
+    fn remove_file(&self, path: &Path) -> Result<()> {
+        attempt("remove", path, fs::remove_file(path))
+    }
+
+    fn remove_dir_all(&self, path: &Path) -> Result<()> {
+        attempt("remove", path, fs::remove_dir_all(path))
+    }
+
+    fn sync_dir(&self, dir: &Path) -> Result<()> {
+        attempt("sync", dir, fs::File::open(dir).and_then(|dir| dir.sync_all()))
+    }
+
+    fn space(&self, path: &Path) -> Result<Space> {
+        let stats = attempt("measure", path, rustix::fs::statvfs(path).map_err(Into::into))?;
+        Ok(Space {
+            total_bytes: stats.f_blocks.saturating_mul(stats.f_frsize),
+            free_bytes: stats.f_bavail.saturating_mul(stats.f_frsize),
+        })
+    }
+
+    fn try_lock(&self, path: &Path) -> Result<Option<Lock>> {
+        let OsFile { file, .. } = open(path, true)?;
+        match file.try_lock() {
+            Ok(()) => Ok(Some(Box::new(file))),
+            Err(TryLockError::WouldBlock) => Ok(None),
+            Err(TryLockError::Error(cause)) => Err(StorageError::io("lock", path, cause)),
+        }
+    }
+}
+
+impl File for OsFile {
+    fn path(&self) -> &Path {
+        &self.path
+    }
+
+    fn len(&self) -> Result<u64> {
+        Ok(attempt("measure", &self.path, self.file.metadata())?.len())
+    }
+
+    fn set_len(&self, len: u64) -> Result<()> {
+        attempt("resize", &self.path, self.file.set_len(len))
+    }
+
+    fn read_at(&self, position: u64, buffer: &mut [u8]) -> Result<()> {
+        attempt("read", &self.path, self.file.read_exact_at(buffer, position))
+    }
+
+    fn write_vectored_at(&self, mut position: u64, mut parts: &mut [IoSlice<'_>]) -> Result<()> {
+        IoSlice::advance_slices(&mut parts, 0);
+        while !parts.is_empty() {
+            match rustix::io::pwritev(&self.file, &parts[..parts.len().min(IOV_MAX)], position) {
+                Ok(0) => return attempt("write", &self.path, Err(io::ErrorKind::WriteZero.into())),
+                Ok(written) => {
+                    position += written as u64;
+                    IoSlice::advance_slices(&mut parts, written);
+                }
+                Err(rustix::io::Errno::INTR) => {}
+                Err(cause) => return Err(StorageError::io("write", &self.path, cause)),
+            }
+        }
+        Ok(())
+    }
+
+    fn sync(&self) -> Result<()> {
+        attempt("sync", &self.path, self.file.sync_data())
+    }
+
+    #[cfg(target_os = "linux")]
+    #[expect(unsafe_code, reason = "neither std nor rustix wraps sync_file_range")]
+    fn start_writeback(&self, range: std::ops::Range<u64>) {
+        use std::os::fd::AsRawFd;
+        let (start, len) = (range.start as _, (range.end - range.start) as _);
+        // SAFETY: the call takes no pointer, and the descriptor lives as long as `self`.
+        // Without a WAIT flag it consumes no write error, so the `sync` that follows reports it.
+        unsafe {
+            libc::sync_file_range(self.file.as_raw_fd(), start, len, libc::SYNC_FILE_RANGE_WRITE);
+        }
+    }
+
+    fn descriptor(&self) -> Option<BorrowedFd<'_>> {
+        Some(self.file.as_fd())
+    }
+}
