@@ -1,1 +1,5 @@
-//! The broker, driven over its sockets.
+//! The real binary, driven over its sockets by a client that shares no code with it.
+
+#![allow(clippy::unwrap_used, reason = "a panic is how a test fails")]
+
+mod harness;

@@ -1,5 +1,7 @@
 //! The codec against an independent one, `kafka-protocol`, and against hostile bytes.
 
+#![expect(clippy::extra_unused_type_parameters, reason = "not every check needs the oracle")]
+
 use std::fmt::Debug;
 
 use kafka_protocol::messages as oracle;
@@ -195,7 +197,7 @@ fn every_version_shared_with_the_oracle_agrees_field_by_field() {
 
 #[test]
 fn every_request_decodes_whole_and_fails_when_cut_anywhere() {
-    fn check<A: Api + Sample + Encode + PartialEq + Debug, O: Message>() {
+    fn check<A: Api + Sample + Encode + PartialEq + Debug, O>() {
         for version in A::VERSIONS {
             let request = A::sample(&mut Sampler::new(version, 0));
             let frame = frame::<A>(version, &body::<A>(&request, version));
@@ -223,7 +225,7 @@ proptest! {
         noise: Vec<u8>,
         damage in prop::collection::vec(any::<(prop::sample::Index, u8)>(), 1..4),
     ) {
-        fn check<A: Api + Sample + Encode, O: Message>(
+        fn check<A: Api + Sample + Encode, O>(
             seed: u64,
             noise: &[u8],
             damage: &[(prop::sample::Index, u8)],

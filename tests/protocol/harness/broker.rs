@@ -1,0 +1,230 @@
+//! The `ottla` binary as a child process, on free loopback ports and in a directory of its own.
+
+use std::ffi::{OsStr, OsString};
+use std::fmt::Display;
+use std::fs::{self, File};
+use std::io::{BufRead, BufReader, Read, Write};
+use std::net::{SocketAddr, TcpStream};
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command, ExitStatus, Stdio};
+use std::sync::mpsc;
+use std::thread;
+
+use rustix::process::{Pid, Signal, kill_process};
+use tempfile::TempDir;
+
+use super::{Client, PATIENCE, eventually, files};
+
+/// A broker that is not running: its directory and its command line.
+pub struct Setup {
+    root: TempDir,
+    flags: Vec<(String, OsString)>,
+    settings: Vec<(String, String)>,
+    environment: Vec<(String, String)>,
+}
+
+impl Setup {
+    pub fn new() -> Self {
+        let root = TempDir::new().unwrap();
+        let data_dir = root.path().join("data");
+        Self { root, flags: Vec::new(), settings: Vec::new(), environment: Vec::new() }
+            .flag("--listen", "127.0.0.1:0")
+            .flag("--http", "127.0.0.1:0")
+            .flag("--data-dir", data_dir)
+    }
+
+    /// Gives a flag, in place of its earlier value.
+    pub fn flag(mut self, name: &str, value: impl AsRef<OsStr>) -> Self {
+        self.flags.retain(|(earlier, _)| earlier != name);
+        self.flags.push((name.to_owned(), value.as_ref().to_owned()));
+        self
+    }
+
+    /// Gives a broker setting, in place of its earlier value.
+    pub fn set(mut self, key: &str, value: impl Display) -> Self {
+        self.settings.retain(|(earlier, _)| earlier != key);
+        self.settings.push((key.to_owned(), value.to_string()));
+        self
+    }
+
+    /// The broker inherits no environment, so that it never sees a developer's AWS keys.
+    pub fn env(mut self, key: &str, value: impl Display) -> Self {
+        self.environment.push((key.to_owned(), value.to_string()));
+        self
+    }
+
+    /// Runs retention, uploads and evictions many times a second.
+    pub fn brisk(self) -> Self {
+        self.set("log.retention.check.interval.ms", 50)
+            .set("remote.log.manager.task.interval.ms", 50)
+    }
+
+    /// Tiers every topic to [`Self::tier_dir`].
+    pub fn tiered(self) -> Self {
+        fs::create_dir_all(self.tier_dir()).unwrap();
+        let url = format!("file://{}", self.tier_dir().display());
+        self.flag("--tier", url)
+    }
+
+    /// Holds the other directories, and any file that a test wants to put there.
+    pub fn root(&self) -> &Path {
+        self.root.path()
+    }
+
+    pub fn data_dir(&self) -> PathBuf {
+        self.root().join("data")
+    }
+
+    pub fn tier_dir(&self) -> PathBuf {
+        self.root().join("tier")
+    }
+
+    /// The local segment files of a topic's partition 0, oldest first.
+    pub fn segments(&self, topic: &str) -> Vec<PathBuf> {
+        let mut paths = files(&self.data_dir().join("volume-1/logs"), "log");
+        paths.retain(|path| path.parent().unwrap().ends_with(format!("{topic}-0")));
+        paths
+    }
+
+    /// The segments in the tier, of all topics.
+    pub fn objects(&self) -> Vec<PathBuf> {
+        files(&self.tier_dir(), "segment")
+    }
+
+    pub fn start(self) -> Broker {
+        let (process, line) = self.spawn();
+        let addresses = line.trim_end().strip_prefix("ottla ready kafka=");
+        let Some((kafka, http)) = addresses.and_then(|rest| rest.split_once(" http=")) else {
+            panic!("expected the ready line, got {line:?}");
+        };
+        Broker { process, kafka: kafka.parse().unwrap(), http: http.parse().unwrap(), setup: self }
+    }
+
+    /// Expects the broker to refuse to start, and returns what it says.
+    pub fn fail_to_start(&self) -> String {
+        let (mut process, line) = self.spawn();
+        assert_eq!(line, "", "the broker started");
+        assert!(process.wait().code().is_some_and(|code| code != 0));
+        process.log()
+    }
+
+    /// The process and its first line of output, which is empty if it exits without one.
+    fn spawn(&self) -> (Process, String) {
+        let log = tempfile::NamedTempFile::new().unwrap().into_temp_path();
+        let mut command = Command::new(env!("CARGO_BIN_EXE_ottla"));
+        command.arg("serve").current_dir(self.root()).env_clear().envs(self.environment.clone());
+        for (name, value) in &self.flags {
+            command.arg(name).arg(value);
+        }
+        for (key, value) in &self.settings {
+            command.arg("--set").arg(format!("{key}={value}"));
+        }
+        command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(File::create(&log).unwrap());
+        let mut process = Process { child: command.spawn().unwrap(), log };
+
+        let mut stdout = BufReader::new(process.child.stdout.take().unwrap());
+        let (sender, receiver) = mpsc::channel();
+        thread::spawn(move || {
+            let mut line = String::new();
+            stdout.read_line(&mut line).unwrap();
+            sender.send(line)
+        });
+        let line = receiver.recv_timeout(PATIENCE).expect("the broker neither starts nor exits");
+        (process, line)
+    }
+}
+
+/// A running broker. Dropping it kills it.
+pub struct Broker {
+    process: Process,
+    pub kafka: SocketAddr,
+    pub http: SocketAddr,
+    pub setup: Setup,
+}
+
+impl Broker {
+    /// With every setting at its default.
+    pub fn start() -> Self {
+        Setup::new().start()
+    }
+
+    /// A new connection.
+    pub fn client(&self) -> Client {
+        Client::connect(self.kafka)
+    }
+
+    /// `kill -9`.
+    pub fn kill(self) -> Setup {
+        self.setup
+    }
+
+    /// Sends SIGTERM and expects status 0.
+    pub fn stop(self) -> Setup {
+        self.stop_with(Signal::TERM)
+    }
+
+    pub fn stop_with(mut self, signal: Signal) -> Setup {
+        kill_process(Pid::from_child(&self.process.child), signal).unwrap();
+        let status = self.process.wait();
+        assert!(status.success(), "the broker stopped with {status}");
+        self.setup
+    }
+
+    /// What this process has written to standard error so far.
+    pub fn log(&self) -> String {
+        self.process.log()
+    }
+
+    /// The body of a successful HTTP GET.
+    pub fn get(&self, path: &str) -> String {
+        let mut stream = TcpStream::connect(self.http).unwrap();
+        stream.set_read_timeout(Some(PATIENCE)).unwrap();
+        stream.write_all(format!("GET {path} HTTP/1.0\r\n\r\n").as_bytes()).unwrap();
+        let mut response = String::new();
+        stream.read_to_string(&mut response).unwrap();
+        let (head, body) = response.split_once("\r\n\r\n").unwrap();
+        assert_eq!(head.split(' ').nth(1), Some("200"), "{response}");
+        body.to_owned()
+    }
+
+    /// The sum of a metric's series that have all of `labels`, each written `name="value"`.
+    pub fn metric(&self, name: &str, labels: &[&str]) -> f64 {
+        let page = self.get("/metrics");
+        let samples = page.lines().filter_map(|line| line.rsplit_once(' '));
+        samples
+            .filter(|(series, _)| series.split('{').next() == Some(name))
+            .filter(|(series, _)| labels.iter().all(|label| series.contains(label)))
+            .map(|(_, value)| value.parse::<f64>().unwrap())
+            .sum()
+    }
+}
+
+struct Process {
+    child: Child,
+    log: tempfile::TempPath,
+}
+
+impl Process {
+    fn log(&self) -> String {
+        String::from_utf8_lossy(&fs::read(&self.log).unwrap()).into_owned()
+    }
+
+    fn wait(&mut self) -> ExitStatus {
+        eventually("the broker exits", || self.child.try_wait().unwrap().is_some());
+        self.child.wait().unwrap()
+    }
+}
+
+impl Drop for Process {
+    fn drop(&mut self) {
+        self.child.kill().unwrap();
+        self.child.wait().unwrap();
+        let log = self.log();
+        // The test runner shows this only if the test fails.
+        eprintln!("--- the log of broker process {} ---\n{log}", self.child.id());
+        // A task that panics only closes a connection, which a test could take for a refusal.
+        let panicked =
+            log.lines().any(|line| line.starts_with("thread '") && line.contains("panic"));
+        assert!(thread::panicking() || !panicked, "the broker panicked");
+    }
+}
