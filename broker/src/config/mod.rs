@@ -1,1 +1,34 @@
-//! The config layer.
+//! What the broker and its topics are configured with, and where each value came from.
+//!
+//! Every accepted name is a [`key::Key`] in one of two tables, [`broker_keys`] and [`topic_keys`].
+//! [`Sources`] gathers values for them from flags, the environment and a file, and checks each as
+//! it arrives. [`Settings`] and [`TopicConfig`] are the typed results that the other layers use.
+//! No secret leaves this module in a message, a `Debug` form or a description.
+
+mod address;
+mod broker_keys;
+mod describe;
+mod file;
+mod key;
+mod kind;
+mod merged;
+mod settings;
+mod sources;
+mod tier;
+mod topic;
+mod topic_keys;
+mod values;
+
+pub(crate) use address::{Advertised, HostPort};
+pub(crate) use describe::{Description, Source, Synonym};
+pub(crate) use kind::Kind;
+pub(crate) use settings::{GroupSettings, Settings, VolumeSettings};
+pub(crate) use sources::Sources;
+pub(crate) use tier::{Credentials, S3Settings, TierLocation, TierSettings};
+pub(crate) use topic::{Overrides, TopicConfig, TopicDefaults};
+pub(crate) use topic_keys::kind_of_topic_config;
+
+/// Why the broker cannot start as configured: where the fault is, its cause and its remedy.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub(crate) struct ConfigError(String);

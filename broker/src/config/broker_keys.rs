@@ -1,0 +1,145 @@
+//! The table of broker settings, which `--set` and a file's `[settings]` take. The broker-wide
+//! names of topic configs are settings too, and stand in the other table.
+
+use super::Kind::{self, Bool, Int, Long, OneOf, Secret, Text};
+use super::key::{Key, unknown};
+use super::topic_keys::TOPIC_KEYS;
+
+const INTERVAL: Kind = Kind::long_from(1);
+/// Up to 1 TiB, so that sums and counts of permits cannot overflow.
+const MEMORY: Kind = Long(1 << 20, 1 << 40);
+
+pub(super) static BROKER_KEYS: &[Key] = &[
+    // Topics
+    Key::new(&["num.partitions"], Kind::int_from(1))
+        .default("1")
+        .doc("The partitions of a topic that is created without a count."),
+    Key::new(&["default.replication.factor"], Int(1, i16::MAX as i32))
+        .default("1")
+        .doc("The replicas of a topic that is created without a count; at most one per volume."),
+    Key::new(&["auto.create.topics.enable"], Bool)
+        .default("true")
+        .doc("Whether a client may create a topic by asking for its metadata."),
+    Key::new(&["delete.topic.enable"], Bool).default("true").doc("Whether topics may be deleted."),
+    Key::new(&["log.retention.check.interval.ms"], INTERVAL)
+        .default("300000")
+        .doc("How often the retention policy is asked."),
+    Key::new(&["log.flush.offset.checkpoint.interval.ms"], INTERVAL)
+        .default("10000")
+        .doc("How often logs are synced and marked as such, which bounds the work of recovery."),
+    Key::new(&["producer.id.expiration.ms"], INTERVAL)
+        .default("86400000")
+        .doc("How long a partition remembers an idempotent producer that has gone quiet."),
+    // Connections
+    Key::new(&["socket.request.max.bytes"], Kind::int_from(1))
+        .default("104857600")
+        .doc("The largest request. A larger one ends its connection."),
+    Key::new(&["queued.max.request.bytes"], MEMORY)
+        .default("268435456")
+        .doc("The memory for requests under way. When it is used up, clients wait."),
+    Key::new(&["fetch.max.bytes"], Kind::int_from(1024))
+        .default("57671680")
+        .doc("The most that one fetch returns, unless its first batch is larger."),
+    Key::new(&["max.connections"], Kind::int_from(1))
+        .default("10000")
+        .doc("The most Kafka connections at one time."),
+    Key::new(&["connections.max.idle.ms"], INTERVAL)
+        .default("600000")
+        .doc("How long a silent connection is kept."),
+    // Consumer groups
+    Key::new(&["group.initial.rebalance.delay.ms"], Kind::int_from(0))
+        .default("3000")
+        .doc("How long an empty group waits for further members before it assigns partitions."),
+    Key::new(&["group.min.session.timeout.ms"], Kind::int_from(0))
+        .default("6000")
+        .doc("The shortest session timeout that a member may ask for."),
+    Key::new(&["group.max.session.timeout.ms"], Kind::int_from(1))
+        .default("1800000")
+        .doc("The longest session timeout that a member may ask for."),
+    Key::new(&["group.max.size"], Kind::int_from(1))
+        .default("2147483647")
+        .doc("The most members in one group."),
+    Key::new(&["offset.metadata.max.bytes"], Kind::int_from(0))
+        .default("4096")
+        .doc("The longest metadata beside a committed offset."),
+    Key::new(&["offsets.retention.minutes"], Kind::int_from(1))
+        .default("10080")
+        .doc("How long committed offsets outlive their group's last member."),
+    // The tier
+    Key::new(&["remote.log.storage.system.enable", "confluent.tier.feature"], Bool)
+        .default("true")
+        .doc("Whether further topics may be tiered. Those that are tiered already stay so."),
+    Key::new(&["confluent.tier.enable"], Bool)
+        .doc("Whether new topics are tiered unless they opt out. Unset: if a tier is given."),
+    Key::new(&["remote.log.manager.task.interval.ms"], INTERVAL)
+        .default("30000")
+        .doc("How often the hotset policy is asked."),
+    Key::new(
+        &[
+            "confluent.tier.topic.delete.check.interval.ms",
+            "confluent.tier.topic.delete.check.interval",
+        ],
+        INTERVAL,
+    )
+    .default("300000")
+    .doc("How often the broker looks for objects of deleted topics that remain to be removed."),
+    Key::new(
+        &["remote.log.manager.copier.thread.pool.size", "confluent.tier.archiver.num.threads"],
+        Int(1, 1024),
+    )
+    .default("2")
+    .doc("How many segments are uploaded at one time."),
+    Key::new(&["remote.fetch.max.wait.ms"], Kind::int_from(1))
+        .default("500")
+        .doc("How long a fetch waits for the tier before it is answered with what there is."),
+    Key::new(&["tier.cache.bytes"], MEMORY)
+        .default("134217728")
+        .doc("The memory for data that has been read, or read ahead, from the tier."),
+    Key::new(&["tier.accept.missing.objects"], Bool)
+        .default("false")
+        .doc("Starts the broker even against a store that lacks the objects it has uploaded."),
+    // S3
+    Key::new(&["confluent.tier.backend"], OneOf(&["S3"])).doc("Insists that the tier is in S3."),
+    Key::new(&["confluent.tier.s3.bucket"], Text).doc("The bucket, in place of `--tier`."),
+    Key::new(&["confluent.tier.s3.prefix"], Text).doc("The folder in `confluent.tier.s3.bucket`."),
+    Key::new(&["tier.s3.region", "confluent.tier.s3.region"], Text)
+        .default("us-east-1")
+        .doc("The bucket's region."),
+    // A URL can carry a password.
+    Key::new(&["tier.s3.endpoint", "confluent.tier.s3.aws.endpoint.override"], Secret)
+        .doc("The `http://` or `https://` address of a store other than AWS."),
+    Key::new(&["tier.s3.credentials"], OneOf(&["keys", "instance"]))
+        .default("keys")
+        .doc("Whether to sign with the keys below or to ask the instance-metadata service."),
+    Key::new(&["tier.s3.access.key.id", "confluent.tier.s3.aws.access.key.id"], Secret)
+        .doc("The access key."),
+    Key::new(&["tier.s3.secret.access.key", "confluent.tier.s3.aws.secret.access.key"], Secret)
+        .doc("The secret key."),
+    Key::new(&["tier.s3.session.token"], Secret).doc("The token that goes with temporary keys."),
+    // Accepted for those who bring them
+    Key::new(&["log.cleaner.backoff.ms"], Kind::long_from(0))
+        .default("15000")
+        .no_effect("compacted topics keep every record."),
+    Key::new(&["confluent.tier.metadata.replication.factor"], Kind::int_from(1))
+        .no_effect("the catalog records what is tiered, not a topic."),
+    Key::new(&["confluent.tier.fetcher.num.threads"], Kind::int_from(1))
+        .no_effect("`tier.cache.bytes` bounds reads from the tier."),
+    Key::new(&["confluent.tier.s3.force.path.style.access"], Bool)
+        .no_effect("requests always name the bucket in their path."),
+    Key::new(&["confluent.tier.s3.sse.algorithm"], OneOf(&["AES256", "none"]))
+        .no_effect("the bucket's own encryption setting applies."),
+];
+
+pub(super) fn all_settings() -> impl Iterator<Item = &'static Key> + Clone {
+    BROKER_KEYS.iter().chain(TOPIC_KEYS).filter(|key| !key.names.is_empty())
+}
+
+pub(super) fn setting_key(name: &str) -> Result<&'static Key, String> {
+    all_settings().find(|key| key.names.contains(&name)).ok_or_else(|| {
+        match TOPIC_KEYS.iter().find(|key| key.topic_names.contains(&name)).map(|key| key.names) {
+            Some([wide, ..]) => format!("{name} is a topic config; for all topics, use {wide}"),
+            Some([]) => format!("{name} is a topic config; set it on each topic that needs it"),
+            None => unknown("setting", name, all_settings().flat_map(|key| key.names).copied()),
+        }
+    })
+}

@@ -1,0 +1,110 @@
+//! Describes the configuration of a topic or of the broker: each value, and where it came from.
+
+use super::broker_keys::all_settings;
+use super::key::Key;
+use super::topic_keys::TOPIC_KEYS;
+use super::{Kind, Settings, TopicConfig};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Source {
+    Topic,
+    Broker,
+    Default,
+}
+
+/// A value that a config has been given, under the name it was given by.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Synonym {
+    pub name: &'static str,
+    pub value: String,
+    pub source: Source,
+}
+
+impl Synonym {
+    pub(super) fn new(name: &'static str, value: impl Into<String>, source: Source) -> Self {
+        Self { name, value: value.into(), source }
+    }
+
+    pub(super) fn is_confluent(&self) -> bool {
+        self.name.starts_with("confluent.")
+    }
+}
+
+#[derive(Debug)]
+pub(crate) struct Description {
+    pub name: &'static str,
+    /// `None` for a secret, and for a setting that is unset and has no default.
+    pub value: Option<String>,
+    pub source: Source,
+    /// The one that counts comes first. Empty for a secret.
+    pub synonyms: Vec<Synonym>,
+    key: &'static Key,
+}
+
+impl Description {
+    pub fn kind(&self) -> Kind {
+        self.key.kind
+    }
+
+    pub fn documentation(&self) -> String {
+        self.key.documentation()
+    }
+}
+
+impl TopicConfig {
+    /// Every config under Kafka's name, and those of Confluent's names that the topic sets.
+    ///
+    /// Exactly the topic's overrides have [`Source::Topic`], with the values they were given:
+    /// tools read those, compare them with what they want, and write them back.
+    pub fn describe(&self) -> Vec<Description> {
+        let mut descriptions = Vec::new();
+        for key in TOPIC_KEYS {
+            let synonyms = self.merged.synonyms(key);
+            let (own, inherited): (Vec<_>, Vec<_>) =
+                synonyms.iter().partition(|synonym| synonym.source == Source::Topic);
+            for &name in key.topic_names {
+                let (value, source) = match own.iter().find(|own| own.name == name) {
+                    Some(own) => (own.value.clone(), Source::Topic),
+                    None if name.starts_with("confluent.") => continue,
+                    None => (self.merged.value(key), inherited[0].source),
+                };
+                let (value, synonyms) = (Some(value), synonyms.clone());
+                descriptions.push(Description { name, value, source, synonyms, key });
+            }
+        }
+        descriptions
+    }
+}
+
+impl Settings {
+    /// Every setting under its first name, and under the other names that it was given by.
+    pub fn describe(&self) -> Vec<Description> {
+        let mut descriptions = Vec::new();
+        for key in all_settings() {
+            let given = self.given.ranked(key.names).into_iter();
+            let synonyms: Vec<_> = given
+                .map(|given| Synonym::new(given.name, &given.value, Source::Broker))
+                .chain(key.default.map(|value| Synonym::new(key.names[0], value, Source::Default)))
+                .collect();
+            let shown = !matches!(key.kind, Kind::Secret);
+            let mut describe = |name, value: Option<String>, source| {
+                let value = value.filter(|_| shown);
+                let synonyms = if shown { synonyms.clone() } else { Vec::new() };
+                descriptions.push(Description { name, value, source, synonyms, key });
+            };
+            let winner = synonyms.first();
+            let value = winner.map(|winner| key.in_own_unit(winner.name, &winner.value));
+            describe(key.names[0], value, winner.map_or(Source::Default, |winner| winner.source));
+            for given in key.names[1..].iter().filter_map(|name| self.given.get(name)) {
+                describe(given.name, Some(given.value.clone()), Source::Broker);
+            }
+        }
+        descriptions
+    }
+
+    /// The settings that were given but change nothing here, each with the reason.
+    pub fn without_effect(&self) -> impl Iterator<Item = (&'static str, &'static str)> {
+        let keys = all_settings().filter(|key| !key.has_effect);
+        keys.filter_map(|key| Some((self.given.ranked(key.names).first()?.name, key.doc)))
+    }
+}

@@ -1,0 +1,195 @@
+//! A topic's configuration as the core uses it, and Kafka's rules for changing it.
+//!
+//! Rules are checked when a change is asked for, never when a stored topic is opened.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use super::merged::{FOLLOW_TOTAL, Merged, exceeds};
+use super::topic_keys::{TOPIC_KEYS, topic_key};
+use super::values::Values;
+use super::{ConfigError, Source};
+
+/// The configs that a topic sets for itself, as they were given.
+pub(crate) type Overrides = BTreeMap<String, String>;
+
+/// What the broker's settings say about topics. Cheap to clone.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct TopicDefaults {
+    broker: Arc<Values>,
+    tiers_new_topics: bool,
+}
+
+/// What the core's mechanisms need. Policies read the rest from [`TopicConfig::entries`].
+#[derive(Clone, Debug)]
+pub(crate) struct TopicConfig {
+    pub segment_bytes: u64,
+    pub segment_ms: i64,
+    pub segment_jitter_ms: i64,
+    pub segment_index_bytes: u64,
+    pub index_interval_bytes: u64,
+    pub max_message_bytes: usize,
+    pub min_insync_replicas: usize,
+    pub log_append_time: bool,
+    pub timestamp_before_max_ms: i64,
+    pub timestamp_after_max_ms: i64,
+    pub compact: bool,
+    pub delete: bool,
+    /// Whether `compression.type` is zstd, which old consumers cannot read.
+    pub zstd: bool,
+    pub tiered: bool,
+    pub delete_on_disable: bool,
+    pub durable: bool,
+    pub(super) merged: Merged,
+}
+
+impl TopicDefaults {
+    pub(super) fn new(broker: Arc<Values>, tier_is_given: bool) -> Result<Self, ConfigError> {
+        let wanted = broker.setting("confluent.tier.enable").map(|given| given.value == "true");
+        let allowed: bool = broker.typed("remote.log.storage.system.enable");
+        let defaults = Self { broker, tiers_new_topics: allowed && wanted.unwrap_or(tier_is_given) };
+        match defaults.validate(&Overrides::new(), defaults.tiers_new_topics, None) {
+            Ok(_) => Ok(defaults),
+            Err(problem) => Err(ConfigError(format!("in the defaults for topics, {problem}"))),
+        }
+    }
+
+    /// Whether a topic that is created now is tiered unless it opts out or is compacted. Each
+    /// topic stores the answer, so that a later change of settings does not strand its objects.
+    pub fn tiers_new_topics(&self) -> bool {
+        self.tiers_new_topics
+    }
+
+    /// The configuration of a stored topic. An override that is not understood is passed over.
+    pub fn resolve(&self, overrides: &Overrides, tiered_by_default: bool) -> TopicConfig {
+        let (broker, overrides) = (Arc::clone(&self.broker), overrides.clone());
+        let merged = Merged { broker, overrides, tiered_by_default };
+        let is = |name, value| merged.winner(name).value == value;
+        let is_finite = |name| merged.typed::<i64>(name) != i64::MAX;
+        TopicConfig {
+            segment_bytes: merged.typed("segment.bytes"),
+            segment_ms: merged.typed("segment.ms"),
+            segment_jitter_ms: merged.typed("segment.jitter.ms"),
+            segment_index_bytes: merged.typed("segment.index.bytes"),
+            index_interval_bytes: merged.typed("index.interval.bytes"),
+            max_message_bytes: merged.typed("max.message.bytes"),
+            min_insync_replicas: merged.typed("min.insync.replicas"),
+            log_append_time: is("message.timestamp.type", "LogAppendTime"),
+            timestamp_before_max_ms: merged.typed("message.timestamp.before.max.ms"),
+            timestamp_after_max_ms: merged.typed("message.timestamp.after.max.ms"),
+            compact: merged.cleans("compact"),
+            delete: merged.cleans("delete"),
+            zstd: is("compression.type", "zstd"),
+            tiered: merged.typed("remote.storage.enable"),
+            delete_on_disable: merged.typed("remote.log.delete.on.disable"),
+            // Whoever bounds Kafka's unsynced data gets at least that: none.
+            durable: is("durability", "durable")
+                || is_finite("flush.messages")
+                || is_finite("flush.ms"),
+            merged,
+        }
+    }
+
+    /// The configuration of a new topic, or of one that had `previous`. An error is the message
+    /// that goes with `INVALID_CONFIG`.
+    pub fn validate(
+        &self,
+        overrides: &Overrides,
+        tiered_by_default: bool,
+        previous: Option<&TopicConfig>,
+    ) -> Result<TopicConfig, String> {
+        for (name, value) in overrides {
+            topic_key(name)?.check(name, value)?;
+        }
+        let config = self.resolve(overrides, tiered_by_default);
+        let min_lag: i64 = config.merged.typed("min.compaction.lag.ms");
+        let max_lag: i64 = config.merged.typed("max.compaction.lag.ms");
+        if min_lag > max_lag {
+            return Err(format!(
+                "min.compaction.lag.ms ({min_lag}) is above max.compaction.lag.ms ({max_lag}); \
+                 lower the one or raise the other"
+            ));
+        }
+        self.check_tiering(&config, previous.is_some_and(|previous| previous.tiered))?;
+        if config.tiered {
+            check_local_limit(&config.merged, "ms")?;
+            check_local_limit(&config.merged, "bytes")?;
+        }
+        Ok(config)
+    }
+
+    fn check_tiering(&self, config: &TopicConfig, was_tiered: bool) -> Result<(), &'static str> {
+        let allowed: bool = self.broker.typed("remote.log.storage.system.enable");
+        match (was_tiered, config.tiered) {
+            (_, true) if config.compact => Err(
+                "a compacted topic cannot be tiered; take compact out of cleanup.policy, or set \
+                 remote.storage.enable=false",
+            ),
+            (false, true) if !allowed => Err(
+                "tiering is off on this broker; start it with remote.log.storage.system.enable=true",
+            ),
+            (true, false) if !config.delete_on_disable => Err(
+                "this change would stop tiering the topic; add remote.log.delete.on.disable=true to \
+                 delete what the tier holds, or keep it readable and only stop uploads with \
+                 remote.log.copy.disable=true",
+            ),
+            _ => Ok(()),
+        }
+    }
+}
+
+/// Checks a tiered topic's limits in `unit`, which is `ms` or `bytes`.
+fn check_local_limit(merged: &Merged, unit: &str) -> Result<(), String> {
+    let (total_name, local_name) = (format!("retention.{unit}"), format!("local.retention.{unit}"));
+    let total: i64 = merged.typed(&total_name);
+
+    // Kafka's rules hold where Kafka would apply them. A hotset, and a broker-wide limit on a
+    // topic that did not ask for tiering, are clamped instead.
+    let given = merged.winner(&local_name);
+    let opted_in = merged.winner("remote.storage.enable").source == Source::Topic;
+    if !given.is_confluent()
+        && (given.source == Source::Topic || opted_in)
+        && let Ok(local) = given.value.parse()
+    {
+        if exceeds(local, total) {
+            return Err(format!(
+                "{} ({local}) would keep more than {total_name} ({total}); set {local_name} to at \
+                 most that, or to -2 to follow it",
+                given.name
+            ));
+        }
+        if merged.typed("remote.log.copy.disable") && local != FOLLOW_TOTAL && local != total {
+            return Err(format!(
+                "with remote.log.copy.disable=true only {total_name} applies; set {local_name} to -2"
+            ));
+        }
+    }
+
+    let local = Some(merged.typed(&local_name)).filter(|&local| local != FOLLOW_TOTAL);
+    let local = local.unwrap_or(total);
+    let lag: i64 = merged.typed(&format!("remote.copy.lag.{unit}"));
+    if lag > 0 && exceeds(lag, local) {
+        return Err(format!(
+            "remote.copy.lag.{unit} ({lag}) is above the local limit ({local}); lower it, or raise \
+             {local_name}"
+        ));
+    }
+    Ok(())
+}
+
+impl TopicConfig {
+    /// Every config's value in force, under Kafka's name whichever name it was given by.
+    pub fn entries(&self) -> impl Iterator<Item = (&'static str, String)> {
+        let keys = TOPIC_KEYS.iter().filter(|key| !key.topic_names[0].starts_with("confluent."));
+        keys.map(|key| (key.topic_names[0], self.merged.value(key)))
+    }
+}
+
+#[cfg(test)]
+impl TopicConfig {
+    /// A topic with these overrides on a broker with default settings.
+    pub fn for_test(overrides: &[(&str, &str)]) -> Self {
+        let overrides = overrides.iter().map(|&(name, value)| (name.into(), value.into())).collect();
+        TopicDefaults::default().validate(&overrides, false, None).unwrap()
+    }
+}

@@ -1,0 +1,109 @@
+//! Checked values, each with its origin, and the rule for which of them counts.
+
+use std::cmp::Reverse;
+use std::fmt::{self, Debug, Display};
+use std::path::PathBuf;
+use std::str::FromStr;
+
+use super::ConfigError;
+use super::broker_keys::setting_key;
+use super::key::Key;
+
+#[derive(Clone, Debug)]
+pub(super) enum Origin {
+    File { path: PathBuf, line: usize },
+    Variable(String),
+    Flag(&'static str),
+}
+
+impl Origin {
+    /// Flags beat the environment, which beats the file.
+    pub fn strength(&self) -> u8 {
+        match self {
+            Self::File { .. } => 0,
+            Self::Variable(_) => 1,
+            Self::Flag(_) => 2,
+        }
+    }
+
+    pub fn error(&self, problem: impl Display) -> ConfigError {
+        ConfigError(format!("{self}: {problem}"))
+    }
+}
+
+impl Display for Origin {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Self::File { path, line } => write!(f, "{}, line {line}", path.display()),
+            Self::Variable(name) => f.write_str(name),
+            Self::Flag(name) => write!(f, "--{name}"),
+        }
+    }
+}
+
+pub(super) struct Given {
+    pub name: &'static str,
+    pub value: String,
+    pub origin: Origin,
+}
+
+impl Given {
+    /// Reads the value further, and blames its origin if that fails.
+    pub fn read<T>(&self, read: impl Fn(&str) -> Result<T, String>) -> Result<T, ConfigError> {
+        read(&self.value).map_err(|problem| self.origin.error(problem))
+    }
+}
+
+/// Leaves the value out, as it may be a secret.
+impl Debug for Given {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "{} from {}", self.name, self.origin)
+    }
+}
+
+#[derive(Debug, Default)]
+pub(super) struct Values(Vec<Given>);
+
+impl Values {
+    /// Checks a value that was given under `name`, one of the names of `key`.
+    pub fn add(
+        &mut self,
+        key: &Key,
+        name: &str,
+        value: &str,
+        origin: Origin,
+    ) -> Result<(), ConfigError> {
+        let value = key.check(name, value).map_err(|problem| origin.error(problem))?;
+        let name = key.names.iter().find(|known| **known == name).expect("a name of this key");
+        self.0.push(Given { name, value, origin });
+        Ok(())
+    }
+
+    /// What was given under any of `names`, the one that counts first: by the stronger source,
+    /// then by the earlier name, then by the later mention.
+    pub fn ranked(&self, names: &[&str]) -> Vec<&Given> {
+        let named = |name| self.0.iter().rev().filter(move |given| given.name == name);
+        let mut ranked: Vec<_> = names.iter().copied().flat_map(named).collect();
+        ranked.sort_by_key(|given| Reverse(given.origin.strength()));
+        ranked
+    }
+
+    pub fn get(&self, name: &str) -> Option<&Given> {
+        self.ranked(&[name]).first().copied()
+    }
+
+    /// What was given for a broker setting under any of its names.
+    pub fn setting(&self, name: &str) -> Option<&Given> {
+        self.ranked(known(name).names).first().copied()
+    }
+
+    /// A broker setting that has a default, as a type that holds every value of its kind.
+    pub fn typed<T: FromStr<Err: Debug>>(&self, name: &str) -> T {
+        let value = self.setting(name).map(|given| given.value.as_str()).or(known(name).default);
+        value.expect("a setting with a default").parse().expect("a value of the setting's kind")
+    }
+}
+
+fn known(name: &str) -> &'static Key {
+    setting_key(name).expect("a name from the table")
+}
