@@ -87,7 +87,8 @@ mod tests {
         for good in ["127.0.0.1:0", "0.0.0.0:9092", "[::1]:9092", "kafka_1.local:65535"] {
             assert_eq!(good.parse::<HostPort>().unwrap().to_string(), good);
         }
-        for bad in ["", "9092", ":9092", "host", "host:", "host:65536", "::1:1", "[x]:1", "a://b:1"] {
+        for bad in ["", "9092", ":9092", "host", "host:", "host:65536", "::1:1", "[x]:1", "a://b:1"]
+        {
             assert!(bad.parse::<HostPort>().is_err(), "{bad}");
         }
     }

@@ -119,7 +119,9 @@ impl<'a> File<'a> {
 
     fn volume(&self, volume: &Spanned<DeValue>) -> Result<Values, ConfigError> {
         let DeValue::Table(table) = volume.get_ref() else {
-            return Err(self.origin(volume.span()).error("write each volume as a [[volume]] table"));
+            return Err(self
+                .origin(volume.span())
+                .error("write each volume as a [[volume]] table"));
         };
         let mut values = Values::default();
         for Entry { name, value, origin } in self.table_entries("", table)? {

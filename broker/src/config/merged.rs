@@ -73,7 +73,11 @@ impl Merged {
             "local.retention.bytes" => self.typed("retention.bytes"),
             _ => return value,
         };
-        if value.parse().is_ok_and(|local| exceeds(local, total)) { total.to_string() } else { value }
+        if value.parse().is_ok_and(|local| exceeds(local, total)) {
+            total.to_string()
+        } else {
+            value
+        }
     }
 
     /// The value in force, as a type that holds every value of the config's kind.

@@ -14,6 +14,8 @@ mod kind;
 mod merged;
 mod settings;
 mod sources;
+#[cfg(test)]
+mod tests;
 mod tier;
 mod topic;
 mod topic_keys;

@@ -7,7 +7,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::values::{Given, Origin, Values};
-use super::{Advertised, ConfigError, HostPort, Sources, TierLocation, TierSettings, TopicDefaults};
+use super::{
+    Advertised, ConfigError, HostPort, Sources, TierLocation, TierSettings, TopicDefaults,
+};
 
 /// What "never", which Kafka's users write as the largest number, comes to.
 const LONGEST: Duration = Duration::from_secs(30 * 365 * 24 * 60 * 60);
@@ -171,7 +173,9 @@ impl VolumeSettings {
         let own = |name| tables.first()?.get(name);
         // A volume's own address beats the top of the file, but not a flag or a variable.
         let address = |name| match options.get(name) {
-            Some(Given { origin: Origin::File { .. }, .. }) | None => own(name).or(options.get(name)),
+            Some(Given { origin: Origin::File { .. }, .. }) | None => {
+                own(name).or(options.get(name))
+            }
             stronger => stronger,
         };
         let id = own("id").and_then(|id| id.value.parse().ok()).unwrap_or(1);
@@ -200,7 +204,9 @@ fn path(text: &str) -> Result<PathBuf, String> {
     } else if text.starts_with('~') {
         Err(format!("only a shell expands the ~ in {text:?}; write the path in full"))
     } else if text.contains(char::is_control) {
-        Err(format!("the path {text:?} holds a control character; in TOML, put it in 'single quotes'"))
+        Err(format!(
+            "the path {text:?} holds a control character; in TOML, put it in 'single quotes'"
+        ))
     } else {
         Ok(text.into())
     }

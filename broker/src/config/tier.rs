@@ -55,7 +55,10 @@ impl fmt::Debug for Credentials {
 
 impl TierLocation {
     /// The location that `--tier` (as `url`) or Confluent's settings give, if any.
-    pub(super) fn given(url: Option<&Given>, settings: &Values) -> Result<Option<Self>, ConfigError> {
+    pub(super) fn given(
+        url: Option<&Given>,
+        settings: &Values,
+    ) -> Result<Option<Self>, ConfigError> {
         let bucket = settings.setting("confluent.tier.s3.bucket");
         match (url, bucket) {
             (Some(url), Some(bucket)) if url.origin.strength() == bucket.origin.strength() => {

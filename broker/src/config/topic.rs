@@ -47,7 +47,8 @@ impl TopicDefaults {
     pub(super) fn new(broker: Arc<Values>, tier_is_given: bool) -> Result<Self, ConfigError> {
         let wanted = broker.setting("confluent.tier.enable").map(|given| given.value == "true");
         let allowed: bool = broker.typed("remote.log.storage.system.enable");
-        let defaults = Self { broker, tiers_new_topics: allowed && wanted.unwrap_or(tier_is_given) };
+        let defaults =
+            Self { broker, tiers_new_topics: allowed && wanted.unwrap_or(tier_is_given) };
         match defaults.validate(&Overrides::new(), defaults.tiers_new_topics, None) {
             Ok(_) => Ok(defaults),
             Err(problem) => Err(ConfigError(format!("in the defaults for topics, {problem}"))),
@@ -189,7 +190,8 @@ impl TopicConfig {
 impl TopicConfig {
     /// A topic with these overrides on a broker with default settings.
     pub fn for_test(overrides: &[(&str, &str)]) -> Self {
-        let overrides = overrides.iter().map(|&(name, value)| (name.into(), value.into())).collect();
+        let overrides =
+            overrides.iter().map(|&(name, value)| (name.into(), value.into())).collect();
         TopicDefaults::default().validate(&overrides, false, None).unwrap()
     }
 }

@@ -176,7 +176,9 @@ pub(super) static TOPIC_KEYS: &[Key] = &[
 pub(super) fn topic_key(name: &str) -> Result<&'static Key, String> {
     TOPIC_KEYS.iter().find(|key| key.topic_names.contains(&name)).ok_or_else(|| {
         match TOPIC_KEYS.iter().find(|key| key.names.contains(&name)) {
-            Some(key) => format!("{name} is a broker setting; on a topic, use {}", key.topic_names[0]),
+            Some(key) => {
+                format!("{name} is a broker setting; on a topic, use {}", key.topic_names[0])
+            }
             None => {
                 let known = TOPIC_KEYS.iter().flat_map(|key| key.topic_names);
                 unknown("topic config", name, known.copied())
