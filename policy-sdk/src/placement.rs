@@ -1,0 +1,208 @@
+//! The placement decision.
+
+use std::sync::Arc;
+
+use crate::{Timestamp, Topic, Volume};
+
+/// Decides which volumes hold a partition's replicas, and which one leads.
+///
+/// If it fails, the default decides.
+///
+/// ```
+/// use ottla_policy_sdk::{Placement, PlacementAnswer, PlacementFacts, export};
+///
+/// /// Puts partitions where there is the most room.
+/// #[derive(serde::Deserialize)]
+/// struct Roomiest;
+///
+/// impl Placement for Roomiest {
+///     fn placement(&self, facts: &PlacementFacts) -> PlacementAnswer {
+///         let mut volumes: Vec<_> = facts.volumes.iter().filter(|v| v.accepts_replicas()).collect();
+///         volumes.sort_by_key(|volume| std::cmp::Reverse(volume.capacity - volume.used));
+///         let mut answer = PlacementAnswer::new("most free space");
+///         for request in &facts.requests {
+///             let ids = volumes.iter().map(|volume| volume.id);
+///             answer.place(request, ids.take(request.replication_factor.into()));
+///         }
+///         answer
+///     }
+/// }
+///
+/// export!(Roomiest: Placement);
+/// ```
+pub trait Placement {
+    /// Every requested partition must end up on as many different volumes as asked, all of which
+    /// [accept replicas](Volume::accepts_replicas). One that the answer leaves out stays where it
+    /// is. No other partition may move.
+    fn placement(&self, facts: &PlacementFacts) -> PlacementAnswer;
+}
+
+/// Where replicas are, and which are to be placed.
+///
+/// One shape serves every occasion. A request for a partition without an assignment creates it.
+/// One with another factor than its assignment changes that. One with the same factor allows a
+/// move: to rebalance, or to leave a volume that is offline or draining.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct PlacementFacts {
+    /// The broker's clock.
+    pub now: Timestamp,
+    /// All of the broker's volumes.
+    pub volumes: Vec<Volume>,
+    /// Every partition that exists, of every topic.
+    pub assignments: Vec<Assignment>,
+    /// The partitions to place.
+    pub requests: Vec<PlacementRequest>,
+    /// The goals to pursue, the most important first. If empty, the policy chooses.
+    pub goals: Vec<String>,
+}
+
+impl PlacementFacts {
+    /// A broker with these volumes and no partitions.
+    pub fn new(now: Timestamp, volumes: impl IntoIterator<Item = Volume>) -> Self {
+        let volumes = volumes.into_iter().collect();
+        Self { now, volumes, assignments: Vec::new(), requests: Vec::new(), goals: Vec::new() }
+    }
+
+    /// Sets `assignments`.
+    #[must_use]
+    pub fn with_assignments(self, assignments: impl IntoIterator<Item = Assignment>) -> Self {
+        Self { assignments: assignments.into_iter().collect(), ..self }
+    }
+
+    /// Adds a request for each of these partitions of a topic.
+    #[must_use]
+    pub fn with_requests(
+        mut self,
+        topic: impl Into<Arc<Topic>>,
+        partitions: impl IntoIterator<Item = i32>,
+        replication_factor: u16,
+    ) -> Self {
+        let topic = topic.into();
+        self.requests.extend(partitions.into_iter().map(|partition| PlacementRequest {
+            topic: Arc::clone(&topic),
+            partition,
+            replication_factor,
+        }));
+        self
+    }
+
+    /// Sets `goals`.
+    #[must_use]
+    pub fn with_goals(self, goals: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        Self { goals: goals.into_iter().map(Into::into).collect(), ..self }
+    }
+}
+
+/// Where a partition is now.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Assignment {
+    /// The topic's name.
+    pub topic: String,
+    /// The partition's index.
+    pub partition: i32,
+    /// Volume ids, the preferred leader first.
+    pub replicas: Vec<i32>,
+}
+
+impl Assignment {
+    /// An assignment with these facts.
+    pub fn new(topic: impl Into<String>, partition: i32, replicas: impl Into<Vec<i32>>) -> Self {
+        Self { topic: topic.into(), partition, replicas: replicas.into() }
+    }
+}
+
+/// A partition to place.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct PlacementRequest {
+    /// The topic, which may be about to be created.
+    pub topic: Arc<Topic>,
+    /// The partition's index.
+    pub partition: i32,
+    /// How many replicas it is to have.
+    pub replication_factor: u16,
+}
+
+/// Where a [`Placement`] policy wants the requested partitions.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct PlacementAnswer {
+    /// At most one for each request.
+    pub proposals: Vec<Proposal>,
+    /// How each goal fared.
+    pub goals: Vec<Goal>,
+    /// Whether the request must not be carried out at all.
+    pub refused: bool,
+    /// A few words for the operator, and for the client if the request is refused.
+    pub reason: String,
+}
+
+impl PlacementAnswer {
+    /// An answer that places nothing yet.
+    pub fn new(reason: impl Into<String>) -> Self {
+        Self { proposals: Vec::new(), goals: Vec::new(), refused: false, reason: reason.into() }
+    }
+
+    /// Turns the request down. This is not a failure, so the default is not asked.
+    pub fn refuse(reason: impl Into<String>) -> Self {
+        Self { refused: true, ..Self::new(reason) }
+    }
+
+    /// Adds a [`Proposal`].
+    pub fn place(&mut self, request: &PlacementRequest, replicas: impl IntoIterator<Item = i32>) {
+        let replicas = Vec::from_iter(replicas);
+        self.proposals.push(Proposal::new(&request.topic.name, request.partition, replicas));
+    }
+
+    /// Adds a [`Goal`].
+    pub fn report(&mut self, goal: impl Into<String>, status: GoalStatus) {
+        self.goals.push(Goal { name: goal.into(), status });
+    }
+}
+
+/// Where a partition should be.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Proposal {
+    /// The topic's name.
+    pub topic: String,
+    /// The partition's index.
+    pub partition: i32,
+    /// Volume ids, the leader first.
+    pub replicas: Vec<i32>,
+}
+
+impl Proposal {
+    /// A proposal for the partition with this topic name and index.
+    pub fn new(topic: impl Into<String>, partition: i32, replicas: impl Into<Vec<i32>>) -> Self {
+        Self { topic: topic.into(), partition, replicas: replicas.into() }
+    }
+}
+
+/// A goal and how it fared.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Goal {
+    /// Cruise Control's name for it, if it has one, such as `RackAwareGoal`.
+    pub name: String,
+    /// How it fared.
+    pub status: GoalStatus,
+}
+
+/// How a goal fared.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum GoalStatus {
+    /// It held before, and still does.
+    AlreadyMet,
+    /// It holds once the proposals are carried out.
+    Fixed,
+    /// It does not hold even then.
+    Violated,
+    /// It means nothing here, as a network capacity does inside one process.
+    NotApplicable,
+    /// The policy does not know a goal of this name.
+    Unknown,
+}

@@ -1,0 +1,88 @@
+//! A topic and its configs.
+
+use std::str::FromStr;
+use std::sync::Arc;
+
+/// A topic, as every decision sees it.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Topic {
+    /// The name that clients use.
+    pub name: String,
+    /// The configs in effect: the topic's own, over the broker's defaults.
+    pub configs: Configs,
+}
+
+impl Topic {
+    /// A topic without configs.
+    pub fn new(name: impl Into<String>) -> Self {
+        Self { name: name.into(), configs: Configs::default() }
+    }
+
+    /// Sets configs, and keeps those that are not named.
+    #[must_use]
+    pub fn with_configs<N: Into<String>, V: Into<String>>(
+        mut self,
+        configs: impl IntoIterator<Item = (N, V)>,
+    ) -> Self {
+        let added = configs.into_iter().map(|(name, value)| (name.into(), value.into()));
+        self.configs = self.configs.0.iter().cloned().chain(added).collect();
+        self
+    }
+}
+
+/// Topic configs under Kafka's names, as `kafka-configs` prints them. Clones share their data.
+///
+/// ```
+/// # use ottla_policy_sdk::Configs;
+/// let configs = Configs::from_iter([("retention.ms", "-1"), ("cleanup.policy", "compact,delete")]);
+/// assert_eq!(configs.parse::<i64>("retention.ms"), Some(-1));
+/// assert!(configs.list("cleanup.policy").any(|policy| policy == "delete"));
+/// assert_eq!(configs.get("colour"), None);
+/// ```
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Configs(Arc<Vec<(String, String)>>);
+
+impl Configs {
+    /// The value of a config.
+    pub fn get(&self, name: &str) -> Option<&str> {
+        let found = position(&self.0, name).ok()?;
+        Some(&self.0[found].1)
+    }
+
+    /// The value of a config, if it has one and that is a `T`.
+    pub fn parse<T: FromStr>(&self, name: &str) -> Option<T> {
+        self.get(name)?.parse().ok()
+    }
+
+    /// The items of a config that is a list.
+    pub fn list(&self, name: &str) -> impl Iterator<Item = &str> {
+        let items = self.get(name).unwrap_or_default().split(',');
+        items.map(str::trim_ascii).filter(|item| !item.is_empty())
+    }
+
+    /// Every name with its value, in no promised order.
+    pub fn iter(&self) -> impl ExactSizeIterator<Item = (&str, &str)> {
+        self.0.iter().map(|(name, value)| (name.as_str(), value.as_str()))
+    }
+}
+
+/// Names are sorted by length first, so that a search compares the bytes of few of them.
+fn position(configs: &[(String, String)], name: &str) -> Result<usize, usize> {
+    configs.binary_search_by(|(other, _)| (other.len(), other.as_str()).cmp(&(name.len(), name)))
+}
+
+/// Of two values for one name, the later counts.
+impl<N: Into<String>, V: Into<String>> FromIterator<(N, V)> for Configs {
+    fn from_iter<I: IntoIterator<Item = (N, V)>>(configs: I) -> Self {
+        let mut sorted = Vec::new();
+        for (name, value) in configs {
+            let config = (name.into(), value.into());
+            match position(&sorted, &config.0) {
+                Ok(found) => sorted[found] = config,
+                Err(gap) => sorted.insert(gap, config),
+            }
+        }
+        Self(Arc::new(sorted))
+    }
+}
