@@ -109,6 +109,13 @@ impl Client {
         }
     }
 
+    /// Discards whatever the broker sends until it closes the connection.
+    #[track_caller]
+    pub fn drain(mut self) {
+        let outcome = io::copy(&mut self.stream, &mut io::sink()).map_err(|error| error.kind());
+        assert!(matches!(outcome, Ok(_) | Err(ErrorKind::ConnectionReset)), "{outcome:?}");
+    }
+
     /// Expects no response for a moment. A slow machine can only make this pass.
     #[track_caller]
     pub fn assert_silent(&mut self) {

@@ -1,5 +1,8 @@
 //! The requests that most stories need. Unless they say otherwise, they address partition 0.
 
+use std::ops::RangeInclusive;
+use std::time::Instant;
+
 use bytes::Bytes;
 use kafka_protocol::messages::create_topics_request::{CreatableTopic, CreatableTopicConfig};
 use kafka_protocol::messages::fetch_request::{FetchPartition, FetchTopic};
@@ -14,10 +17,10 @@ use kafka_protocol::messages::metadata_response::MetadataResponseTopic;
 use kafka_protocol::messages::produce_request::{PartitionProduceData, TopicProduceData};
 use kafka_protocol::messages::produce_response::PartitionProduceResponse;
 use kafka_protocol::messages::*;
-use kafka_protocol::protocol::{Decodable, Encodable};
+use kafka_protocol::protocol::{Decodable, Encodable, Request};
 use kafka_protocol::records::Record;
 
-use super::{Batch, Client, PATIENCE, error, records, text};
+use super::{Batch, Client, PATIENCE, error, noise, records, text};
 
 /// The newest versions that address topics by name.
 pub const PRODUCE_VERSION: i16 = 12;
@@ -30,6 +33,9 @@ pub const MAX_TIMESTAMP: i64 = -3;
 pub const EARLIEST_LOCAL: i64 = -4;
 pub const LATEST_TIERED: i64 = -5;
 pub const EARLIEST_PENDING_UPLOAD: i64 = -6;
+
+/// Two records of this size fit in a segment of 1 MiB, the smallest there is, and three do not.
+pub const FILLER_BYTES: usize = 400_000;
 
 /// With `acks=all`.
 pub fn produce_request(topic: &str, partition: i32, records: Bytes) -> ProduceRequest {
@@ -53,6 +59,11 @@ pub fn fetch_request(topic: &str, positions: &[(i32, i64)]) -> FetchRequest {
     FetchRequest::default().with_min_bytes(1).with_topics(vec![topic])
 }
 
+/// A fetch that would wait longer than any test does.
+pub fn long_poll(topic: &str, positions: &[(i32, i64)]) -> FetchRequest {
+    fetch_request(topic, positions).with_max_wait_ms(i32::MAX)
+}
+
 pub fn list_offsets_request(topic: &str, timestamp: i64) -> ListOffsetsRequest {
     let partitions = vec![ListOffsetsPartition::default().with_timestamp(timestamp)];
     let topic = ListOffsetsTopic::default().with_name(text(topic)).with_partitions(partitions);
@@ -68,6 +79,13 @@ pub fn metadata_request(topics: &[&str]) -> MetadataRequest {
 }
 
 impl Client {
+    /// The versions that the broker advertises for an API.
+    pub fn versions<R: Request>(&mut self) -> RangeInclusive<i16> {
+        let apis = self.call(0, &ApiVersionsRequest::default()).api_keys;
+        let api = apis.iter().find(|api| api.api_key == R::KEY).expect("it is advertised");
+        api.min_version..=api.max_version
+    }
+
     #[track_caller]
     pub fn create_topic(&mut self, name: &str, partitions: i32, configs: &[(&str, &str)]) {
         let configs = configs.iter().map(|(name, value)| {
@@ -130,6 +148,16 @@ impl Client {
         response.base_offset
     }
 
+    /// Appends batches of one record of [`FILLER_BYTES`], and returns the values, which all differ.
+    #[track_caller]
+    pub fn fill(&mut self, topic: &str, count: usize) -> Vec<Bytes> {
+        let values: Vec<_> = (0..count).map(|_| noise(fastrand::u64(..), FILLER_BYTES)).collect();
+        for value in &values {
+            self.append(topic, &Batch::of([value]));
+        }
+        values.into_iter().map(Bytes::from).collect()
+    }
+
     /// One fetch, which returns as soon as there is a record or an error.
     pub fn fetch(&mut self, topic: &str, partition: i32, offset: i64) -> PartitionData {
         let request = fetch_request(topic, &[(partition, offset)]).with_max_wait_ms(100);
@@ -140,7 +168,7 @@ impl Client {
     #[track_caller]
     pub fn consume(&mut self, topic: &str, partition: i32, mut offset: i64) -> Vec<Record> {
         let mut consumed = Vec::new();
-        let start = std::time::Instant::now();
+        let start = Instant::now();
         loop {
             let response = self.fetch(topic, partition, offset);
             assert_eq!(error(response.error_code), None, "at offset {offset}");
