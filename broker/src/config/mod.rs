@@ -11,6 +11,8 @@ mod describe;
 mod file;
 mod key;
 mod kind;
+#[cfg(test)]
+mod manual;
 mod merged;
 mod settings;
 mod sources;

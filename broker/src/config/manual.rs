@@ -1,0 +1,88 @@
+//! Keeps `docs/configuration.md` in step with the tables. A failure prints the table to paste.
+
+use std::path::Path;
+
+use super::broker_keys::BROKER_KEYS;
+use super::key::Key;
+use super::sources::{AWS_VARIABLES, OPTIONS, VOLUME_KEYS, variable_for};
+use super::topic_keys::TOPIC_KEYS;
+use super::{Kind, Settings, Sources};
+
+fn manual() -> String {
+    let path = Path::new(env!("CARGO_MANIFEST_DIR")).join("../docs/configuration.md");
+    std::fs::read_to_string(path).unwrap()
+}
+
+fn code(names: &[&str]) -> String {
+    names.iter().map(|name| format!("`{name}`")).collect::<Vec<_>>().join(", ")
+}
+
+fn default(key: &Key) -> String {
+    key.default.unwrap_or_default().replace(&i64::MAX.to_string(), "max")
+}
+
+fn valid(key: &Key) -> String {
+    match key.kind {
+        Kind::Int(min, i32::MAX) => format!("{min} to 2³¹-1"),
+        Kind::OneOf(choices) => code(choices),
+        kind => {
+            let valid = kind.to_string();
+            valid.replace("a whole number from ", "").replace("a whole number, ", "")
+        }
+    }
+}
+
+#[track_caller]
+fn assert_has_table<const N: usize>(head: [&str; N], rows: impl Iterator<Item = [String; N]>) {
+    let rows: String = rows.map(|row| format!("| {} |\n", row.join(" | "))).collect();
+    let table = format!("| {} |\n{}|\n{rows}", head.join(" | "), "|---".repeat(N));
+    // The blank line after it shows that the manual has no further rows.
+    let manual = manual() + "\n";
+    assert!(manual.contains(&format!("{table}\n")), "the manual should have:\n\n{table}");
+}
+
+#[test]
+fn lists_the_broker_settings() {
+    let keys = BROKER_KEYS.iter().filter(|key| key.has_effect);
+    let rows = keys.map(|key| [code(key.names), default(key), valid(key), key.doc.into()]);
+    assert_has_table(["Setting", "Default", "Valid", "Meaning"], rows);
+}
+
+#[test]
+fn lists_the_topic_configs() {
+    let rows = TOPIC_KEYS.iter().filter(|key| key.has_effect).map(|key| {
+        [code(key.topic_names), code(key.names), default(key), valid(key), key.doc.into()]
+    });
+    assert_has_table(["Topic config", "Broker-wide name", "Default", "Valid", "Meaning"], rows);
+}
+
+#[test]
+fn lists_what_has_no_effect() {
+    let keys = TOPIC_KEYS.iter().chain(BROKER_KEYS).filter(|key| !key.has_effect);
+    let rows = keys.map(|key| [code(key.topic_names), code(key.names), key.doc.into()]);
+    assert_has_table(["Topic config", "Broker setting", "No effect, because"], rows);
+}
+
+#[test]
+fn names_every_flag_variable_and_volume_key() {
+    let manual = manual();
+    let options = OPTIONS.iter().map(|key| key.names[0]);
+    let expected = options
+        .flat_map(|name| [format!("`--{name} "), variable_for(name)])
+        .chain(AWS_VARIABLES.iter().map(|(variable, _)| code(&[variable])))
+        .chain(VOLUME_KEYS.iter().map(|key| code(key.names)));
+    for expected in expected {
+        assert!(manual.contains(&expected), "{expected}");
+    }
+}
+
+#[test]
+fn shows_a_file_that_loads() {
+    let manual = manual();
+    let file = manual.split_once("```toml").unwrap().1.split_once("```").unwrap().0;
+    let mut sources = Sources::default();
+    sources.file_contents(Path::new("sample.toml"), file.as_bytes()).unwrap();
+    sources.set("tier.s3.access.key.id=id").unwrap();
+    sources.set("tier.s3.secret.access.key=secret").unwrap();
+    assert_eq!(Settings::new(sources).unwrap().num_partitions, 6);
+}
