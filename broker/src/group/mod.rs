@@ -1,1 +1,209 @@
-//! The group layer.
+//! The group coordinator: who is in each consumer group, and the offsets that it has committed.
+//!
+//! The rules are a state machine, in [`coordinator`] and [`classic`]. This file is its shell: one
+//! lock, one timer task and one log. No client learns of an assignment or a successful commit
+//! before it is synced, so a restart takes back neither, and members carry on without a rebalance.
+
+mod classic;
+mod coordinator;
+mod deadlines;
+mod limits;
+mod stored;
+#[cfg(test)]
+mod tests;
+mod turn;
+
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
+
+use parking_lot::{MappedRwLockReadGuard, Mutex, RwLockReadGuard};
+use tokio::sync::{Notify, Semaphore};
+use tokio::time::{Instant, timeout_at};
+use uuid::Uuid;
+
+pub(crate) use self::classic::{
+    Description, Identity, JoinReply, JoinRequest, MemberDescription, Summary, SyncRequest, Synced,
+};
+use self::coordinator::Coordinator;
+use self::limits::Limits;
+pub(crate) use self::stored::{Committed, Member, Offsets, Protocol};
+use self::stored::{Record, Stored};
+use self::turn::{Answer, Now};
+use crate::clock::{Clock, Random, UnixMillis};
+use crate::config::GroupSettings;
+use crate::disk::{self, Disk, StateLog};
+use crate::wire::ErrorCode;
+
+const FILE_NAME: &str = "groups.state";
+
+/// The longest that the timer task sleeps, and so the most by which an expiry is late.
+const EXPIRY_CHECK_INTERVAL: Duration = Duration::from_secs(10);
+
+/// How many requests may have records on their way to the disk. Others wait for their turn.
+const UNSYNCED_CHANGES_MAX: usize = 1024;
+
+/// Clients take this to mean "find the coordinator and try again".
+const UNAVAILABLE: ErrorCode = ErrorCode::COORDINATOR_NOT_AVAILABLE;
+
+pub(crate) struct Groups {
+    coordinator: Mutex<Coordinator>,
+    log: StateLog<Stored>,
+    clock: Arc<dyn Clock>,
+    unsynced_changes: Arc<Semaphore>,
+    deadline_moved_up: Notify,
+}
+
+impl Groups {
+    /// Blocks while it reads the stored groups.
+    pub fn open(
+        disk: &Arc<dyn Disk>,
+        volume_dir: &Path,
+        settings: &GroupSettings,
+        clock: Arc<dyn Clock>,
+        random: Random,
+    ) -> disk::Result<Self> {
+        let log = StateLog::open(disk, &volume_dir.join(FILE_NAME))?;
+        let coordinator =
+            Coordinator::restore(&log.read(), settings.clone(), Limits::default(), random);
+        Ok(Self {
+            coordinator: Mutex::new(coordinator),
+            log,
+            clock,
+            unsynced_changes: Arc::new(Semaphore::new(UNSYNCED_CHANGES_MAX)),
+            deadline_moved_up: Notify::new(),
+        })
+    }
+
+    /// Drives every timeout, until it is dropped. The sessions of restored members start here, so
+    /// call it when clients can connect.
+    pub async fn run(&self) {
+        self.step(Coordinator::resume);
+        loop {
+            let latest = Instant::now() + EXPIRY_CHECK_INTERVAL;
+            let deadline = self.coordinator.lock().next_deadline().unwrap_or(latest).min(latest);
+            _ = timeout_at(deadline, self.deadline_moved_up.notified()).await;
+            self.step(Coordinator::handle_timeouts);
+        }
+    }
+
+    /// Drops the offsets of topics that no longer exist. `is_live` must consult the catalog as it
+    /// is when called: an older copy would not know a topic that has just been created.
+    pub async fn retain_topics(&self, is_live: impl Fn(Uuid) -> bool) {
+        let mut topic_ids = self.log.read().topic_ids();
+        topic_ids.retain(|id| !is_live(*id));
+        if !topic_ids.is_empty() {
+            // Offsets that stay behind are harmless: no topic will have their id again.
+            _ = self.log.commit(vec![Record::TopicsDeleted { topic_ids }]).await;
+        }
+    }
+
+    /// Waits for the rest of the group if the member sets off a rebalance or meets one.
+    pub async fn join(&self, group: &str, request: JoinRequest) -> Result<JoinReply, ErrorCode> {
+        let answer = self.change(|coordinator, now| coordinator.join(group, request, now)).await?;
+        self.await_answer(answer).await
+    }
+
+    /// Waits for the leader's assignment.
+    pub async fn sync(&self, group: &str, request: &SyncRequest<'_>) -> Result<Synced, ErrorCode> {
+        let answer = self.change(|coordinator, now| coordinator.sync(group, request, now)).await?;
+        self.await_answer(answer).await
+    }
+
+    pub fn heartbeat(&self, group: &str, who: Identity, generation: i32) -> Result<(), ErrorCode> {
+        self.step(|coordinator, now| coordinator.heartbeat(group, who, generation, now))
+    }
+
+    /// Gives one result for each of `leavers`.
+    pub async fn leave(
+        &self,
+        group: &str,
+        leavers: &[Identity<'_>],
+    ) -> Result<Vec<Result<(), ErrorCode>>, ErrorCode> {
+        self.change(|coordinator, now| coordinator.leave(group, leavers, now)).await
+    }
+
+    /// Stores all of `offsets` or none. A negative `generation` commits from outside the group.
+    pub async fn commit(
+        &self,
+        group: &str,
+        who: Identity<'_>,
+        generation: i32,
+        offsets: Offsets,
+    ) -> Result<(), ErrorCode> {
+        self.change(|coordinator, now| {
+            coordinator.commit(group, who, generation, offsets, &self.log.read(), now)
+        })
+        .await
+    }
+
+    /// The time to put in a [`Committed`].
+    pub fn now(&self) -> UnixMillis {
+        self.clock.now()
+    }
+
+    /// The group's synced offsets. Commits wait while this is held.
+    pub fn offsets(&self, group: &str) -> MappedRwLockReadGuard<'_, Offsets> {
+        static NONE: Offsets = Offsets::new();
+        RwLockReadGuard::map(self.log.read(), |stored| {
+            stored.groups.get(group).map_or(&NONE, |group| &group.offsets)
+        })
+    }
+
+    /// Gives one result for each of `groups`.
+    pub async fn delete(&self, groups: &[String]) -> Vec<Result<(), ErrorCode>> {
+        let delete = |coordinator: &mut Coordinator, _| {
+            Ok(groups.iter().map(|group| coordinator.delete(group)).collect())
+        };
+        self.change(delete).await.unwrap_or_else(|error| vec![Err(error); groups.len()])
+    }
+
+    pub fn list(&self) -> Vec<Summary> {
+        self.coordinator.lock().list()
+    }
+
+    pub fn describe(&self, group: &str) -> Option<Description> {
+        self.coordinator.lock().describe(group)
+    }
+
+    /// Feeds one event to the state machine. Its records are queued before the lock is released,
+    /// so the log has them in the order in which they happened.
+    fn step<T>(&self, event: impl FnOnce(&mut Coordinator, Now) -> T) -> T {
+        let mut coordinator = self.coordinator.lock();
+        let before = coordinator.next_deadline();
+        let result = event(&mut coordinator, Now { instant: Instant::now(), wall: self.now() });
+        let after = coordinator.next_deadline();
+        if after.is_some_and(|after| before.is_none_or(|before| after < before)) {
+            self.deadline_moved_up.notify_one();
+        }
+        let records = coordinator.take_records();
+        if !records.is_empty() {
+            // Whoever depends on these waits behind them, in `change`, and learns of a failure there.
+            drop(self.log.commit(records));
+        }
+        result
+    }
+
+    /// A [`Self::step`] that succeeds only once all that has happened so far is synced.
+    async fn change<T>(
+        &self,
+        event: impl FnOnce(&mut Coordinator, Now) -> Result<T, ErrorCode>,
+    ) -> Result<T, ErrorCode> {
+        let permit =
+            self.unsynced_changes.clone().acquire_owned().await.map_err(|_| UNAVAILABLE)?;
+        let result = self.step(event)?;
+        let synced = self.log.commit(Vec::new());
+        // A task of its own keeps the permit for as long as the records, even if the client goes.
+        let synced = tokio::spawn(async move {
+            let _permit = permit;
+            synced.await
+        });
+        if matches!(synced.await, Ok(Ok(()))) { Ok(result) } else { Err(UNAVAILABLE) }
+    }
+
+    async fn await_answer<T>(&self, answer: Answer<T>) -> Result<T, ErrorCode> {
+        let result = answer.await.unwrap_or(Err(UNAVAILABLE));
+        // The event that gave the answer may have been another member's, with records of its own.
+        self.change(|_, _| result).await
+    }
+}

@@ -1,0 +1,289 @@
+//! All groups as one state machine: it routes each event to its group, keeps the groups within
+//! their shared limits, and knows which one needs attention next. Nothing here awaits.
+//!
+//! After any call, the caller stores [`Coordinator::take_records`] and calls
+//! [`Coordinator::handle_timeouts`] at [`Coordinator::next_deadline`].
+
+use std::collections::BTreeMap;
+use std::mem;
+use std::time::Duration;
+
+use tokio::time::Instant;
+
+use super::classic::{
+    ClassicGroup, Description, GroupState, Identity, JoinReply, JoinRequest, Summary, SyncRequest,
+    Synced,
+};
+use super::deadlines::Deadlines;
+use super::limits::Limits;
+use super::stored::{GroupId, Offsets, Record, Stored};
+use super::turn::{Answer, Now, Turn};
+use crate::clock::{Random, UnixMillis};
+use crate::config::GroupSettings;
+use crate::wire::ErrorCode;
+
+/// How long an empty group without offsets is kept. Kafka drops it at its next ten-minute sweep.
+const BARE_GROUP_RETENTION: Duration = Duration::from_secs(10 * 60);
+
+pub(super) struct Coordinator {
+    settings: GroupSettings,
+    limits: Limits,
+    random: Random,
+    groups: BTreeMap<GroupId, Group>,
+    /// The sum of every group's bytes.
+    bytes: usize,
+    /// Each group's next timeout.
+    timeouts: Deadlines<Instant>,
+    /// When each idle group is deleted.
+    expiries: Deadlines<UnixMillis>,
+    records: Vec<Record>,
+}
+
+/// The offsets themselves are only in [`Stored`], so that nobody reads one that is not synced.
+struct Group {
+    membership: ClassicGroup,
+    committed_at: Option<UnixMillis>,
+}
+
+impl Group {
+    /// When the group's retention ends if it stays idle; `None` if nothing of it was ever stored.
+    fn expiry(&self, retention: Duration) -> Option<UnixMillis> {
+        let last_used = self.committed_at.max(self.membership.settled_at())?;
+        let retention = match self.committed_at {
+            Some(_) => retention,
+            None => retention.min(BARE_GROUP_RETENTION),
+        };
+        Some(last_used.saturating_add(retention.as_millis().try_into().unwrap_or(UnixMillis::MAX)))
+    }
+}
+
+impl Coordinator {
+    /// No timer runs until [`Self::resume`].
+    pub fn restore(
+        stored: &Stored,
+        settings: GroupSettings,
+        limits: Limits,
+        random: Random,
+    ) -> Self {
+        let mut groups = BTreeMap::new();
+        for (id, group) in &stored.groups {
+            let membership = match group.generation.clone() {
+                Some(generation) => ClassicGroup::restore(id.clone(), generation),
+                None => ClassicGroup::new(id.clone()),
+            };
+            let offsets = group.offsets.values().flat_map(BTreeMap::values);
+            let committed_at = offsets.map(|committed| committed.committed_at_ms).max();
+            groups.insert(id.clone(), Group { membership, committed_at });
+        }
+        Self {
+            settings,
+            limits,
+            random,
+            bytes: groups.values().map(|group| group.membership.bytes()).sum(),
+            groups,
+            timeouts: Deadlines::default(),
+            expiries: Deadlines::default(),
+            records: Vec::new(),
+        }
+    }
+
+    pub fn resume(&mut self, now: Now) {
+        for id in self.groups.keys().cloned().collect::<Vec<_>>() {
+            self.update(&id, now, |group, turn| group.membership.resume(turn));
+        }
+    }
+
+    pub fn take_records(&mut self) -> Vec<Record> {
+        mem::take(&mut self.records)
+    }
+
+    /// Expiry is not urgent and has no part in this: it happens whenever timeouts are handled.
+    pub fn next_deadline(&self) -> Option<Instant> {
+        self.timeouts.earliest()
+    }
+
+    pub fn handle_timeouts(&mut self, now: Now) {
+        while let Some(id) = self.timeouts.pop_due(now.instant) {
+            self.update(&id, now, |group, turn| group.membership.handle_timeouts(turn));
+        }
+        while let Some(id) = self.expiries.pop_due(now.wall) {
+            tracing::info!(group = ?id, "an unused group has expired, with any offsets that it had");
+            self.forget(&id);
+            self.records.push(Record::GroupDeleted { group: id });
+        }
+    }
+
+    pub fn join(
+        &mut self,
+        id: &str,
+        join: JoinRequest,
+        now: Now,
+    ) -> Result<Answer<JoinReply>, ErrorCode> {
+        if join.member_id.is_empty() && !id.is_empty() {
+            self.create_if_missing(id)?;
+        }
+        self.for_member(id, now, |group, turn| group.join(join, turn))
+    }
+
+    pub fn sync(
+        &mut self,
+        id: &str,
+        sync: &SyncRequest,
+        now: Now,
+    ) -> Result<Answer<Synced>, ErrorCode> {
+        self.for_member(id, now, |group, turn| group.sync(sync, turn))
+    }
+
+    pub fn heartbeat(
+        &mut self,
+        id: &str,
+        who: Identity,
+        generation: i32,
+        now: Now,
+    ) -> Result<(), ErrorCode> {
+        self.for_member(id, now, |group, turn| group.heartbeat(who, generation, turn))
+    }
+
+    pub fn leave(
+        &mut self,
+        id: &str,
+        leavers: &[Identity],
+        now: Now,
+    ) -> Result<Vec<Result<(), ErrorCode>>, ErrorCode> {
+        self.for_member(id, now, |group, turn| Ok(group.leave(leavers, turn)))
+    }
+
+    pub fn commit(
+        &mut self,
+        id: &str,
+        who: Identity,
+        generation: i32,
+        offsets: Offsets,
+        stored: &Stored,
+        now: Now,
+    ) -> Result<(), ErrorCode> {
+        if stored.growth(id, &offsets)
+            > self.limits.offset_bytes.saturating_sub(stored.offset_bytes)
+        {
+            tracing::warn!(group = ?id, "refused a commit: offsets hold all the memory they may");
+            return Err(ErrorCode::INVALID_COMMIT_OFFSET_SIZE);
+        }
+        if generation < 0 {
+            self.create_if_missing(id)?;
+        }
+        let result = self.update(id, now, |group, turn| {
+            group.membership.allow_commit(who, generation, turn)?;
+            if !offsets.is_empty() {
+                group.committed_at = group.committed_at.max(Some(now.wall));
+                let group = group.membership.id().clone();
+                turn.records.push(Record::OffsetsCommitted { group, offsets });
+            }
+            Ok(())
+        });
+        result.unwrap_or(Err(ErrorCode::GROUP_ID_NOT_FOUND))
+    }
+
+    pub fn delete(&mut self, id: &str) -> Result<(), ErrorCode> {
+        let group = &self.groups.get(id).ok_or(ErrorCode::GROUP_ID_NOT_FOUND)?.membership;
+        if group.state() != GroupState::Empty {
+            return Err(ErrorCode::NON_EMPTY_GROUP);
+        }
+        self.records.push(Record::GroupDeleted { group: group.id().clone() });
+        self.forget(id);
+        Ok(())
+    }
+
+    pub fn list(&self) -> Vec<Summary> {
+        self.groups.values().map(|group| group.membership.summary()).collect()
+    }
+
+    pub fn describe(&self, id: &str) -> Option<Description> {
+        self.groups.get(id).map(|group| group.membership.describe())
+    }
+
+    /// An [`Self::update`] must follow, which drops the group again if it stays unused.
+    fn create_if_missing(&mut self, id: &str) -> Result<(), ErrorCode> {
+        if self.groups.contains_key(id) {
+            return Ok(());
+        }
+        let membership = ClassicGroup::new(id.into());
+        let bytes = self.bytes + membership.bytes();
+        if self.groups.len() >= self.limits.groups || bytes > self.limits.membership_bytes {
+            tracing::warn!(group = ?id, "refused a new group: there are as many as there may be");
+            return Err(ErrorCode::COORDINATOR_NOT_AVAILABLE);
+        }
+        self.bytes = bytes;
+        self.groups.insert(membership.id().clone(), Group { membership, committed_at: None });
+        Ok(())
+    }
+
+    fn for_member<T>(
+        &mut self,
+        id: &str,
+        now: Now,
+        event: impl FnOnce(&mut ClassicGroup, &mut Turn) -> Result<T, ErrorCode>,
+    ) -> Result<T, ErrorCode> {
+        // For the sake of old clients, the empty id may hold offsets. It may not have members.
+        if id.is_empty() {
+            return Err(ErrorCode::INVALID_GROUP_ID);
+        }
+        let result = self.update(id, now, |group, turn| event(&mut group.membership, turn));
+        result.unwrap_or(Err(ErrorCode::UNKNOWN_MEMBER_ID))
+    }
+
+    /// The one way in which a group changes, so that its size and deadlines are always accounted.
+    fn update<T>(
+        &mut self,
+        id: &str,
+        now: Now,
+        event: impl FnOnce(&mut Group, &mut Turn) -> T,
+    ) -> Option<T> {
+        let group = self.groups.get_mut(id)?;
+        let others_bytes = self.bytes - group.membership.bytes();
+        let mut turn = Turn {
+            now,
+            settings: &self.settings,
+            limits: &self.limits,
+            random: &self.random,
+            allowance_bytes: self.limits.membership_bytes.saturating_sub(others_bytes),
+            records: &mut self.records,
+        };
+        let result = event(group, &mut turn);
+        self.bytes = others_bytes + group.membership.bytes();
+
+        match group.membership.next_deadline() {
+            Some(deadline) => self.timeouts.set(group.membership.id(), deadline),
+            None => drop(self.timeouts.cancel(id)),
+        }
+        if !group.membership.is_idle() {
+            self.expiries.cancel(id);
+        } else if let Some(expiry) = group.expiry(self.settings.offsets_retention) {
+            self.expiries.set(group.membership.id(), expiry);
+        } else {
+            self.forget(id);
+        }
+        Some(result)
+    }
+
+    fn forget(&mut self, id: &str) {
+        self.bytes -= self.groups.remove(id).map_or(0, |group| group.membership.bytes());
+        self.timeouts.cancel(id);
+        self.expiries.cancel(id);
+    }
+}
+
+#[cfg(test)]
+impl Coordinator {
+    /// What must hold after every event.
+    pub fn check_invariants(&self) {
+        assert_eq!(
+            self.bytes,
+            self.groups.values().map(|group| group.membership.bytes()).sum::<usize>()
+        );
+        assert_eq!(self.timeouts.len() + self.expiries.len(), self.groups.len());
+        for (id, Group { membership, .. }) in &self.groups {
+            membership.check_invariants();
+            assert_eq!(self.expiries.contains(id), membership.is_idle());
+        }
+    }
+}

@@ -1,0 +1,52 @@
+//! What a group is given to handle one event, and the two ways in which effects leave it:
+//! records to store, and answers to requests that had to wait.
+
+use tokio::sync::oneshot;
+use tokio::time::Instant;
+
+use super::limits::Limits;
+use super::stored::Record;
+use crate::clock::{Random, UnixMillis};
+use crate::config::GroupSettings;
+use crate::wire::ErrorCode;
+
+/// Timeouts run on elapsed time. Retention has to span restarts, so it runs on wall time.
+#[derive(Clone, Copy)]
+pub(super) struct Now {
+    pub instant: Instant,
+    pub wall: UnixMillis,
+}
+
+pub(super) struct Turn<'a> {
+    pub now: Now,
+    pub settings: &'a GroupSettings,
+    pub limits: &'a Limits,
+    pub random: &'a Random,
+    /// How many bytes this group may hold, given what the others do.
+    pub allowance_bytes: usize,
+    pub records: &'a mut Vec<Record>,
+}
+
+/// An answer that may depend on what other members do.
+pub(super) type Answer<T> = oneshot::Receiver<Result<T, ErrorCode>>;
+
+/// A request that awaits its [`Answer`].
+pub(super) struct Waiter<T>(oneshot::Sender<Result<T, ErrorCode>>);
+
+impl<T> Waiter<T> {
+    pub fn new() -> (Self, Answer<T>) {
+        let (sender, answer) = oneshot::channel();
+        (Self(sender), answer)
+    }
+
+    pub fn answer(self, result: Result<T, ErrorCode>) {
+        // As in Kafka, a member whose connection has closed stays until its session ends.
+        let _ = self.0.send(result);
+    }
+}
+
+pub(super) fn at_once<T>(value: T) -> Answer<T> {
+    let (waiter, answer) = Waiter::new();
+    waiter.answer(Ok(value));
+    answer
+}
