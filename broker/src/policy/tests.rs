@@ -1,1 +1,0 @@
-//! The host against real modules.

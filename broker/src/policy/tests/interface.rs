@@ -1,0 +1,102 @@
+//! The interface can grow, and carries a large broker's facts within the default limits.
+
+use ottla_policy_sdk::Assignment;
+use ottla_policy_sdk::abi::{Column, Values, encode};
+
+use super::super::bindings::{self, Decision, retention};
+use super::super::module::refuse_extensions;
+use super::*;
+
+#[test]
+fn a_compiled_module_is_unmoved_by_facts_that_are_newer_than_it() {
+    let facts = LogFacts::new(NOW).with_partitions([log(topic("t"), 0)]);
+    let mut columns = encode::logs(&facts, &[&facts.partitions[0]]);
+    let column = |name: &str, values| Column { name: name.into(), values };
+    columns.insert(0, column("segment.readers", Values::Integers(vec![7; 6])));
+    columns.insert(9, column("group.name", Values::Texts(vec!["billing".into()])));
+    columns.reverse();
+
+    let host = Host::start(&[]);
+    let module = host.policies.default_for(Decision::Retention);
+    let answer = module.ask(&columns.into(), |policy: &retention::Guest, store, facts| {
+        policy.call_decide(store, facts)
+    });
+    assert_eq!(answer.unwrap().deletions[0].below, 10);
+}
+
+#[test]
+fn an_answer_that_says_more_than_the_broker_knows_is_refused() {
+    let values = bindings::Values::Integers(vec![1]);
+    let failure = refuse_extensions(&[bindings::Column { name: "deletion.undo".into(), values }]);
+    assert_mentions(&failure.unwrap_err().to_string(), "`deletion.undo` needs a newer broker");
+}
+
+#[test]
+fn another_version_of_the_interface_is_refused_by_name() {
+    let (ours, theirs) = (b"policy/retention@1.0.0", b"policy/retention@2.0.0");
+    let mut module = KEEP_NEWEST.to_vec();
+    while let Some(at) = module.windows(ours.len()).position(|window| window == ours) {
+        module[at..][..theirs.len()].copy_from_slice(theirs);
+    }
+    let output = logged(|| _ = Host::start(&[("keep.wasm", &module)]));
+    assert_mentions(&output, "exports `ottla:policy/retention@2.0.0`, which this broker does not");
+}
+
+/// A topic with as many configs as a real one, and a set of them that no other has.
+fn full_topic(n: i32) -> Arc<Topic> {
+    let padding = (0..30).map(|config| (format!("some.config.number.{config}"), n.to_string()));
+    topic(&format!("{n:0>249}")).with_configs(padding).into()
+}
+
+#[test]
+fn ten_thousand_topics_fit() {
+    let host = Host::start(&[]);
+    let facts = LogFacts::new(NOW).with_partitions((0..10_000).map(|n| log(full_topic(n), 0)));
+    assert_eq!(host.policies.retention(&facts).len(), 10_000);
+    assert_eq!(host.policies.hotset(&facts).len(), 10_000);
+}
+
+#[test]
+fn ten_thousand_partitions_are_placed_beside_as_many() {
+    let volumes = (0..12).map(|id| Volume::new(id, (id % 4).to_string()));
+    let facts = PlacementFacts::new(NOW, volumes)
+        .with_assignments((0..10_000).map(|n| Assignment::new("old", n, [n % 12])))
+        .with_requests(full_topic(0), 0..10_000, 3);
+    assert_eq!(Host::start(&[]).policies.placement(&facts).unwrap().proposals.len(), 10_000);
+}
+
+#[test]
+fn batches_get_their_own_topics_answer_however_many_threads_and_topics_there_are() {
+    let host = Host::start(&[]);
+    // So much in all that every instance is replaced along the way.
+    let padding = "x".repeat(100_000);
+    let topics = Vec::from_iter((0..800).map(|n| {
+        let level = n.to_string();
+        let configs =
+            [("compression.zstd.level", format!("-{level}")), ("padding", padding.clone())];
+        BatchTopic::new(topic(&level).with_configs(configs).into())
+    }));
+    std::thread::scope(|scope| {
+        for _ in 0..4 {
+            scope.spawn(|| {
+                for (n, topic) in (0..).zip(&topics) {
+                    let encoding = host.policies.batch_codec(topic, &lz4_batch());
+                    assert_eq!(encoding, Some(Codec::Zstd.at_level(-n)));
+                }
+            });
+        }
+    });
+    assert_eq!(host.counter("calls", "compression", "default"), 3200);
+}
+
+#[test]
+fn a_topic_is_introduced_once() {
+    let host = Host::start(&[]);
+    let topic = BatchTopic::new(full_topic(0));
+    let [first, second] = [(); 2].map(|()| {
+        let before = host.counter("fuel", "compression", "default");
+        host.policies.batch_codec(&topic, &lz4_batch());
+        host.counter("fuel", "compression", "default") - before
+    });
+    assert!(second * 10 < first, "{first}, then {second}");
+}
