@@ -2,12 +2,14 @@
 //!
 //! Whatever a module does, a call comes back, with an answer or a [`Failure`] that names the cause.
 
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Arc, LazyLock};
 
 use wasmtime::component::{Component, InstancePre, Linker, WasmStr};
 use wasmtime::{Config, Engine, ResourceLimiter, Store, StoreContextMut, Trap};
 
 use super::bindings::{Decision, Facts, HOST_INTERFACE, Interface, Level};
+use super::component;
 use super::report::{Reporter, printable};
 use super::settings::{Limits, Settings};
 
@@ -72,7 +74,6 @@ fn unusable(error: impl std::fmt::Display) -> Failure {
 }
 
 /// A compiled module.
-#[derive(Clone)]
 pub(super) struct Code {
     component: InstancePre<State>,
     pub decisions: Vec<Decision>,
@@ -81,27 +82,14 @@ pub(super) struct Code {
 impl Code {
     /// Takes a core module, as `cargo build --target wasm32-unknown-unknown` makes it.
     pub fn compile(wasm: &[u8]) -> Result<Self, Failure> {
-        if !wasm.starts_with(b"\0asm\x01\0\0\0") {
-            return Err(unusable("it is not a module built for wasm32-unknown-unknown"));
-        }
         let linker = LINKER.as_ref().map_err(Clone::clone)?;
-        let wrapped = wit_component::ComponentEncoder::default()
-            .module(wasm)
-            .and_then(|mut encoder| encoder.encode())
-            .map_err(unusable)?;
-        let component = Component::from_binary(linker.engine(), &wrapped).map_err(unusable)?;
-
-        let mut decisions = Vec::new();
-        for (name, _) in component.component_type().exports(linker.engine()) {
-            let known = Decision::ALL.into_iter().find(|decision| decision.interface() == name);
-            decisions.push(known.ok_or_else(|| {
-                unusable(format!("it exports `{name}`, which this broker does not know"))
-            })?);
-        }
-        if decisions.is_empty() {
-            return Err(unusable("it exports no decision; use the SDK's `export!` macro"));
-        }
-        Ok(Self { component: linker.instantiate_pre(&component).map_err(unusable)?, decisions })
+        let compile = AssertUnwindSafe(|| {
+            let (wrapped, decisions) = component::wrap(wasm).map_err(unusable)?;
+            let component = Component::from_binary(linker.engine(), &wrapped).map_err(unusable)?;
+            Ok(Self { component: linker.instantiate_pre(&component).map_err(unusable)?, decisions })
+        });
+        // A file that trips a bug in the tools must not end the watch on the directory.
+        catch_unwind(compile).unwrap_or_else(|_| Err(unusable("compiling it caused a panic")))
     }
 }
 

@@ -38,7 +38,7 @@ fn a_bad_version_leaves_the_last_good_one_active() {
         ("keep.toml", b"parameters = { records = 1, days = 2 }", "parameter `days`"),
         ("keep.toml", b"", "parameter `records` is missing"),
         ("keep.toml", b"mood = 'calm'", "keep.toml: line 1: unknown field `mood`"),
-        ("keep.wasm", &KEEP_NEWEST[..KEEP_NEWEST.len() / 2], "unexpected end"),
+        ("keep.wasm", &KEEP_NEWEST[..KEEP_NEWEST.len() / 2], "it is damaged"),
         ("keep.wasm", b"#!/bin/sh", "not a module built for wasm32-unknown-unknown"),
         ("keep.wasm", b"\0asm\x01\0\0\0", "exports no decision"),
         ("keep.wasm", NOSY, "wasi_snapshot_preview1"),
