@@ -1,0 +1,121 @@
+"""Ottla and Apache Kafka behind one interface, so that the same code can drive either."""
+
+import os
+from collections.abc import Mapping, Sequence
+from contextlib import closing
+from http.client import HTTPConnection
+from pathlib import Path
+
+from harness.paths import OTTLA, TOOLS
+from harness.process import PATIENCE_SECONDS, Failure, run
+from harness.server import Server, free_address
+
+
+class Broker(Server):
+    """`settings` are broker settings under Kafka's names."""
+
+    def __init__(self, directory: Path, settings: Mapping[str, object]) -> None:
+        super().__init__(directory)
+        self.settings = dict(settings)
+
+    def segments(self, topic: str) -> list[Path]:
+        """The topic's local `.log` files, each partition's in order of offset."""
+        # Unlike a glob, the walk passes over folders that vanish under it. Kafka adds to the
+        # name of a folder that it is about to remove; such a folder still counts.
+        return sorted(
+            Path(folder, name)
+            for folder, _, files in os.walk(self.data)
+            if Path(folder).name.partition(".")[0].rpartition("-")[0] == topic
+            for name in files
+            if name.endswith(".log")
+        )
+
+    def stop(self) -> None:
+        self.process.stop()
+
+    def restart(self) -> None:
+        self.stop()
+        self.start()
+
+
+class Ottla(Broker):
+    """`tier` is the value of `--tier`; `env` holds the keys and endpoint that it needs."""
+
+    def __init__(
+        self,
+        directory: Path,
+        settings: Mapping[str, object],
+        tier: str | None = None,
+        env: Mapping[str, str] | None = None,
+    ) -> None:
+        super().__init__(directory, settings)
+        self.tier = tier
+        self.env = dict(env or {})
+        self.http_address = free_address()
+
+    def stop(self) -> None:
+        if (status := self.process.stop()) != 0:
+            raise Failure(f"Ottla stopped with status {status}\n{self.process.log_tail()}")
+
+    def metric(self, name: str, **labels: str) -> float:
+        """The sum of the samples of `name` that carry these labels."""
+        with closing(HTTPConnection(self.http_address, timeout=PATIENCE_SECONDS)) as connection:
+            connection.request("GET", "/metrics")
+            lines = connection.getresponse().read().decode().splitlines()
+        return sum(
+            float(line.split()[-1])
+            for line in lines
+            if line.startswith((f"{name} ", f"{name}{{"))
+            and all(f'{label}="{value}"' in line for label, value in labels.items())
+        )
+
+    def _command(self) -> Sequence[str | Path]:
+        if not OTTLA.exists():
+            raise Failure(f"{OTTLA} does not exist: run `cargo build`, or set OTTLA_BIN")
+        command: list[str | Path] = [OTTLA, "serve", "--data-dir", self.data]
+        command += ["--listen", self.address, "--http", self.http_address]
+        if self.tier:
+            command += ["--tier", self.tier]
+        for key, value in self.settings.items():
+            command += ["--set", f"{key}={value}"]
+        return command
+
+    def _environment(self) -> Mapping[str, str]:
+        # Nothing else is inherited: the user's own AWS keys or proxy must not reach the broker.
+        return {"PATH": os.environ["PATH"], "RUST_BACKTRACE": "1", **self.env}
+
+    def _is_ready(self) -> bool:
+        return f"ottla ready kafka={self.address} http={self.http_address}\n" in self.process.log()
+
+
+class Kafka(Broker):
+    """One node that is both broker and controller."""
+
+    def __init__(self, directory: Path, settings: Mapping[str, object]) -> None:
+        super().__init__(directory, settings)
+        controller = free_address()
+        properties = {
+            "node.id": 1,
+            "process.roles": "broker,controller",
+            "listeners": f"PLAINTEXT://{self.address},CONTROLLER://{controller}",
+            "controller.listener.names": "CONTROLLER",
+            "controller.quorum.bootstrap.servers": controller,
+            "log.dirs": self.data,
+            "offsets.topic.replication.factor": 1,
+            "offsets.topic.num.partitions": 1,
+            **settings,
+        }
+        self._config = directory / "server.properties"
+        self._config.write_text("".join(f"{key}={value}\n" for key, value in properties.items()))
+        identity = ["--standalone", "--cluster-id", "b3R0bGEtdGVzdC1rYWZrYQ"]
+        run(TOOLS / "bin/kafka-storage", "format", *identity, "--config", self._config)
+
+    def _command(self) -> Sequence[str | Path]:
+        return [TOOLS / "bin/kafka-server-start", self._config]
+
+    def _environment(self) -> Mapping[str, str]:
+        announce_start = "-Dorg.slf4j.simpleLogger.log.kafka.server.KafkaRaftServer=info"
+        return {**os.environ, "JDK_JAVA_OPTIONS": announce_start}
+
+    def _is_ready(self) -> bool:
+        return "Kafka Server started" in self.process.log()
