@@ -41,6 +41,7 @@ class Client:
             "auto.offset.reset": "earliest",
             "auto.commit.interval.ms": 100,
             "heartbeat.interval.ms": 200,
+            "reconnect.backoff.max.ms": 200,
             # Longer than a test waits: whatever must happen cannot happen by a timeout.
             "session.timeout.ms": 240_000,
             **settings,

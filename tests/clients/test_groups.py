@@ -98,7 +98,7 @@ def test_eager_members_share_work_and_resume_after_a_restart(broker, client, gro
 @recent_clients
 def test_a_cooperative_member_gives_up_only_what_moves(broker, client, group):
     first = group.join(client.cooperative)
-    group.check_that_work_is_shared_by(first)
+    group.wait_until_shared_by(first)
     second = group.join(client.cooperative)
     group.check_that_work_is_shared_by(first, second)
     moved = sorted(second.partitions())

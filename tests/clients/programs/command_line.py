@@ -3,13 +3,10 @@
 import json
 import signal
 import sys
-import threading
-
-stopping = threading.Event()
 
 
 def main(**commands):
-    signal.signal(signal.SIGTERM, lambda *_: stopping.set())
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit())
     command, topic, *settings = sys.argv[1:]
     commands[command](topic, dict(setting.split("=", 1) for setting in settings))
 

@@ -1,6 +1,8 @@
 """confluent-kafka behind the command line that clients.py describes."""
 
-from command_line import main, print_event, print_record, records_to_send, stopping
+from contextlib import closing
+
+from command_line import main, print_event, print_record, records_to_send
 from confluent_kafka import Consumer, KafkaError, KafkaException, Producer, TopicPartition
 
 
@@ -20,8 +22,10 @@ def read(topic, settings):
     alone = {"group.id": "unused", "enable.auto.commit": False, "enable.partition.eof": True}
     consumer = Consumer({**settings, **alone, "check.crcs": True})
     consumer.assign([TopicPartition(topic, 0, 0)])
-    while (message := consumer.poll()).error() != KafkaError(KafkaError._PARTITION_EOF):
+    while not (error := (message := consumer.poll()).error()):
         show(message)
+    if error.code() != KafkaError._PARTITION_EOF:
+        raise KafkaException(error)
     consumer.close()
 
 
@@ -32,10 +36,10 @@ def join(topic, settings):
         on_assign=lambda _, partitions: print_event("assigned", partitions),
         on_revoke=lambda _, partitions: print_event("revoked", partitions),
     )
-    while not stopping.is_set():
-        if (message := consumer.poll(0.1)) is not None:
-            show(message)
-    consumer.close()
+    with closing(consumer):
+        while True:
+            if (message := consumer.poll(0.1)) is not None:
+                show(message)
 
 
 def show(message):

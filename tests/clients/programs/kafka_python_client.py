@@ -1,8 +1,9 @@
 """kafka-python, current or 2.0.2, behind the command line that clients.py describes."""
 
 import pkgutil
+from contextlib import closing
 
-from command_line import main, print_event, print_record, records_to_send, stopping
+from command_line import main, print_event, print_record, records_to_send
 from kafka import ConsumerRebalanceListener, KafkaConsumer, KafkaProducer, TopicPartition
 
 
@@ -50,13 +51,15 @@ class Announcer(ConsumerRebalanceListener):
 def join(topic, settings):
     consumer = KafkaConsumer(**keywords(settings))
     consumer.subscribe([topic], listener=Announcer())
-    while not stopping.is_set():
-        poll(consumer)
-    consumer.close()
+    consumer.partitions_for_topic(topic)  # or a leader may assign before it knows the topic
+    with closing(consumer):
+        while True:
+            poll(consumer)
 
 
 def poll(consumer):
-    records = [record for batch in consumer.poll(100).values() for record in batch]
+    # Release 3.0 loses an assignment that arrives between two polls, so no poll may time out.
+    records = [record for batch in consumer.poll(120_000).values() for record in batch]
     for each in records:
         print_record(
             each.partition, each.offset, each.timestamp, each.key, each.value, each.headers

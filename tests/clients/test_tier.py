@@ -1,0 +1,190 @@
+"""The tier on MinIO when things go wrong: crashes, outages and mistaken settings."""
+
+import random
+
+import pytest
+from confluent_kafka import Producer
+
+from harness import Minio, Ottla, wait_for
+from harness.admin import connection, create_topic, delete_topic
+from helpers import MIB, produce, read_all
+
+pytestmark = pytest.mark.ottla_only
+
+EVICT_AT_ONCE = {
+    "log.segment.bytes": MIB,
+    "log.local.retention.bytes": 1,
+    "log.retention.check.interval.ms": 100,
+    "remote.log.manager.task.interval.ms": 100,
+    "confluent.tier.topic.delete.check.interval.ms": 100,
+}
+
+
+def tiered_broker(directory, store, bucket="tier", **settings):
+    settings = EVICT_AT_ONCE | settings
+    return Ottla(directory / "ottla", settings, f"s3://{bucket}/prefix", store.credentials())
+
+
+def value(number):
+    """Distinct, and incompressible, so that objects are as large as their segments."""
+    return number.to_bytes(8) + random.Random(number).randbytes(50_000)
+
+
+def write(broker, topic, numbers):
+    assert produce(broker, topic, map(value, numbers)) == list(numbers)
+
+
+def check_holds(broker, topic, count):
+    """The log is the first `count` values: none lost, repeated, moved or changed."""
+    wrong = [found != value(offset) for offset, found in enumerate(read_all(broker, topic))]
+    assert (len(wrong), sum(wrong)) == (count, 0)
+
+
+def wait_until_tiered(broker, topic):
+    wait_for("the closed segments to leave the disk", lambda: len(broker.segments(topic)) == 1)
+
+
+def refusal(broker):
+    """What a start that must fail says."""
+    with broker.launch() as process:
+        assert process.wait() != 0
+        assert "ottla ready" not in process.log()
+        return process.log()
+
+
+class SteadyWriter:
+    """One idempotent producer with acks=all that keeps writing, and retrying, through crashes."""
+
+    BACKLOG = 100
+
+    def __init__(self, broker, topic):
+        settings = {"enable.idempotence": True, "batch.size": 200_000, "message.timeout.ms": 0}
+        self.producer = Producer(connection(broker) | settings)
+        self.topic = topic
+        self.sent = self.acknowledged = 0
+
+    def write_until(self, what, condition):
+        def step():
+            while self.sent - self.acknowledged < self.BACKLOG:
+                assert self.sent < 40_000, f"wrote 2 GB without seeing {what}"
+                self.producer.produce(self.topic, value(self.sent), on_delivery=self.on_reply)
+                self.sent += 1
+            self.producer.poll(0)
+            return condition()
+
+        wait_for(what, step, interval=0.002)
+
+    def write_more(self, count):
+        target = self.acknowledged + count
+        self.write_until(f"{count} acknowledgements", lambda: self.acknowledged >= target)
+
+    def on_reply(self, error, message):
+        assert error is None
+        assert message.offset() == int.from_bytes(message.value()[:8]) == self.acknowledged
+        self.acknowledged += 1
+
+
+def test_kill_9_during_writes_and_uploads_loses_nothing_and_leaves_nothing(tmp_path, store):
+    with tiered_broker(tmp_path, store, **{"log.segment.bytes": 20 * MIB}) as broker:
+        topic = create_topic(broker)
+        writer = SteadyWriter(broker, topic)
+
+        def kill_during_an_upload():
+            """Whether the upload was still unfinished when the signal arrived."""
+            earlier = store.unfinished_uploads()
+
+            def part_has_arrived():
+                uploads = store.unfinished_uploads().items()
+                return any(parts for upload, parts in uploads if upload not in earlier)
+
+            writer.write_until("a multipart upload", part_has_arrived)
+            broker.process.kill()
+            caught = part_has_arrived()
+            broker.start()
+            return caught
+
+        for _ in range(4):
+            writer.write_more(random.randrange(1, 500))
+            broker.process.kill()
+            broker.start()
+            assert any(kill_during_an_upload() for _ in range(10))
+
+        assert writer.producer.flush(120) == 0
+        assert writer.acknowledged == writer.sent
+        wait_until_tiered(broker, topic)
+        check_holds(broker, topic, writer.sent)
+        assert broker.metric("ottla_bytes_out_total", source="tier") > 0
+
+        wait_for("unfinished uploads to be aborted", lambda: not store.unfinished_uploads())
+        # Incompressible data held once is hardly larger than itself; a stray segment is 20 MiB.
+        tiered_bytes = int(broker.segments(topic)[0].stem) * len(value(0))
+        wait_for(
+            "the bucket to hold each segment once",
+            lambda: 0 <= sum(store.objects("tier").values()) - tiered_bytes < 10 * MIB,
+        )
+        delete_topic(broker, topic)
+        wait_for("the objects to go", lambda: not store.objects("tier", ".segment"))
+        assert [key.rpartition("/")[2] for key in store.objects("tier")] == ["cluster.json"]
+
+
+def test_writes_go_on_while_the_store_is_down_and_uploads_catch_up(tmp_path, store):
+    with tiered_broker(tmp_path, store) as broker:
+        topic = create_topic(broker)
+        write(broker, topic, range(100))
+        wait_until_tiered(broker, topic)
+
+        store.process.kill()
+        write(broker, topic, range(100, 200))
+        broker.restart()
+        write(broker, topic, range(200, 300))
+        assert int(broker.segments(topic)[0].stem) <= 100
+
+        store.start()
+        wait_until_tiered(broker, topic)
+        check_holds(broker, topic, 300)
+
+
+def test_the_very_first_start_does_not_need_the_store(tmp_path, store):
+    store.process.kill()
+    with tiered_broker(tmp_path, store) as broker:
+        topic = create_topic(broker)
+        write(broker, topic, range(100))
+        check_holds(broker, topic, 100)
+
+        store.start()
+        wait_until_tiered(broker, topic)
+        check_holds(broker, topic, 100)
+
+
+def test_a_wrong_bucket_fails_the_start(tmp_path, store):
+    message = refusal(tiered_broker(tmp_path, store, bucket="teir"))
+    assert "teir" in message
+    assert "does not exist" in message
+    assert "--tier" in message
+
+
+@pytest.mark.parametrize("variable", ["AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"])
+def test_a_wrong_key_fails_the_start(tmp_path, store, variable):
+    broker = tiered_broker(tmp_path, store)
+    broker.env[variable] = "mistyped"
+    message = refusal(broker)
+    assert "refused" in message
+    assert variable in message
+    assert broker.env["AWS_SECRET_ACCESS_KEY"] not in message
+
+
+def test_a_store_that_lacks_the_objects_is_refused(tmp_path, store):
+    with tiered_broker(tmp_path, store) as broker, Minio(tmp_path / "other") as other:
+        topic = create_topic(broker)
+        write(broker, topic, range(100))
+        wait_until_tiered(broker, topic)
+        broker.stop()
+
+        other.create_bucket("tier")
+        broker.env = other.credentials()
+        assert "s3://tier/prefix" in refusal(broker)
+        assert not other.objects("tier")
+
+        broker.env = store.credentials()
+        broker.start()
+        check_holds(broker, topic, 100)
