@@ -7,6 +7,27 @@ use super::super::bindings::{self, Decision, retention};
 use super::super::module::refuse_extensions;
 use super::*;
 
+/// The puppet as first compiled. It stands for users' modules, so it is never rebuilt.
+const FROZEN: &[u8] = include_bytes!("../../../../tests/policies/puppet/frozen-1.0.0.wasm");
+
+#[test]
+fn a_module_compiled_against_the_first_interface_still_decides() {
+    let settings = b"[parameters]
+        delete_below = 20
+        evict_below = 20
+        roll = true
+        append_codec = 3
+        upload_codec = 1
+        level = 2
+        replicas = [3, 2]";
+    let host = Host::start(&[("frozen.wasm", FROZEN), ("frozen.toml", settings)]);
+    assert_eq!(host.deleted(["t"]), [Some(20)]);
+    assert_eq!(host.hotset(), (None, Some(20), true));
+    assert_eq!(host.on_append(topic("t")), Some(Codec::Lz4.at_level(2)));
+    assert_eq!(host.on_upload(), Codec::Gzip.at_level(2));
+    assert_eq!(host.place(2), Ok(vec![3, 2]));
+}
+
 #[test]
 fn a_compiled_module_is_unmoved_by_facts_that_are_newer_than_it() {
     let facts = LogFacts::new(NOW).with_partitions([log(topic("t"), 0)]);
