@@ -1,1 +1,145 @@
-//! The catalog layer.
+//! What the broker knows besides its records: topics, their replicas, and what the tier holds.
+//!
+//! It changes only by [`Record`]s, which are synced before anyone can see their effect.
+
+mod extent;
+mod record;
+#[cfg(test)]
+mod tests;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use uuid::Uuid;
+
+pub(crate) use extent::Extent;
+pub(crate) use record::{Assignment, Record, Topic};
+
+use crate::disk::{State, StateLog};
+use crate::log::LogId;
+use crate::tier::ObjectId;
+
+pub(crate) type Catalog = StateLog<Contents>;
+
+#[derive(Debug, Default, PartialEq)]
+pub(crate) struct Contents {
+    /// Empty until the first start has recorded one.
+    pub cluster_id: String,
+    pub writer_epoch: u32,
+    /// Where the tier was when it was last reached.
+    pub store: Option<String>,
+    /// No id from here on has been given out.
+    pub next_producer_id: i64,
+    topics: BTreeMap<Uuid, Arc<Topic>>,
+    ids: BTreeMap<String, Uuid>,
+    extents: BTreeMap<LogId, Extent>,
+    /// Deleted topics whose files may still be on a volume.
+    pub deleted_topics: BTreeSet<Uuid>,
+    /// Objects that may exist but belong to no log, with the multipart upload to abort. An
+    /// upload is listed from before its first byte until it is recorded as finished.
+    pub loose_objects: BTreeMap<ObjectId, Option<String>>,
+}
+
+impl Contents {
+    pub fn topic(&self, name: &str) -> Option<&Arc<Topic>> {
+        self.topics.get(self.ids.get(name)?)
+    }
+
+    pub fn topic_by_id(&self, id: Uuid) -> Option<&Arc<Topic>> {
+        self.topics.get(&id)
+    }
+
+    pub fn topics(&self) -> impl Iterator<Item = &Arc<Topic>> {
+        self.topics.values()
+    }
+
+    pub fn extent(&self, log: LogId) -> &Extent {
+        static WHOLLY_LOCAL: Extent = Extent::new();
+        self.extents.get(&log).unwrap_or(&WHOLLY_LOCAL)
+    }
+
+    pub fn extents(&self) -> impl Iterator<Item = &Extent> {
+        self.extents.values()
+    }
+
+    /// A record may have been overtaken by its topic's deletion.
+    fn extent_mut(&mut self, log: LogId) -> Option<&mut Extent> {
+        self.topics.contains_key(&log.topic).then(|| self.extents.entry(log).or_default())
+    }
+
+    fn release(&mut self, objects: impl IntoIterator<Item = ObjectId>) {
+        self.loose_objects.extend(objects.into_iter().map(|object| (object, None)));
+    }
+}
+
+impl State for Contents {
+    type Record = Record;
+    const NAME: &'static str = "catalog";
+    const VERSION: u32 = 1;
+
+    fn apply(&mut self, record: Record) {
+        match record {
+            Record::Started { cluster_id, writer_epoch } => {
+                (self.cluster_id, self.writer_epoch) = (cluster_id, writer_epoch);
+            }
+            Record::Store { location } => self.store = Some(location),
+            Record::ProducerIds { next } => self.next_producer_id = next,
+            Record::Topic(topic) => {
+                self.ids.insert(topic.name.clone(), topic.id);
+                self.topics.insert(topic.id, topic);
+            }
+            Record::LeaderEpochsBumped => {
+                let topics = self.topics.values_mut();
+                for partition in topics.flat_map(|topic| &mut Arc::make_mut(topic).partitions) {
+                    partition.leader_epoch = partition.leader_epoch.saturating_add(1);
+                }
+            }
+            Record::TopicDeleted { id } => {
+                if let Some(topic) = self.topics.remove(&id) {
+                    self.ids.remove(&topic.name);
+                    for log in topic.logs() {
+                        let remote = self.extents.remove(&log).map(|mut it| it.drop_remote());
+                        self.release(remote.into_iter().flatten());
+                    }
+                }
+                self.deleted_topics.insert(id);
+            }
+            Record::TopicPurged { id } => _ = self.deleted_topics.remove(&id),
+            Record::LogStart { log, offset } => {
+                let expired = self.extent_mut(log).map(|extent| extent.advance_start(offset));
+                self.release(expired.into_iter().flatten());
+            }
+            Record::TierDropped { log } => {
+                let remote = self.extent_mut(log).map(Extent::drop_remote);
+                self.release(remote.into_iter().flatten());
+            }
+            Record::LooseObject { object, upload_id } => _ = self.loose_objects.insert(object, upload_id),
+            Record::Uploaded(segment) => {
+                let log = LogId { topic: segment.object.topic, partition: segment.object.partition };
+                if self.extent_mut(log).is_some_and(|extent| extent.extend(segment)) {
+                    self.loose_objects.remove(&segment.object);
+                }
+            }
+            Record::ObjectDeleted { object } => _ = self.loose_objects.remove(&object),
+        }
+    }
+
+    fn snapshot(&self) -> Vec<Record> {
+        let mut records = vec![
+            Record::Started { cluster_id: self.cluster_id.clone(), writer_epoch: self.writer_epoch },
+            Record::ProducerIds { next: self.next_producer_id },
+        ];
+        records.extend(self.store.clone().map(|location| Record::Store { location }));
+        records.extend(self.topics.values().cloned().map(Record::Topic));
+        for (&log, extent) in &self.extents {
+            records.push(Record::LogStart { log, offset: extent.log_start });
+            records.extend(extent.remote.iter().copied().map(Record::Uploaded));
+        }
+        records.extend(self.deleted_topics.iter().map(|&id| Record::TopicDeleted { id }));
+        records.extend(self.loose_objects.iter().map(|(&object, upload_id)| Record::LooseObject {
+            object,
+            upload_id: upload_id.clone(),
+        }));
+        records
+    }
+}

@@ -1,1 +1,43 @@
-//! The log layer.
+//! Partitions' logs on one volume: segment files, their indexes, and what makes them durable.
+//!
+//! A [`Volume`] runs three lanes. The writer appends to segments, the syncer makes appends
+//! durable with as few syncs as it can, and the checkpointer records how far each log is known
+//! to be good, which bounds recovery. `docs/storage.md` has the formats.
+
+mod checkpoint;
+mod files;
+mod history;
+mod index;
+mod journal;
+mod producers;
+mod recovery;
+mod replica;
+mod segment;
+mod summary;
+mod syncer;
+#[cfg(test)]
+mod tests;
+mod volume;
+mod walk;
+mod writer;
+
+use serde::{Deserialize, Serialize};
+use uuid::Uuid;
+
+pub(crate) use files::Files;
+pub(crate) use history::History;
+pub(crate) use producers::{Admission, SequenceError};
+pub(crate) use recovery::Expected;
+pub(crate) use replica::{Log, Progress};
+pub(crate) use segment::Segment;
+pub(crate) use summary::{Layout, Summary};
+pub(crate) use volume::{CHECKPOINT_FILE, Opened, Volume};
+pub(crate) use walk::Walk;
+pub(crate) use writer::Append;
+
+/// Names a partition for good: a topic made again under the same name has another id.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub(crate) struct LogId {
+    pub topic: Uuid,
+    pub partition: i32,
+}

@@ -1,1 +1,68 @@
-//! The record layer.
+//! Kafka's v2 record batch: the unit that is produced, stored, uploaded and fetched.
+//!
+//! A batch's records are read to check them but never rebuilt; only its header is rewritten.
+
+mod batch;
+#[cfg(test)]
+mod builder;
+mod codec;
+mod header;
+mod records;
+
+pub(crate) use batch::{Batch, Rules, batches};
+#[cfg(test)]
+pub(crate) use builder::Builder;
+pub(crate) use codec::{Codec, Compression};
+pub(crate) use header::{HEADER_BYTES, Header};
+
+use crate::clock::UnixMillis;
+
+pub(crate) type Offset = i64;
+
+/// The timestamp of a record that has none.
+pub(crate) const NO_TIMESTAMP: UnixMillis = -1;
+
+/// The most that one batch's records may take once decompressed. They are streamed, so this
+/// bounds time and not memory. No client's default settings come within a tenth of it.
+pub(crate) const DECOMPRESSED_BYTES_MAX: u64 = 256 << 20;
+
+/// A record found by its time.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) struct Found {
+    pub offset: Offset,
+    pub timestamp: UnixMillis,
+    pub leader_epoch: i32,
+}
+
+/// Where a read must stop.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Limit {
+    pub end_offset: Offset,
+    pub bytes: usize,
+    /// Take the first batch whatever its size, so that no batch can block a consumer.
+    pub at_least_one: bool,
+}
+
+impl Limit {
+    /// Whether `header`'s batch may follow the `taken` bytes before it.
+    pub fn admits(&self, taken: usize, header: &Header) -> bool {
+        let fits = taken + header.size <= self.bytes || taken == 0 && self.at_least_one;
+        fits && header.end_offset() <= self.end_offset
+    }
+}
+
+#[derive(Debug, PartialEq, thiserror::Error)]
+pub(crate) enum BatchError {
+    /// The bytes are not what their writer sent.
+    #[error("{0}")]
+    Corrupt(&'static str),
+    /// The bytes arrived whole, and break a rule of the format or of the topic.
+    #[error("{0}")]
+    Invalid(&'static str),
+    #[error("the records cannot be read: {0}")]
+    Unreadable(String),
+    #[error("the records take more than {0} bytes once decompressed")]
+    Inflates(u64),
+    #[error("timestamp {timestamp} is outside the range from {earliest} to {latest}")]
+    Timestamp { timestamp: UnixMillis, earliest: UnixMillis, latest: UnixMillis },
+}

@@ -1,1 +1,86 @@
-//! The tier layer.
+//! Segments in an object store: their format, and how they are written, read and removed.
+//!
+//! This layer moves bytes. Which objects exist is the catalog's to say, and when they come and
+//! go is decided above that.
+
+mod cache;
+mod object;
+mod reader;
+mod store;
+#[cfg(test)]
+mod tests;
+mod upload;
+
+use std::fmt;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+use uuid::Uuid;
+
+pub(crate) use object::{Encoder, Origin};
+pub(crate) use reader::Reader;
+pub(crate) use store::Store;
+pub(crate) use upload::PART_BYTES;
+
+use crate::clock::UnixMillis;
+use crate::record::Offset;
+
+/// Names one attempt at uploading a segment. No name is ever used twice.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub(crate) struct ObjectId {
+    pub topic: Uuid,
+    pub partition: i32,
+    pub base_offset: Offset,
+    /// Counts the broker's starts.
+    pub writer_epoch: u32,
+    pub attempt: u64,
+}
+
+/// The object's key, below the cluster's prefix.
+impl fmt::Display for ObjectId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { topic, partition, base_offset, writer_epoch, attempt } = self;
+        write!(f, "topics/{topic}/{partition}/{base_offset:020}-{writer_epoch}-{attempt:016x}.segment")
+    }
+}
+
+/// A segment that the store holds whole.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct RemoteSegment {
+    pub object: ObjectId,
+    pub end_offset: Offset,
+    /// As it was on the disk.
+    pub size: u64,
+    pub max_timestamp: UnixMillis,
+    pub first_write: UnixMillis,
+    pub last_write: UnixMillis,
+    pub object_size: u64,
+    pub footer_position: u64,
+}
+
+#[derive(Clone, Debug, thiserror::Error)]
+pub(crate) enum TierError {
+    #[error("{0}")]
+    Store(Arc<object_store::Error>),
+    #[error("the store did not answer in time")]
+    Timeout,
+    #[error("object {key} is damaged: {detail}")]
+    Damaged { key: String, detail: String },
+    #[error(
+        "object {key} has format version {found}, and this release reads version {known}; \
+         run the release that wrote it, or a later one"
+    )]
+    UnknownFormat { key: String, found: u32, known: u32 },
+}
+
+impl From<object_store::Error> for TierError {
+    fn from(error: object_store::Error) -> Self {
+        Self::Store(Arc::new(error))
+    }
+}
+
+impl TierError {
+    fn damaged(key: impl fmt::Display, detail: impl fmt::Display) -> Self {
+        Self::Damaged { key: key.to_string(), detail: detail.to_string() }
+    }
+}

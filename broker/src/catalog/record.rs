@@ -1,0 +1,65 @@
+//! The catalog's stored format. A field that is added needs a default; none may change meaning.
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+use uuid::Uuid;
+
+use crate::config::Overrides;
+use crate::log::LogId;
+use crate::record::Offset;
+use crate::tier::{ObjectId, RemoteSegment};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Topic {
+    pub id: Uuid,
+    pub name: String,
+    pub partitions: Vec<Assignment>,
+    pub overrides: Overrides,
+    /// Whether the broker tiered new topics when this one was made.
+    pub tiered_by_default: bool,
+}
+
+impl Topic {
+    pub fn logs(&self) -> impl Iterator<Item = LogId> {
+        (0..self.partitions.len() as i32).map(|partition| LogId { topic: self.id, partition })
+    }
+}
+
+/// Where a partition lives, in ids of volumes.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Assignment {
+    pub replicas: Vec<i32>,
+    pub in_sync: Vec<i32>,
+    pub leader: i32,
+    pub leader_epoch: i32,
+}
+
+impl Assignment {
+    /// A new partition, led by its first replica.
+    pub fn new(replicas: Vec<i32>) -> Self {
+        let leader = replicas.first().copied().unwrap_or(-1);
+        Self { in_sync: replicas.clone(), replicas, leader, leader_epoch: 0 }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Record {
+    Started { cluster_id: String, writer_epoch: u32 },
+    Store { location: String },
+    ProducerIds { next: i64 },
+    /// Makes a topic, or replaces the one with its id.
+    Topic(Arc<Topic>),
+    /// Of every partition: an unsynced tail may be gone, and clients must be able to tell.
+    LeaderEpochsBumped,
+    TopicDeleted { id: Uuid },
+    TopicPurged { id: Uuid },
+    LogStart { log: LogId, offset: Offset },
+    /// The log gives up all of its remote segments.
+    TierDropped { log: LogId },
+    LooseObject { object: ObjectId, upload_id: Option<String> },
+    /// If the segment no longer continues its log's remote ones, its object stays loose.
+    Uploaded(RemoteSegment),
+    ObjectDeleted { object: ObjectId },
+}

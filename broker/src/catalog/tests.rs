@@ -1,0 +1,1 @@
+//! The catalog as a state machine, and its stored form.

@@ -1,0 +1,130 @@
+//! The checkpointer: syncs the logs that changed, then records their state in one file.
+//!
+//! Recovery starts from that state, so its cost follows what was written since and not the size
+//! of the logs. A checkpoint also frees the journal entries that it covers.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Release;
+
+use serde::{Deserialize, Serialize};
+use uuid::Uuid;
+
+use super::{History, Log, LogId, Segment, Summary};
+use crate::disk::{Disk, Result, State, StateFile};
+use crate::record::Offset;
+
+#[derive(Default)]
+pub(super) struct Checkpoints {
+    pub logs: BTreeMap<LogId, Mark>,
+    pub stopped_cleanly: bool,
+}
+
+#[derive(Clone, Default)]
+pub(super) struct Mark {
+    pub segments: Vec<Summary>,
+    pub history: History,
+    /// Recovery never cuts below this.
+    pub synced: Offset,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(super) enum Record {
+    /// `segments` replace those from the first one's offset on. Any before `start` are gone.
+    Log { log: LogId, start: Offset, segments: Vec<Summary>, history: History },
+    /// Keeps the journal's word on a damaged log, whose state cannot be recorded.
+    Synced { log: LogId, offset: Offset },
+    TopicRemoved { topic: Uuid },
+    Running,
+    Stopped,
+}
+
+impl State for Checkpoints {
+    type Record = Record;
+    const NAME: &'static str = "checkpoint";
+    const VERSION: u32 = 1;
+
+    fn apply(&mut self, record: Record) {
+        match record {
+            Record::Log { log, start, segments, history } => {
+                let mark = self.logs.entry(log).or_default();
+                let kept = start..segments.first().map_or(Offset::MAX, |first| first.base_offset);
+                mark.segments.retain(|segment| kept.contains(&segment.base_offset));
+                mark.synced = segments.last().map_or(mark.synced, |last| last.end_offset);
+                mark.segments.extend(segments);
+                mark.history = history;
+            }
+            Record::Synced { log, offset } => self.logs.entry(log).or_default().synced = offset,
+            Record::TopicRemoved { topic } => self.logs.retain(|log, _| log.topic != topic),
+            Record::Running => self.stopped_cleanly = false,
+            Record::Stopped => self.stopped_cleanly = true,
+        }
+    }
+
+    fn snapshot(&self) -> Vec<Record> {
+        let logs = self.logs.iter().flat_map(|(&log, mark)| {
+            let Mark { segments, history, synced } = mark.clone();
+            [Record::Log { log, start: 0, segments, history }, Record::Synced { log, offset: synced }]
+        });
+        logs.chain(self.stopped_cleanly.then_some(Record::Stopped)).collect()
+    }
+}
+
+/// A log's state between two appends.
+pub(super) struct Capture {
+    log: Arc<Log>,
+    end_offset: Offset,
+    segments: Vec<Arc<Segment>>,
+    record: Record,
+}
+
+impl Capture {
+    /// Must run on the thread that appends to `log`.
+    pub fn of(log: Arc<Log>) -> Self {
+        // From one offset back, to take in a segment that was closed but not written to.
+        let segments = log.segments_from(log.checkpointed() - 1);
+        let record = Record::Log {
+            log: log.id,
+            start: log.start_offset(),
+            segments: segments.iter().map(|segment| segment.summary()).collect(),
+            history: log.history(),
+        };
+        Self { end_offset: log.written(), log, segments, record }
+    }
+}
+
+pub(super) struct Checkpointer {
+    file: StateFile,
+    pub state: Checkpoints,
+}
+
+impl Checkpointer {
+    pub fn open(disk: &Arc<dyn Disk>, path: &Path) -> Result<Self> {
+        let (file, state) = StateFile::open(disk, path)?;
+        Ok(Self { file, state })
+    }
+
+    /// Stores `captures` and then `more`, all or nothing.
+    pub fn store(&mut self, mut captures: Vec<Capture>, more: Vec<Record>) -> Result<()> {
+        captures.retain(|capture| !capture.log.is_deleted());
+        let (mut records, mut reached) = (Vec::new(), Vec::new());
+        for Capture { log, end_offset, segments, record } in captures {
+            log.sync()?;
+            for segment in segments.iter().filter(|segment| segment.base_offset < end_offset) {
+                segment.flush_indexes()?;
+            }
+            records.push(record);
+            reached.push((log, end_offset));
+        }
+        records.extend(more);
+        if records.is_empty() {
+            return Ok(());
+        }
+        self.file.commit(&records)?;
+        records.into_iter().for_each(|record| self.state.apply(record));
+        reached.iter().for_each(|(log, end_offset)| log.checkpointed.store(*end_offset, Release));
+        self.file.rewrite_if_grown::<Checkpoints>(|| self.state.snapshot())
+    }
+}

@@ -1,0 +1,138 @@
+//! A volume's journal: one sync here stands in for a sync of each log that took a small append.
+//!
+//! Two files are filled in turn and then written over, which syncs about twice as fast as
+//! appending does. An entry repeats bytes that are already in a segment and says where they
+//! belong; an entry without bytes only says how far a log is synced. Each lap has a random salt
+//! in its CRCs, so that nothing left from an earlier lap can pass for an entry.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use bytes::{Buf, BufMut};
+use uuid::Uuid;
+
+use super::LogId;
+use crate::clock::Random;
+use crate::disk::{Disk, File, Result, StorageError};
+use crate::record::{Batch, Offset};
+
+const FILE_NAMES: [&str; 2] = ["journal-a", "journal-b"];
+const MAGIC: &[u8; 8] = b"ottlajnl";
+const VERSION: u32 = 1;
+const LAP_HEADER_BYTES: usize = 16;
+const ENTRY_HEADER_BYTES: usize = 48;
+
+/// Bounds what a recovery replays. Checkpoints must keep up with one lap.
+pub(super) const LAP_BYTES: u64 = if cfg!(test) { 64 << 10 } else { 32 << 20 };
+
+/// Says that `log` is safe up to `end_offset`, given the entry's bytes.
+#[derive(Clone, Copy)]
+pub(super) struct Entry {
+    pub log: LogId,
+    pub end_offset: Offset,
+    pub segment: Offset,
+    pub position: u64,
+}
+
+pub(super) struct Journal {
+    /// The first is being filled.
+    files: [Arc<dyn File>; 2],
+    random: Random,
+    salt: u32,
+    position: u64,
+    pending: Vec<u8>,
+}
+
+impl Journal {
+    pub fn open(disk: &dyn Disk, dir: &Path, random: Random) -> Result<Self> {
+        let [first, second] = FILE_NAMES.map(|name| disk.open_or_create(&dir.join(name)));
+        let files = [first?, second?];
+        disk.sync_dir(dir)?;
+        let mut journal = Self { files, random, salt: 0, position: 0, pending: Vec::new() };
+        journal.start_next_lap();
+        Ok(journal)
+    }
+
+    /// Visits the entries of each file up to its first bad one. Their order does not matter.
+    pub fn replay(&self, mut visit: impl FnMut(Entry, &[u8]) -> Result<()>) -> Result<()> {
+        for file in &self.files {
+            let bytes = file.read_vec(0, file.len()?.min(LAP_BYTES) as usize)?;
+            let after_magic = bytes.strip_prefix(MAGIC).filter(|_| bytes.len() >= LAP_HEADER_BYTES);
+            let Some(mut rest) = after_magic else { continue };
+            let (found, salt) = (rest.get_u32(), rest.get_u32());
+            if found != VERSION {
+                let path = file.path().to_owned();
+                return Err(StorageError::UnknownFormat { path, found, known: VERSION });
+            }
+            while let Some((entry, payload)) = next_entry(&mut rest, salt) {
+                visit(entry, payload)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Whether this lap can take as many more entries, with as many bytes of batches.
+    pub fn has_room(&self, entries: usize, bytes: u64) -> bool {
+        let needed = (self.pending.len() + entries * ENTRY_HEADER_BYTES) as u64 + bytes;
+        self.position + needed <= LAP_BYTES
+    }
+
+    /// Turns to the other file, all of whose entries a checkpoint must cover by now.
+    pub fn start_next_lap(&mut self) {
+        self.files.swap(0, 1);
+        self.salt = self.random.u64() as u32;
+        self.position = 0;
+        self.pending.clear();
+        self.pending.put_slice(MAGIC);
+        self.pending.put_u32(VERSION);
+        self.pending.put_u32(self.salt);
+    }
+
+    pub fn add(&mut self, entry: Entry, batches: &[Batch]) {
+        let out = &mut self.pending;
+        let start = out.len();
+        out.put_u32(0);
+        out.put_u32(batches.iter().map(|batch| batch.header.size as u32).sum());
+        out.put_u128(entry.log.topic.as_u128());
+        out.put_i32(entry.log.partition);
+        out.put_i64(entry.end_offset);
+        out.put_i64(entry.segment);
+        out.put_u32(entry.position as u32);
+        for batch in batches {
+            out.put_slice(&batch.header.encode());
+            out.put_slice(&batch.records);
+        }
+        let (crc, covered) = out[start..].split_at_mut(size_of::<u32>());
+        crc.copy_from_slice(&crc32c::crc32c_append(self.salt, covered).to_be_bytes());
+    }
+
+    /// Hands the added entries to the page cache.
+    pub fn write(&mut self) -> Result<()> {
+        self.files[0].write_at(self.position, &self.pending)?;
+        self.position += self.pending.len() as u64;
+        self.pending.clear();
+        self.pending.shrink_to(1 << 20);
+        Ok(())
+    }
+
+    pub fn sync(&self) -> Result<()> {
+        self.files[0].sync()
+    }
+}
+
+fn next_entry<'a>(rest: &mut &'a [u8], salt: u32) -> Option<(Entry, &'a [u8])> {
+    let mut header = rest.get(..ENTRY_HEADER_BYTES)?;
+    let (crc, len) = (header.get_u32(), header.get_u32() as usize);
+    let (whole, after) = rest.split_at_checked(ENTRY_HEADER_BYTES.checked_add(len)?)?;
+    if crc != crc32c::crc32c_append(salt, &whole[size_of::<u32>()..]) {
+        return None;
+    }
+    *rest = after;
+    let entry = Entry {
+        log: LogId { topic: Uuid::from_u128(header.get_u128()), partition: header.get_i32() },
+        end_offset: header.get_i64(),
+        segment: header.get_i64(),
+        position: header.get_u32().into(),
+    };
+    Some((entry, &whole[ENTRY_HEADER_BYTES..]))
+}

@@ -1,0 +1,210 @@
+//! One partition's log on one volume: its segments, and how far writing and syncing have come.
+//!
+//! Only the volume's writer appends. The locks that other threads take are never held across I/O.
+
+use std::collections::VecDeque;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::{Acquire, Release};
+use std::sync::atomic::{AtomicBool, AtomicI64, AtomicU64};
+
+use parking_lot::Mutex;
+use tokio::sync::Notify;
+
+use super::files::Files;
+use super::{History, LogId, Segment, Summary};
+use crate::disk::{Result, parent};
+use crate::record::Offset;
+
+/// Wakes those who wait for a partition. All of its replicas share one.
+#[derive(Default)]
+pub(crate) struct Progress {
+    pub written: Notify,
+    pub committed: Notify,
+}
+
+impl Progress {
+    pub fn wake_all(&self) {
+        self.written.notify_waiters();
+        self.committed.notify_waiters();
+    }
+}
+
+pub(crate) struct Log {
+    pub id: LogId,
+    pub(super) dir: PathBuf,
+    pub(super) files: Arc<Files>,
+    pub progress: Arc<Progress>,
+    /// Never empty: the last one is active.
+    segments: Mutex<VecDeque<Arc<Segment>>>,
+    pub(super) history: Mutex<History>,
+    written: AtomicI64,
+    committed: AtomicI64,
+    committed_bytes: AtomicU64,
+    /// Up to here a power cut loses nothing: the batches are synced in place or in the journal.
+    pub(super) protected: AtomicI64,
+    pub(super) checkpointed: AtomicI64,
+    deleted: AtomicBool,
+    /// Held during a sync, since of two at once only one would learn of a write error.
+    synced: Mutex<Result<Synced>>,
+}
+
+struct Synced {
+    end_offset: Offset,
+    parents: bool,
+}
+
+impl Log {
+    /// A log whose `summaries` are synced, as a checkpoint's are. It continues at `end_offset`.
+    pub(super) fn new(
+        id: LogId,
+        dir: PathBuf,
+        files: &Arc<Files>,
+        progress: Arc<Progress>,
+        (summaries, end_offset): (&[Summary], Offset),
+        history: History,
+    ) -> Arc<Self> {
+        let fresh = summaries.last().is_none_or(|last| last.closed).then(|| Summary::empty(end_offset));
+        let segments = summaries.iter().copied().chain(fresh);
+        let parents = summaries.iter().any(|summary| summary.size > 0);
+        Arc::new(Self {
+            id,
+            segments: Mutex::new(segments.map(|it| Segment::new(files, &dir, it)).collect()),
+            dir,
+            files: files.clone(),
+            progress,
+            history: Mutex::new(history),
+            written: end_offset.into(),
+            committed: end_offset.into(),
+            committed_bytes: 0.into(),
+            protected: end_offset.into(),
+            checkpointed: end_offset.into(),
+            deleted: false.into(),
+            synced: Mutex::new(Ok(Synced { end_offset, parents })),
+        })
+    }
+
+    /// The first offset on this disk.
+    pub fn start_offset(&self) -> Offset {
+        self.segments.lock()[0].base_offset
+    }
+
+    /// The end of what is in the page cache.
+    pub fn written(&self) -> Offset {
+        self.written.load(Acquire)
+    }
+
+    /// The end of what is as safe as its topic asks: synced if durable, else written.
+    pub fn committed(&self) -> Offset {
+        self.committed.load(Acquire)
+    }
+
+    /// Grows with `committed`, from an arbitrary start.
+    pub fn committed_bytes(&self) -> u64 {
+        self.committed_bytes.load(Acquire)
+    }
+
+    /// The end of what recovery will not need to read. Only such data may leave the disk.
+    pub fn checkpointed(&self) -> Offset {
+        self.checkpointed.load(Acquire)
+    }
+
+    pub fn is_deleted(&self) -> bool {
+        self.deleted.load(Acquire)
+    }
+
+    pub fn history(&self) -> History {
+        self.history.lock().clone()
+    }
+
+    pub fn expire_producers(&self, silent_since: crate::clock::UnixMillis) {
+        self.history.lock().producers.expire(silent_since);
+    }
+
+    /// The segment that holds `offset`, or would, and all later ones.
+    pub fn segments_from(&self, offset: Offset) -> Vec<Arc<Segment>> {
+        let segments = self.segments.lock();
+        let first = segments.partition_point(|it| it.base_offset <= offset).saturating_sub(1);
+        segments.range(first..).cloned().collect()
+    }
+
+    /// `None` if `offset` has left this disk.
+    pub fn segment_at(&self, offset: Offset) -> Option<Arc<Segment>> {
+        let segments = self.segments.lock();
+        let index = segments.partition_point(|it| it.base_offset <= offset).checked_sub(1)?;
+        Some(segments[index].clone())
+    }
+
+    pub fn active(&self) -> Arc<Segment> {
+        let segments = self.segments.lock();
+        segments[segments.len() - 1].clone()
+    }
+
+    /// Removes the closed, checkpointed segments that end by `offset`, and says which. Blocks.
+    pub fn remove_below(&self, offset: Offset) -> Result<Vec<Summary>> {
+        let offset = offset.min(self.checkpointed());
+        let mut segments = self.segments.lock();
+        let count = segments.partition_point(|it| it.base_offset <= offset).saturating_sub(1);
+        // Readers stop finding the segments before their files go.
+        let removed: Vec<_> = segments.drain(..count).collect();
+        drop(segments);
+        removed.iter().map(|segment| segment.remove().map(|()| segment.summary())).collect()
+    }
+
+    /// Closes the active segment, which must not be empty, and returns the next.
+    pub(super) fn roll(&self) -> Arc<Segment> {
+        let closed = self.active();
+        closed.close();
+        let next = Segment::new(&self.files, &self.dir, Summary::empty(closed.summary().end_offset));
+        self.segments.lock().push_back(next.clone());
+        next
+    }
+
+    pub(super) fn mark_written(&self, end_offset: Offset) {
+        self.written.store(end_offset, Release);
+        self.progress.written.notify_waiters();
+    }
+
+    pub(super) fn mark_committed(&self, end_offset: Offset, added_bytes: u64) {
+        self.committed.store(end_offset, Release);
+        self.committed_bytes.fetch_add(added_bytes, Release);
+        self.progress.committed.notify_waiters();
+    }
+
+    /// Once this returns, no sync touches the log's files again.
+    pub(super) fn mark_deleted(&self) {
+        self.deleted.store(true, Release);
+        drop(self.synced.lock());
+        self.progress.wake_all();
+    }
+
+    /// Syncs, in place, all that is written, and the names that lead to it.
+    pub(super) fn sync(&self) -> Result<()> {
+        let mut state = self.synced.lock();
+        let synced = state.as_mut().map_err(|failure| failure.clone())?;
+        let outcome = if self.is_deleted() { Ok(()) } else { self.sync_from(synced) };
+        outcome.inspect_err(|failure| *state = Err(failure.clone()))
+    }
+
+    fn sync_from(&self, synced: &mut Synced) -> Result<()> {
+        let end_offset = self.written();
+        let mut has_new_file = false;
+        for segment in self.segments_from(synced.end_offset) {
+            if segment.base_offset.max(synced.end_offset) < end_offset {
+                segment.file.open()?.sync()?;
+                has_new_file |= segment.base_offset >= synced.end_offset;
+            }
+        }
+        if has_new_file {
+            let disk = &self.files.disk;
+            disk.sync_dir(&self.dir)?;
+            if !std::mem::replace(&mut synced.parents, true) {
+                disk.sync_dir(parent(&self.dir))?;
+                disk.sync_dir(parent(parent(&self.dir)))?;
+            }
+        }
+        synced.end_offset = end_offset;
+        self.protected.fetch_max(end_offset, Release);
+        Ok(())
+    }
+}

@@ -1,0 +1,230 @@
+//! One segment: a file of batches as Kafka stores them, and its two indexes.
+//!
+//! Start-up does not read what a checkpoint covers. Instead, whatever a segment inherits from
+//! an earlier run is checked when it is first read: indexes by digest, batches by CRC.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicI64, AtomicU64, Ordering::Relaxed};
+
+use parking_lot::Mutex;
+
+use super::files::{Files, LazyFile};
+use super::index::Index;
+use super::summary::Summary;
+use super::walk::{Expected, Walk};
+use crate::clock::UnixMillis;
+use crate::disk::{FileRange, Result, StorageError};
+use crate::record::{Found, HEADER_BYTES, Header, Limit, Offset};
+
+pub(crate) struct Segment {
+    pub base_offset: Offset,
+    pub(super) file: LazyFile,
+    offset_index: Index<8>,
+    time_index: Index<12>,
+    summary: Mutex<Summary>,
+    /// Held while index files are written or removed. True once they are removed.
+    removed: Mutex<bool>,
+    unchecked_indexes: Mutex<Option<Box<Summary>>>,
+    inherited_bytes: u64,
+    checked_bytes: AtomicU64,
+    last_read: AtomicI64,
+}
+
+impl Segment {
+    pub(super) fn path(dir: &Path, base_offset: Offset, extension: &str) -> PathBuf {
+        dir.join(format!("{base_offset:020}.{extension}"))
+    }
+
+    /// Touches no file. An empty segment has none until its first write.
+    pub(super) fn new(files: &Arc<Files>, dir: &Path, summary: Summary) -> Arc<Self> {
+        let file = |extension| files.lazy(Self::path(dir, summary.base_offset, extension));
+        Arc::new(Self {
+            base_offset: summary.base_offset,
+            file: file("log"),
+            offset_index: Index::new(file("index"), summary.offset_index.entries),
+            time_index: Index::new(file("timeindex"), summary.time_index.entries),
+            summary: Mutex::new(summary),
+            removed: Mutex::new(false),
+            unchecked_indexes: Mutex::new((summary.size > 0).then(|| Box::new(summary))),
+            inherited_bytes: summary.size,
+            checked_bytes: AtomicU64::new(0),
+            last_read: AtomicI64::new(0),
+        })
+    }
+
+    pub fn summary(&self) -> Summary {
+        *self.summary.lock()
+    }
+
+    pub fn note_read(&self, now: UnixMillis) {
+        self.last_read.store(now, Relaxed);
+    }
+
+    /// Since the broker started.
+    pub fn last_read(&self) -> Option<UnixMillis> {
+        Some(self.last_read.load(Relaxed)).filter(|&time| time != 0)
+    }
+
+    /// Makes a batch that is in the file known to readers.
+    pub(super) fn add(&self, header: &Header, index_interval_bytes: u64, now: UnixMillis) {
+        let mut summary = self.summary.lock();
+        let (offset_entry, time_entry) = summary.add(header, index_interval_bytes, now);
+        offset_entry.into_iter().for_each(|entry| self.offset_index.push(entry));
+        time_entry.into_iter().for_each(|entry| self.time_index.push(entry));
+    }
+
+    pub(super) fn close(&self) {
+        self.summary.lock().close().into_iter().for_each(|entry| self.time_index.push(entry));
+    }
+
+    pub(super) fn flush_indexes_if_due(&self) -> Result<()> {
+        if self.offset_index.is_due() { self.flush_indexes() } else { Ok(()) }
+    }
+
+    pub(super) fn flush_indexes(&self) -> Result<()> {
+        self.change_indexes(|| self.offset_index.flush().and_then(|()| self.time_index.flush()))
+    }
+
+    fn change_indexes(&self, change: impl FnOnce() -> Result<()>) -> Result<()> {
+        let removed = self.removed.lock();
+        if *removed { Ok(()) } else { change() }
+    }
+
+    pub(super) fn remove(&self) -> Result<()> {
+        *self.removed.lock() = true;
+        self.file.remove()?;
+        self.offset_index.remove()?;
+        self.time_index.remove()
+    }
+
+    /// All of the batches written so far.
+    pub fn walk(&self) -> Result<Walk> {
+        let positions = 0..self.summary().size;
+        Ok(Walk::new(self.file.open()?, positions, Expected::BaseOffset(self.base_offset)))
+    }
+
+    /// The batch that holds offset `from` and those after it, with the offset that follows them.
+    pub fn locate(&self, from: Offset, limit: Limit) -> Result<(FileRange, Offset)> {
+        let summary = self.summary();
+        let mut walk = self.walk_to(&summary, from)?;
+        let (file, start) = (walk.file().clone(), walk.position());
+        let range = |end: u64| FileRange { file, position: start, len: (end - start) as usize };
+        let position_max = start.saturating_add(limit.bytes as u64);
+
+        let checked = self.checked_bytes.load(Relaxed);
+        let trusted = start >= self.inherited_bytes
+            || checked >= self.inherited_bytes
+            || checked > position_max;
+        if trusted && position_max >= summary.size && limit.end_offset >= summary.end_offset {
+            return Ok((range(summary.size), summary.end_offset));
+        }
+        if trusted {
+            let fits = |offset, position| offset < limit.end_offset && position <= position_max;
+            let ahead = self.walk_from_last(&summary, fits)?;
+            if ahead.position() > start {
+                walk = ahead;
+            }
+        }
+
+        let mut step = || -> Result<Option<Offset>> {
+            let Some(header) = walk.peek()? else { return Ok(Some(summary.end_offset)) };
+            if !limit.admits((walk.position() - start) as usize, &header) {
+                return Ok(Some(header.base_offset.max(from)));
+            }
+            if trusted { walk.skip(&header) } else { walk.next_checked().map(drop)? }
+            Ok(None)
+        };
+        let stop = std::iter::repeat_with(&mut step).find_map(Result::transpose);
+        if !trusted && start <= checked {
+            self.checked_bytes.fetch_max(walk.position(), Relaxed);
+        }
+        match stop {
+            Some(Ok(next_offset)) => Ok((range(walk.position()), next_offset)),
+            // The good batches are served, and the next read meets the damage first.
+            Some(Err(error)) if walk.position() == start => Err(error),
+            _ => Ok((range(walk.position()), from)),
+        }
+    }
+
+    /// The first record at or after offset `from` whose time is `target` or later.
+    pub fn find_time(&self, from: Offset, target: UnixMillis) -> Result<Option<Found>> {
+        let summary = self.summary();
+        self.check_indexes()?;
+        let entry = self.time_index.last(|entry| summary.time_and_offset(entry).0 <= target)?;
+        let indexed = entry.map_or(from, |entry| summary.time_and_offset(&entry).1);
+        let mut walk = self.walk_to(&summary, from.max(indexed))?;
+        while let Some(header) = walk.peek()? {
+            if header.max_timestamp < target {
+                walk.skip(&header);
+            } else if let Some((_, batch)) = walk.next_checked()? {
+                let found = header.find_time(&batch[HEADER_BYTES..], from, target);
+                if let Some(found) = found.map_err(|cause| walk.damage(cause))? {
+                    return Ok(Some(found));
+                }
+            }
+        }
+        Ok(None)
+    }
+
+    /// A walk that stands at the first batch to end after `offset`.
+    fn walk_to(&self, summary: &Summary, offset: Offset) -> Result<Walk> {
+        let mut walk = self.walk_from_last(summary, |indexed, _| indexed <= offset)?;
+        while let Some(header) = walk.peek()?.filter(|header| header.last_offset() < offset) {
+            walk.skip(&header);
+        }
+        Ok(walk)
+    }
+
+    /// A walk from the last indexed batch whose last offset and position are `before` a target.
+    fn walk_from_last(
+        &self,
+        summary: &Summary,
+        before: impl Fn(Offset, u64) -> bool,
+    ) -> Result<Walk> {
+        self.check_indexes()?;
+        let entry = self.offset_index.last(|entry| {
+            let (offset, position) = summary.offset_and_position(entry);
+            position < summary.size && before(offset, position)
+        })?;
+        let (expected, position) = match entry.map(|entry| summary.offset_and_position(&entry)) {
+            Some((offset, position)) => (Expected::LastOffset(offset), position),
+            None => (Expected::BaseOffset(self.base_offset), 0),
+        };
+        Ok(Walk::new(self.file.open()?, position..summary.size, expected))
+    }
+
+    fn check_indexes(&self) -> Result<()> {
+        let mut unchecked = self.unchecked_indexes.lock();
+        if let Some(inherited) = unchecked.as_deref()
+            && !(self.offset_index.matches(inherited.offset_index)?
+                && self.time_index.matches(inherited.time_index)?)
+        {
+            self.rebuild_indexes(inherited)?;
+        }
+        *unchecked = None;
+        Ok(())
+    }
+
+    fn rebuild_indexes(&self, inherited: &Summary) -> Result<()> {
+        let mut summary = Summary::empty(self.base_offset);
+        let (mut offsets, mut times) = (Vec::new(), Vec::new());
+        let mut walk = self.walk()?;
+        while summary.size < inherited.size
+            && let Some(header) = walk.peek()?
+        {
+            walk.skip(&header);
+            let (offset_entry, time_entry) = summary.add(&header, inherited.index_interval_bytes, 0);
+            offsets.extend(offset_entry);
+            times.extend(time_entry);
+        }
+        times.extend(inherited.closed.then(|| summary.close()).flatten());
+        if (summary.offset_index, summary.time_index) != (inherited.offset_index, inherited.time_index) {
+            return Err(StorageError::damaged(self.file.path(), "its batches' headers have changed"));
+        }
+        tracing::info!(segment = %self.file.path().display(), "rebuilding indexes");
+        self.change_indexes(|| {
+            self.offset_index.restore(&offsets).and_then(|()| self.time_index.restore(&times))
+        })
+    }
+}

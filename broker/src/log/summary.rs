@@ -1,0 +1,146 @@
+//! What a segment's batches add up to, and the index entries that they call for.
+//!
+//! The same batches always give the same entries, so a lost index can be rebuilt to the byte.
+
+use serde::{Deserialize, Serialize};
+
+use super::index::Digest;
+use crate::clock::UnixMillis;
+use crate::record::{Codec, Header, NO_TIMESTAMP, Offset};
+
+/// A batch's last offset less the segment's base offset, then the batch's position.
+pub(super) type OffsetEntry = [u8; 8];
+/// The largest timestamp so far, then the relative last offset of the batch that has it.
+pub(super) type TimeEntry = [u8; 12];
+
+/// How a topic's segments are cut and indexed.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Layout {
+    pub segment_bytes: u64,
+    pub segment_ms: i64,
+    pub index_bytes: u64,
+    pub index_interval_bytes: u64,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Summary {
+    pub base_offset: Offset,
+    pub end_offset: Offset,
+    pub size: u64,
+    /// Of `size`, what lies in compressed batches.
+    pub compressed_size: u64,
+    pub closed: bool,
+    pub max_timestamp: UnixMillis,
+    /// By the broker's clock, like `last_write`.
+    pub first_write: UnixMillis,
+    pub last_write: UnixMillis,
+    first_batch_timestamp: UnixMillis,
+    offset_of_max_timestamp: Offset,
+    pub(super) index_interval_bytes: u64,
+    indexed_position: u64,
+    indexed_timestamp: UnixMillis,
+    pub(super) offset_index: Digest,
+    pub(super) time_index: Digest,
+}
+
+impl Summary {
+    pub(super) fn empty(base_offset: Offset) -> Self {
+        Self {
+            base_offset,
+            end_offset: base_offset,
+            size: 0,
+            compressed_size: 0,
+            closed: false,
+            max_timestamp: NO_TIMESTAMP,
+            first_write: 0,
+            last_write: 0,
+            first_batch_timestamp: NO_TIMESTAMP,
+            offset_of_max_timestamp: base_offset,
+            index_interval_bytes: 0,
+            indexed_position: 0,
+            indexed_timestamp: NO_TIMESTAMP,
+            offset_index: Digest::default(),
+            time_index: Digest::default(),
+        }
+    }
+
+    /// Whether the segment has been open for `segment_ms` by the broker's clock.
+    pub fn is_aged(&self, segment_ms: i64, now: UnixMillis) -> bool {
+        self.size > 0 && now.saturating_sub(self.first_write) > segment_ms
+    }
+
+    pub(super) fn must_roll_before(&self, next: &Header, layout: &Layout, now: UnixMillis) -> bool {
+        let spans_too_long = self.first_batch_timestamp != NO_TIMESTAMP
+            && next.max_timestamp.saturating_sub(self.first_batch_timestamp) > layout.segment_ms;
+        self.size > 0
+            && (self.size + next.size as u64 > layout.segment_bytes
+                || (self.offset_index.entries * size_of::<OffsetEntry>()) as u64
+                    >= layout.index_bytes
+                || next.last_offset() - self.base_offset > i32::MAX.into()
+                || spans_too_long
+                || self.is_aged(layout.segment_ms, now))
+    }
+
+    /// The first batch fixes the index interval for the whole segment.
+    pub(super) fn add(
+        &mut self,
+        header: &Header,
+        index_interval_bytes: u64,
+        now: UnixMillis,
+    ) -> (Option<OffsetEntry>, Option<TimeEntry>) {
+        let position = self.size;
+        if position == 0 {
+            self.first_write = now;
+            self.first_batch_timestamp = header.max_timestamp;
+            self.index_interval_bytes = index_interval_bytes;
+        }
+        if header.max_timestamp > self.max_timestamp {
+            self.max_timestamp = header.max_timestamp;
+            self.offset_of_max_timestamp = header.last_offset();
+        }
+        self.size += header.size as u64;
+        if header.codec() != Ok(Codec::None) {
+            self.compressed_size += header.size as u64;
+        }
+        self.end_offset = header.end_offset();
+        self.last_write = now;
+        if position - self.indexed_position <= self.index_interval_bytes {
+            return (None, None);
+        }
+        self.indexed_position = position;
+        let entry = u64::from(self.relative(header.last_offset())) << 32 | position;
+        (Some(self.offset_index.add(entry.to_be_bytes())), self.index_time())
+    }
+
+    /// As in Kafka, a closed segment's time index ends with its largest timestamp.
+    pub(super) fn close(&mut self) -> Option<TimeEntry> {
+        self.closed = true;
+        self.index_time()
+    }
+
+    fn index_time(&mut self) -> Option<TimeEntry> {
+        if self.max_timestamp <= self.indexed_timestamp {
+            return None;
+        }
+        self.indexed_timestamp = self.max_timestamp;
+        let mut entry = [0; 12];
+        entry[..8].copy_from_slice(&self.max_timestamp.to_be_bytes());
+        entry[8..].copy_from_slice(&self.relative(self.offset_of_max_timestamp).to_be_bytes());
+        Some(self.time_index.add(entry))
+    }
+
+    fn relative(&self, offset: Offset) -> u32 {
+        (offset - self.base_offset) as u32
+    }
+
+    pub(super) fn offset_and_position(&self, entry: &OffsetEntry) -> (Offset, u64) {
+        let entry = u64::from_be_bytes(*entry);
+        (self.base_offset + (entry >> 32) as Offset, entry & u64::from(u32::MAX))
+    }
+
+    pub(super) fn time_and_offset(&self, entry: &TimeEntry) -> (UnixMillis, Offset) {
+        let [time @ .., a, b, c, d] = *entry;
+        let relative = u32::from_be_bytes([a, b, c, d]);
+        (UnixMillis::from_be_bytes(time), self.base_offset + Offset::from(relative))
+    }
+}

@@ -1,0 +1,101 @@
+//! The syncer: group commit for every log on a volume.
+//!
+//! A round takes all that was written while the last one waited for the disk. Logs with little
+//! to sync share one write and one sync of the journal. A log with much is synced in place,
+//! which spares the disk from writing it twice.
+
+use std::ops::Range;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::{Acquire, Release};
+
+use super::journal::{Entry, Journal, LAP_BYTES};
+use super::{Log, Segment};
+use crate::disk::{Result, if_present};
+use crate::record::{Batch, Offset};
+
+/// From about here, writing the bytes again costs more than one more sync does.
+const IN_PLACE_BYTES_MIN: u64 = LAP_BYTES / 128;
+
+/// Consecutive batches that are written to a segment and not yet synced.
+pub(super) struct Run {
+    pub log: Arc<Log>,
+    pub segment: Arc<Segment>,
+    pub positions: Range<u64>,
+    pub offsets: Range<Offset>,
+    pub batches: Vec<Batch>,
+}
+
+impl Run {
+    fn entry(&self) -> Entry {
+        Entry {
+            log: self.log.id,
+            end_offset: self.offsets.end,
+            segment: self.segment.base_offset,
+            position: self.positions.start,
+        }
+    }
+}
+
+fn bytes(runs: &[Run]) -> u64 {
+    runs.iter().map(|run| run.positions.end - run.positions.start).sum()
+}
+
+/// What the journal needs from the checkpointer.
+pub(super) trait Laps {
+    /// If a checkpoint has covered the lap before this one, asks for one that will cover this
+    /// lap too, and returns true.
+    fn finish_lap(&mut self) -> bool;
+}
+
+/// Makes `runs` durable and lets their producers and consumers know.
+pub(super) fn sync(journal: &mut Journal, laps: &mut impl Laps, runs: &mut [Run]) -> Result<()> {
+    runs.sort_by_key(|run| run.log.id);
+    let logs = runs.chunk_by(|a, b| a.log.id == b.log.id);
+    let (mut journaled, mut in_place): (Vec<_>, Vec<_>) = logs.partition(|runs| {
+        // After relaxed appends there is an unsynced stretch that the journal never saw.
+        let follows_on = runs[0].offsets.start <= runs[0].log.protected.load(Acquire);
+        follows_on && bytes(runs) < IN_PLACE_BYTES_MIN
+    });
+
+    let journaled_bytes = journaled.iter().map(|runs| bytes(runs)).sum();
+    if !journal.has_room(runs.len(), journaled_bytes) && laps.finish_lap() {
+        journal.start_next_lap();
+    }
+    let has_room = journal.has_room(runs.len(), journaled_bytes);
+    if !has_room {
+        in_place.append(&mut journaled);
+    }
+
+    if in_place.len() + journaled.len() > 1 {
+        // The disk works on all of these at once while the syncs below wait for them in turn.
+        for run in in_place.iter().copied().flatten() {
+            if let Some(file) = if_present(run.segment.file.open())? {
+                file.start_writeback(run.positions.clone());
+            }
+        }
+    }
+    if !journaled.is_empty() {
+        journaled.iter().copied().flatten().for_each(|run| journal.add(run.entry(), &run.batches));
+        journal.write()?;
+        journal.sync()?;
+        journaled.into_iter().for_each(commit);
+    }
+    for runs in in_place {
+        let last = &runs[runs.len() - 1];
+        last.log.sync()?;
+        if has_room {
+            // This moves the mark below which recovery never cuts. It is true whenever it
+            // reaches the disk, so it needs no sync.
+            journal.add(last.entry(), &[]);
+            journal.write()?;
+        }
+        commit(runs);
+    }
+    Ok(())
+}
+
+fn commit(runs: &[Run]) {
+    let Run { log, offsets, .. } = &runs[runs.len() - 1];
+    log.protected.fetch_max(offsets.end, Release);
+    log.mark_committed(offsets.end, bytes(runs));
+}

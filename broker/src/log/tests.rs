@@ -1,0 +1,1 @@
+//! A volume under power cuts, failed writes and damage.

@@ -1,0 +1,100 @@
+//! Steps through the batches of a segment file, trusting no length and no offset in it.
+
+use std::fmt::Display;
+use std::sync::Arc;
+
+use crate::disk::{File, Result, StorageError};
+use crate::record::{HEADER_BYTES, Header, Offset};
+
+/// Enough to get from an index entry to its target in one read, at the default interval.
+const HEADERS_READ_BYTES: usize = 4096 + HEADER_BYTES;
+const BATCHES_READ_BYTES: usize = 256 << 10;
+
+pub(crate) struct Walk {
+    file: Arc<dyn File>,
+    position: u64,
+    end_position: u64,
+    expected: Expected,
+    buffer: Vec<u8>,
+    buffer_position: u64,
+}
+
+/// What is known of the next batch. Offsets lie outside the CRC, so they are checked this way.
+#[derive(Clone, Copy)]
+pub(super) enum Expected {
+    BaseOffset(Offset),
+    LastOffset(Offset),
+}
+
+impl Walk {
+    pub(super) fn new(
+        file: Arc<dyn File>,
+        positions: std::ops::Range<u64>,
+        expected: Expected,
+    ) -> Self {
+        let (position, end_position) = (positions.start, positions.end);
+        Self { file, position, end_position, expected, buffer: Vec::new(), buffer_position: 0 }
+    }
+
+    pub(super) fn file(&self) -> &Arc<dyn File> {
+        &self.file
+    }
+
+    pub(super) fn position(&self) -> u64 {
+        self.position
+    }
+
+    /// The header of the batch at the current position.
+    pub(super) fn peek(&mut self) -> Result<Option<Header>> {
+        let left = self.end_position.saturating_sub(self.position);
+        if left == 0 {
+            return Ok(None);
+        }
+        let header = Header::parse(self.bytes(HEADER_BYTES.min(left as usize), HEADERS_READ_BYTES)?)
+            .map_err(|cause| self.damage(cause))?;
+        let in_place = match self.expected {
+            Expected::BaseOffset(offset) => header.base_offset == offset,
+            Expected::LastOffset(offset) => header.last_offset() == offset,
+        };
+        if !in_place || header.last_offset_delta < 0 {
+            return Err(self.damage("the batch has other offsets"));
+        }
+        if header.size as u64 > left {
+            return Err(self.damage("the batch runs past the end of the segment"));
+        }
+        Ok(Some(header))
+    }
+
+    /// Moves past the batch that `peek` returned.
+    pub(super) fn skip(&mut self, header: &Header) {
+        self.position += header.size as u64;
+        self.expected = Expected::BaseOffset(header.end_offset());
+    }
+
+    /// Moves past the next batch and returns all of its bytes, with their CRC checked.
+    pub fn next_checked(&mut self) -> Result<Option<(Header, &[u8])>> {
+        let Some(header) = self.peek()? else { return Ok(None) };
+        let outcome = header.check_crc(&self.bytes(header.size, BATCHES_READ_BYTES)?[HEADER_BYTES..]);
+        outcome.map_err(|cause| self.damage(cause))?;
+        let start = (self.position - self.buffer_position) as usize;
+        self.skip(&header);
+        Ok(Some((header, &self.buffer[start..][..header.size])))
+    }
+
+    pub(super) fn damage(&self, cause: impl Display) -> StorageError {
+        let (Expected::BaseOffset(offset) | Expected::LastOffset(offset)) = self.expected;
+        let detail = format!("at byte {}, offset {offset}: {cause}", self.position);
+        StorageError::damaged(self.file.path(), detail)
+    }
+
+    /// `len` bytes at the current position, which must be before the end.
+    fn bytes(&mut self, len: usize, read_bytes: usize) -> Result<&[u8]> {
+        if self.position + len as u64 > self.buffer_position + self.buffer.len() as u64 {
+            let left = (self.end_position - self.position) as usize;
+            self.buffer.resize(len.max(read_bytes).min(left), 0);
+            self.buffer_position = self.position;
+            self.file.read_at(self.position, &mut self.buffer).inspect_err(|_| self.buffer.clear())?;
+        }
+        Ok(&self.buffer[(self.position - self.buffer_position) as usize..][..len])
+    }
+}

@@ -1,0 +1,106 @@
+//! Gives a batch its offsets, hands it to the replicas, and tells when it may be acknowledged.
+
+use super::Partition;
+use crate::clock::UnixMillis;
+use crate::config::TopicConfig;
+use crate::log::{Admission, Append, Layout, SequenceError};
+use crate::record::{Batch, Offset};
+use crate::wire::{ApiError, ErrorCode};
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Acks {
+    /// In the leader's page cache.
+    Written,
+    /// As safe as the topic asks, on every replica.
+    Committed,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) struct Appended {
+    pub base_offset: Offset,
+    pub end_offset: Offset,
+    pub max_timestamp: UnixMillis,
+    /// The batch had been appended before, and this is where.
+    pub is_retry: bool,
+}
+
+impl Partition {
+    /// Queues a checked batch. Calls take effect in their order, and never wait.
+    pub fn append(
+        &self,
+        mut batch: Batch,
+        config: &TopicConfig,
+        now: UnixMillis,
+    ) -> Result<Appended, ApiError> {
+        self.check_writable()?;
+        let (layout, durable) = (self.layout(config), config.durable);
+        let header = &mut batch.header;
+        let mut head = self.head.lock();
+        let (base_offset, max_timestamp, is_retry) =
+            match head.history.producers.admit(header, head.end_offset)? {
+                Admission::New => (head.end_offset, header.max_timestamp, false),
+                Admission::Retry { base_offset, max_timestamp } => (base_offset, max_timestamp, true),
+            };
+        (header.base_offset, header.leader_epoch) = (base_offset, self.leader_epoch);
+        let end_offset = header.end_offset();
+        if !is_retry {
+            head.history.add(header, now);
+            head.end_offset = end_offset;
+            // Still under the lock, so that batches reach each volume in the order of their offsets.
+            for (replica, batch) in self.replicas.iter().zip(std::iter::repeat_n(batch, self.replicas.len())) {
+                replica.volume.append(Append { log: replica.log.clone(), batch, layout, durable, now });
+            }
+        }
+        Ok(Appended { base_offset, end_offset, max_timestamp, is_retry })
+    }
+
+    /// Waits until everything below `end_offset` has come as far as `acks` asks.
+    pub async fn acknowledge(&self, end_offset: Offset, acks: Acks) -> Result<(), ApiError> {
+        loop {
+            let (progress, reached) = match acks {
+                Acks::Written => (self.progress.written.notified(), self.leader().log.written()),
+                Acks::Committed => (self.progress.committed.notified(), self.high_watermark()),
+            };
+            if reached >= end_offset {
+                return Ok(());
+            }
+            self.check_writable()?;
+            progress.await;
+        }
+    }
+
+    pub fn layout(&self, config: &TopicConfig) -> Layout {
+        // Each partition keeps one share of the jitter, which is enough to spread their rolls.
+        let share = self.id.topic.as_u64_pair().1 ^ (self.id.partition as u64).wrapping_mul(0x9e37_79b9_7f4a_7c15);
+        let jitter = share.checked_rem(config.segment_jitter_ms.min(config.segment_ms) as u64);
+        Layout {
+            segment_bytes: config.segment_bytes,
+            segment_ms: config.segment_ms - jitter.unwrap_or(0) as i64,
+            index_bytes: config.segment_index_bytes,
+            index_interval_bytes: config.index_interval_bytes,
+        }
+    }
+
+    fn check_writable(&self) -> Result<(), ApiError> {
+        if self.leader().log.is_deleted() {
+            return Err(ApiError::new(ErrorCode::UNKNOWN_TOPIC_OR_PARTITION, "the topic was deleted"));
+        }
+        match self.replicas.iter().find(|replica| replica.volume.failure().is_some()) {
+            None => Ok(()),
+            Some(replica) => Err(ApiError::new(
+                ErrorCode::KAFKA_STORAGE_ERROR,
+                format!("volume {} is offline; the broker's log says why", replica.volume.id),
+            )),
+        }
+    }
+}
+
+impl From<SequenceError> for ApiError {
+    fn from(error: SequenceError) -> Self {
+        let code = match error {
+            SequenceError::OutOfOrder { .. } => ErrorCode::OUT_OF_ORDER_SEQUENCE_NUMBER,
+            SequenceError::StaleEpoch { .. } => ErrorCode::INVALID_PRODUCER_EPOCH,
+        };
+        Self::new(code, error.to_string())
+    }
+}

@@ -1,0 +1,157 @@
+//! Reads by offset and by time, from whichever of the disk and the tier has the data.
+//!
+//! A segment may leave the disk at any moment, but only after the catalog lists its remote copy
+//! or a later log start. So the disk is always asked first and the catalog second.
+
+use std::sync::Arc;
+use std::task::Poll;
+
+use bytes::Bytes;
+
+use super::{Partition, Partitions};
+use crate::clock::UnixMillis;
+use crate::disk::{self, FileRange, StorageError};
+use crate::record::{Found, Limit, NO_TIMESTAMP, Offset};
+use crate::tier::{Reader, TierError};
+use crate::wire::{ApiError, ErrorCode};
+
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Source {
+    Disk,
+    Tier,
+}
+
+pub(crate) enum Read {
+    Disk { range: FileRange, next_offset: Offset },
+    Tier(Bytes),
+    /// Ask again when the tier's reader reports progress.
+    Downloading,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum ReadError {
+    #[error("the offset is outside the log")]
+    OutOfRange,
+    #[error(transparent)]
+    Disk(#[from] StorageError),
+    #[error(transparent)]
+    Tier(#[from] TierError),
+}
+
+impl From<ReadError> for ApiError {
+    fn from(error: ReadError) -> Self {
+        let code = match error {
+            ReadError::OutOfRange => ErrorCode::OFFSET_OUT_OF_RANGE,
+            // Clients hand this one to the application. Retrying would never help.
+            ReadError::Disk(StorageError::Damaged { .. }) => ErrorCode::CORRUPT_MESSAGE,
+            ReadError::Disk(_) | ReadError::Tier(_) => ErrorCode::KAFKA_STORAGE_ERROR,
+        };
+        if let ReadError::Disk(error) = &error {
+            tracing::error!(%error, "read failed");
+        }
+        Self::new(code, error.to_string())
+    }
+}
+
+impl Partition {
+    /// Where the record at `offset` is, or `None` if it is not below `high_watermark` yet.
+    pub fn source(&self, offset: Offset, high_watermark: Offset) -> Result<Option<Source>, ReadError> {
+        let log = &self.leader().log;
+        if offset < self.log_start() || offset > log.written() {
+            return Err(ReadError::OutOfRange);
+        }
+        let source = || if offset < log.start_offset() { Source::Tier } else { Source::Disk };
+        Ok((offset < high_watermark).then(source))
+    }
+}
+
+impl Partitions {
+    /// Batches from the one that holds offset `from`, which must be below the high watermark.
+    /// Blocks, unless its source is the tier.
+    pub fn read(
+        &self,
+        partition: &Partition,
+        from: Offset,
+        limit: Limit,
+        now: UnixMillis,
+    ) -> Result<Read, ReadError> {
+        let log = &partition.leader().log;
+        if let Some(segment) = log.segment_at(from) {
+            segment.note_read(now);
+            match segment.locate(from, limit) {
+                Ok((range, next_offset)) => return Ok(Read::Disk { range, next_offset }),
+                Err(error) if from >= log.start_offset() => return Err(error.into()),
+                Err(_evicted_meanwhile) => {}
+            }
+        }
+        let catalog = self.catalog.read();
+        let remote = catalog.extent(partition.id).remote_from(from);
+        let remote: Vec<_> = remote.iter().take(Reader::SEGMENTS_AHEAD).copied().collect();
+        drop(catalog);
+        match remote.split_first() {
+            Some((segment, following)) if segment.object.base_offset <= from => {
+                Ok(match self.tier.read(segment, following, from, limit)? {
+                    Poll::Ready(batches) => Read::Tier(batches),
+                    Poll::Pending => Read::Downloading,
+                })
+            }
+            _ => Err(ReadError::OutOfRange),
+        }
+    }
+
+    /// The first committed record whose time is `target` or later.
+    pub async fn find_time(
+        &self,
+        partition: &Arc<Partition>,
+        target: UnixMillis,
+    ) -> Result<Option<Found>, ReadError> {
+        let high_watermark = partition.high_watermark();
+        let mut from = partition.log_start();
+        while from < high_watermark {
+            let local = partition.leader().log.segments_from(from);
+            let local_start = local[0].base_offset;
+            let remote = (self.catalog.read().extent(partition.id).remote_from(from).iter())
+                .take_while(|segment| segment.end_offset <= local_start)
+                .find(|segment| segment.max_timestamp >= target)
+                .copied();
+            let found;
+            if let Some(segment) = remote {
+                found = self.tier.find_time(&segment, from, target).await?;
+                from = segment.end_offset;
+            } else if let Some(segment) = local.into_iter().find(|segment| {
+                let summary = segment.summary();
+                summary.max_timestamp >= target && summary.size > 0
+            }) {
+                let (base_offset, end_offset) = (segment.base_offset, segment.summary().end_offset);
+                let searched = disk::run(move || segment.find_time(from, target)).await;
+                if searched.is_err() && base_offset < partition.leader().log.start_offset() {
+                    from = from.max(partition.log_start());
+                    continue;
+                }
+                found = searched?;
+                from = end_offset;
+            } else {
+                break;
+            }
+            if let Some(found) = found {
+                return Ok((found.offset < high_watermark).then_some(found));
+            }
+        }
+        Ok(None)
+    }
+
+    /// The first record with the largest timestamp (KIP-734).
+    pub async fn find_max_time(&self, partition: &Arc<Partition>) -> Result<Option<Found>, ReadError> {
+        let local = partition.leader().log.segments_from(partition.log_start());
+        let local_times = local.iter().map(|segment| segment.summary().max_timestamp);
+        let remote_time = (self.catalog.read().extent(partition.id).remote.iter())
+            .map(|segment| segment.max_timestamp)
+            .max();
+        let Some(target) = local_times.chain(remote_time).max().filter(|&it| it > NO_TIMESTAMP) else {
+            return Ok(None);
+        };
+        // The record may have been written a moment ago, and be waiting for its sync.
+        _ = partition.acknowledge(partition.leader().log.written(), super::Acks::Committed).await;
+        self.find_time(partition, target).await
+    }
+}

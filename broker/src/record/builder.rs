@@ -1,0 +1,65 @@
+//! Makes batches for tests.
+
+use super::{Batch, HEADER_BYTES, Header};
+use crate::clock::UnixMillis;
+
+pub(crate) struct Builder {
+    records: Vec<(UnixMillis, Vec<u8>)>,
+    producer: (i64, i16, i32),
+}
+
+fn put_varint(out: &mut Vec<u8>, value: i64) {
+    let mut zigzag = (value << 1 ^ value >> 63) as u64;
+    while zigzag >= 0x80 {
+        out.push(zigzag as u8 | 0x80);
+        zigzag >>= 7;
+    }
+    out.push(zigzag as u8);
+}
+
+impl Builder {
+    pub fn values(values: &[&[u8]]) -> Self {
+        let records = values.iter().map(|value| (1_000, value.to_vec())).collect();
+        Self { records, producer: (-1, -1, -1) }
+    }
+
+    pub fn times(times: &[UnixMillis]) -> Self {
+        let records = times.iter().map(|&time| (time, vec![b'v'; 200])).collect();
+        Self { records, producer: (-1, -1, -1) }
+    }
+
+    pub fn producer(self, id: i64, epoch: i16, sequence: i32) -> Self {
+        Self { producer: (id, epoch, sequence), ..self }
+    }
+
+    pub fn build(self) -> Batch {
+        let base_timestamp = self.records[0].0;
+        let mut records = Vec::new();
+        for (offset_delta, (timestamp, value)) in (0..).zip(&self.records) {
+            let mut record = vec![0];
+            for field in [timestamp - base_timestamp, offset_delta, -1, value.len() as i64] {
+                put_varint(&mut record, field);
+            }
+            record.extend(value);
+            put_varint(&mut record, 0);
+            put_varint(&mut records, record.len() as i64);
+            records.extend(record);
+        }
+        let mut header = Header {
+            base_offset: 0,
+            size: HEADER_BYTES,
+            leader_epoch: 0,
+            crc: 0,
+            attributes: 0,
+            last_offset_delta: self.records.len() as i32 - 1,
+            base_timestamp,
+            max_timestamp: self.records.iter().map(|(time, _)| *time).max().unwrap(),
+            producer_id: self.producer.0,
+            producer_epoch: self.producer.1,
+            base_sequence: self.producer.2,
+            record_count: self.records.len() as i32,
+        };
+        header.seal(&records);
+        Batch { header, records: records.into() }
+    }
+}

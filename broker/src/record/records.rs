@@ -1,0 +1,136 @@
+//! Walks a batch's records in constant memory, checking every length on the way.
+
+use std::io::{self, BufRead, BufReader, Read};
+
+use super::{BatchError, Codec, Header};
+use crate::clock::UnixMillis;
+
+type Result<T> = std::result::Result<T, BatchError>;
+
+const BUFFER_BYTES: usize = 32 << 10;
+const CUT_SHORT: BatchError = BatchError::Invalid("the batch has fewer records than it claims");
+
+/// What the broker needs to know of a record. Keys, values and headers are skipped.
+pub(super) struct Record {
+    pub offset_delta: i64,
+    /// As the producer set it.
+    pub timestamp: UnixMillis,
+    pub has_key: bool,
+}
+
+/// Fails once the records have decompressed to more than `bytes_max`.
+pub(super) fn for_each(
+    header: &Header,
+    records: &[u8],
+    bytes_max: u64,
+    visit: impl FnMut(Record) -> Result<()>,
+) -> Result<()> {
+    match header.codec()? {
+        Codec::None => Input { source: records, position: 0 }.walk(header, u64::MAX, visit),
+        codec => {
+            let decoder = codec.decoder(records).map_err(unreadable)?;
+            let source: BufReader<Box<dyn Read>> = BufReader::with_capacity(BUFFER_BYTES, decoder);
+            Input { source, position: 0 }.walk(header, bytes_max, visit)
+        }
+    }
+}
+
+fn unreadable(cause: io::Error) -> BatchError {
+    BatchError::Unreadable(cause.to_string())
+}
+
+struct Input<R> {
+    source: R,
+    position: u64,
+}
+
+impl<R: BufRead> Input<R> {
+    fn walk(
+        mut self,
+        header: &Header,
+        bytes_max: u64,
+        mut visit: impl FnMut(Record) -> Result<()>,
+    ) -> Result<()> {
+        for _ in 0..header.record_count {
+            let len = u64::try_from(self.varint()?)
+                .map_err(|_| BatchError::Invalid("a record has a negative length"))?;
+            let end = self.position.saturating_add(len);
+            if end > bytes_max {
+                return Err(BatchError::Inflates(bytes_max));
+            }
+            visit(self.record(header.base_timestamp, end)?)?;
+        }
+        if self.source.fill_buf().map_err(unreadable)?.is_empty() {
+            Ok(())
+        } else {
+            Err(BatchError::Invalid("the batch has more records than it claims"))
+        }
+    }
+
+    fn record(&mut self, base_timestamp: UnixMillis, end: u64) -> Result<Record> {
+        let _attributes = self.byte()?;
+        let timestamp = base_timestamp.wrapping_add(self.varlong(10)?);
+        let offset_delta = self.varint()?;
+        let has_key = self.skip_field(end)?;
+        self.skip_field(end)?;
+        let header_count = self.varint()?;
+        for _ in 0..header_count {
+            if !self.skip_field(end)? {
+                return Err(BatchError::Invalid("a record header has no key"));
+            }
+            self.skip_field(end)?;
+        }
+        if header_count < 0 || self.position != end {
+            return Err(BatchError::Invalid("a record's fields do not add up to its length"));
+        }
+        Ok(Record { offset_delta, timestamp, has_key })
+    }
+
+    /// Skips bytes that follow their length, and tells whether they were other than null.
+    #[inline]
+    fn skip_field(&mut self, record_end: u64) -> Result<bool> {
+        let len = self.varint()?;
+        let mut left = len.max(0).unsigned_abs();
+        self.position += left;
+        if len < -1 || self.position > record_end {
+            return Err(BatchError::Invalid("a field does not fit in its record"));
+        }
+        while left > 0 {
+            let step = left.min(self.source.fill_buf().map_err(unreadable)?.len() as u64);
+            if step == 0 {
+                return Err(CUT_SHORT);
+            }
+            self.source.consume(step as usize);
+            left -= step;
+        }
+        Ok(len >= 0)
+    }
+
+    #[inline]
+    fn byte(&mut self) -> Result<u8> {
+        let Some(&byte) = self.source.fill_buf().map_err(unreadable)?.first() else {
+            return Err(CUT_SHORT);
+        };
+        self.source.consume(1);
+        self.position += 1;
+        Ok(byte)
+    }
+
+    #[inline]
+    fn varint(&mut self) -> Result<i64> {
+        self.varlong(5)
+    }
+
+    #[inline]
+    fn varlong(&mut self, bytes_max: u32) -> Result<i64> {
+        let mut zigzag = 0u64;
+        for index in 0..bytes_max {
+            let byte = self.byte()?;
+            zigzag |= u64::from(byte & 0x7f) << (7 * index);
+            if byte < 0x80 {
+                return Ok((zigzag >> 1) as i64 ^ -((zigzag & 1) as i64));
+            }
+        }
+        Err(BatchError::Invalid("a varint does not end"))
+    }
+}

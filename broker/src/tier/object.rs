@@ -1,0 +1,202 @@
+//! The format of a segment in the store: chunks of whole batches, then a footer that lists them.
+//!
+//! Each chunk is compressed and checksummed on its own, so a reader can fetch any range of them
+//! and get the original batches back. The footer makes an object readable without the catalog.
+
+use std::io::Read;
+use std::ops::Range;
+
+use bytes::{Buf, BufMut, Bytes, BytesMut};
+use serde::{Deserialize, Serialize};
+
+use super::{ObjectId, RemoteSegment, TierError};
+use crate::clock::UnixMillis;
+use crate::record::{Codec, Compression, Header, NO_TIMESTAMP, Offset};
+
+const MAGIC: &[u8; 8] = b"ottlaseg";
+const VERSION: u32 = 1;
+/// The footer's length and CRC, the version and the magic.
+const TRAILER_BYTES: usize = 20;
+/// What a consumer asks for by default, so that one fetch takes one chunk.
+const CHUNK_BYTES: usize = 1 << 20;
+
+/// What the footer says of a segment besides its batches.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Origin {
+    pub object: ObjectId,
+    pub topic_name: String,
+    pub first_write: UnixMillis,
+    pub last_write: UnixMillis,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub(super) struct Footer {
+    origin: Origin,
+    pub chunks: Vec<Chunk>,
+}
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub(super) struct Chunk {
+    pub end_offset: Offset,
+    pub max_timestamp: UnixMillis,
+    position: u64,
+    stored_size: u32,
+    pub size: u32,
+    codec: Codec,
+    /// Of the original batches, so it covers the codec too.
+    crc: u32,
+}
+
+/// Turns a segment's batches into an object, holding about one part of it at a time.
+pub(crate) struct Encoder {
+    footer: Footer,
+    compression: Compression,
+    batches: Vec<u8>,
+    end_offset: Offset,
+    max_timestamp: UnixMillis,
+    output: BytesMut,
+    taken: u64,
+}
+
+impl Encoder {
+    pub fn new(origin: Origin, compression: Compression) -> Self {
+        let mut output = BytesMut::from(&MAGIC[..]);
+        output.put_u32(VERSION);
+        Self {
+            end_offset: origin.object.base_offset,
+            footer: Footer { origin, chunks: Vec::new() },
+            compression,
+            batches: Vec::new(),
+            max_timestamp: NO_TIMESTAMP,
+            output,
+            taken: 0,
+        }
+    }
+
+    /// `batch` is all of the batch's bytes.
+    pub fn add(&mut self, header: &Header, batch: &[u8]) {
+        if self.batches.len() + batch.len() > CHUNK_BYTES {
+            self.finish_chunk();
+        }
+        self.batches.extend_from_slice(batch);
+        self.end_offset = header.end_offset();
+        self.max_timestamp = self.max_timestamp.max(header.max_timestamp);
+    }
+
+    /// How many bytes of the object are ready to be taken.
+    pub fn ready(&self) -> usize {
+        self.output.len()
+    }
+
+    pub fn take(&mut self, len: usize) -> Bytes {
+        let part = self.output.split_to(len.min(self.output.len()));
+        self.taken += part.len() as u64;
+        part.freeze()
+    }
+
+    /// Makes the rest of the object ready.
+    pub fn finish(&mut self) -> serde_json::Result<RemoteSegment> {
+        self.finish_chunk();
+        let footer_position = self.position();
+        let footer = serde_json::to_vec(&self.footer)?;
+        self.output.put_slice(&footer);
+        self.output.put_u32(footer.len() as u32);
+        self.output.put_u32(crc32c::crc32c(&footer));
+        self.output.put_u32(VERSION);
+        self.output.put_slice(MAGIC);
+        let Footer { origin, chunks } = &self.footer;
+        Ok(RemoteSegment {
+            object: origin.object,
+            end_offset: self.end_offset,
+            size: chunks.iter().map(|chunk| u64::from(chunk.size)).sum(),
+            max_timestamp: chunks.iter().map(|it| it.max_timestamp).fold(NO_TIMESTAMP, i64::max),
+            first_write: origin.first_write,
+            last_write: origin.last_write,
+            object_size: self.position(),
+            footer_position,
+        })
+    }
+
+    fn position(&self) -> u64 {
+        self.taken + self.output.len() as u64
+    }
+
+    fn finish_chunk(&mut self) {
+        if self.batches.is_empty() {
+            return;
+        }
+        let (position, start) = (self.position(), self.output.len());
+        let mut codec = self.compression.codec;
+        // The limit ends a compression that does not help, and the chunk is stored as it is.
+        let room = (&mut self.output).limit(self.batches.len()).writer();
+        if self.compression.encode(&self.batches[..], room).is_err() {
+            self.output.truncate(start);
+            self.output.put_slice(&self.batches);
+            codec = Codec::None;
+        }
+        self.footer.chunks.push(Chunk {
+            end_offset: self.end_offset,
+            max_timestamp: std::mem::replace(&mut self.max_timestamp, NO_TIMESTAMP),
+            position,
+            stored_size: (self.output.len() - start) as u32,
+            size: self.batches.len() as u32,
+            codec,
+            crc: crc32c::crc32c(&self.batches),
+        });
+        self.batches.clear();
+    }
+}
+
+impl Footer {
+    /// Reads what lies between `segment`'s footer position and its end.
+    pub fn parse(segment: &RemoteSegment, bytes: &[u8]) -> Result<Self, TierError> {
+        let damaged = |detail: &str| TierError::damaged(segment.object, detail);
+        let Some((json, trailer)) = bytes.split_last_chunk::<TRAILER_BYTES>() else {
+            return Err(damaged("it has no footer"));
+        };
+        let mut trailer = &trailer[..];
+        let (len, crc, found) = (trailer.get_u32(), trailer.get_u32(), trailer.get_u32());
+        if trailer == MAGIC && found != VERSION {
+            let key = segment.object.to_string();
+            return Err(TierError::UnknownFormat { key, found, known: VERSION });
+        }
+        if trailer != MAGIC || len as usize != json.len() || crc != crc32c::crc32c(json) {
+            return Err(damaged("its footer fails its CRC"));
+        }
+        let footer: Self = serde_json::from_slice(json).map_err(|it| damaged(&it.to_string()))?;
+        if footer.describes(segment) { Ok(footer) } else { Err(damaged("it holds another segment")) }
+    }
+
+    fn describes(&self, segment: &RemoteSegment) -> bool {
+        let start = (segment.object.base_offset, (MAGIC.len() + size_of_val(&VERSION)) as u64, 0);
+        let end = self.chunks.iter().try_fold(start, |(offset, position, size), chunk| {
+            (chunk.end_offset > offset && chunk.position == position)
+                .then(|| (chunk.end_offset, chunk.range().end, size + u64::from(chunk.size)))
+        });
+        self.origin.object == segment.object
+            && end == Some((segment.end_offset, segment.footer_position, segment.size))
+    }
+
+    /// The index of the chunk that holds `offset`.
+    pub fn chunk_at(&self, offset: Offset) -> usize {
+        self.chunks.partition_point(|chunk| chunk.end_offset <= offset)
+    }
+}
+
+impl Chunk {
+    pub fn range(&self) -> Range<u64> {
+        self.position..self.position + u64::from(self.stored_size)
+    }
+
+    /// The original batches, or nothing.
+    pub fn decode(&self, object: ObjectId, stored: &[u8]) -> Result<Vec<u8>, TierError> {
+        let mut batches = Vec::with_capacity(self.size as usize);
+        let read = (self.codec.decoder(stored))
+            .and_then(|decoder| decoder.take(self.size.into()).read_to_end(&mut batches));
+        if read.is_ok() && crc32c::crc32c(&batches) == self.crc {
+            return Ok(batches);
+        }
+        let detail = format!("the chunk that ends at offset {} fails its CRC", self.end_offset);
+        Err(TierError::damaged(object, detail))
+    }
+}

@@ -1,0 +1,242 @@
+//! Serves reads of remote segments from the cache, and keeps it filled ahead of each reader.
+//!
+//! A read never waits. It starts what is missing and says "not yet"; the download goes on
+//! whether or not that fetch does, so a store slower than a poll still makes progress.
+
+use std::ops::Range;
+use std::sync::Arc;
+use std::task::{Poll, ready};
+use std::time::Duration;
+
+use bytes::Bytes;
+use parking_lot::Mutex;
+use tokio::sync::Notify;
+use tokio::time::timeout;
+
+use super::cache::{Cache, Key, Need, Value};
+use super::object::{Chunk, Footer};
+use super::{ObjectId, RemoteSegment, Store, TierError};
+use crate::clock::UnixMillis;
+use crate::disk;
+use crate::metrics::Metrics;
+use crate::record::{self, Found, Limit, Offset};
+
+const READ_AHEAD_BYTES: u64 = 16 << 20;
+/// Read-ahead takes this many chunks in one request.
+const SPAN_CHUNKS: usize = 4;
+const DOWNLOAD_TIMEOUT: Duration = Duration::from_secs(60);
+const LOOKUP_TIMEOUT: Duration = Duration::from_secs(25);
+
+type Polled<T> = Poll<Result<T, TierError>>;
+
+pub(crate) struct Reader {
+    store: Arc<Store>,
+    pub(super) cache: Mutex<Cache>,
+    /// Fires whenever a read that was pending may be worth another try.
+    pub progress: Notify,
+    metrics: Metrics,
+}
+
+struct SharedChunk(Arc<Vec<u8>>);
+
+impl AsRef<[u8]> for SharedChunk {
+    fn as_ref(&self) -> &[u8] {
+        &self.0
+    }
+}
+
+impl Reader {
+    /// How many segments, from the one being read on, are worth passing to [`Self::read`].
+    pub const SEGMENTS_AHEAD: usize = 8;
+
+    pub fn new(store: Arc<Store>, cache_bytes: usize, metrics: Metrics) -> Arc<Self> {
+        let cache = Mutex::new(Cache::new(cache_bytes));
+        Arc::new(Self { store, cache, progress: Notify::new(), metrics })
+    }
+
+    /// The batch of `segment` that holds offset `from`, and those after it in the same chunk.
+    pub fn read(
+        self: &Arc<Self>,
+        segment: &RemoteSegment,
+        following: &[RemoteSegment],
+        from: Offset,
+        limit: Limit,
+    ) -> Polled<Bytes> {
+        let footer = ready!(self.footer(segment, Need::Now))?;
+        let index = footer.chunk_at(from);
+        let chunk = self.chunk(segment.object, &footer, index);
+        self.read_ahead(std::iter::once(segment).chain(following), index + 1);
+        let chunk = ready!(chunk)?;
+
+        let mut taken = 0..0;
+        for batch in record::batches(&chunk) {
+            let (header, _) = batch.map_err(|cause| TierError::damaged(segment.object, cause))?;
+            if header.last_offset() < from {
+                taken.start += header.size;
+            } else if !limit.admits(taken.len(), &header) {
+                break;
+            }
+            taken.end += header.size;
+        }
+        self.cache.lock().note_read(Key::Chunk(segment.object, index), taken.end < chunk.len());
+        Poll::Ready(Ok(Bytes::from_owner(SharedChunk(chunk)).slice(taken)))
+    }
+
+    /// The first record at or after offset `from` whose time is `target` or later.
+    pub async fn find_time(
+        self: &Arc<Self>,
+        segment: &RemoteSegment,
+        from: Offset,
+        target: UnixMillis,
+    ) -> Result<Option<Found>, TierError> {
+        let object = segment.object;
+        let footer = self.wait_for(|| self.footer(segment, Need::Now)).await?;
+        let chunks = footer.chunks.iter().enumerate().skip(footer.chunk_at(from));
+        for (index, _) in chunks.filter(|(_, chunk)| chunk.max_timestamp >= target) {
+            let chunk = self.wait_for(|| self.chunk(object, &footer, index)).await?;
+            self.cache.lock().note_read(Key::Chunk(object, index), false);
+            let search = move || {
+                record::batches(&chunk).find_map(|batch| match batch {
+                    Ok((header, _)) if header.max_timestamp < target => None,
+                    Ok((header, records)) => header.find_time(records, from, target).transpose(),
+                    Err(cause) => Some(Err(cause)),
+                })
+            };
+            if let Some(found) = disk::run(search).await {
+                return found.map(Some).map_err(|cause| TierError::damaged(object, cause));
+            }
+        }
+        Ok(None)
+    }
+
+    pub(super) async fn wait_for<T>(&self, poll: impl Fn() -> Polled<T>) -> Result<T, TierError> {
+        let waiting = async {
+            loop {
+                let progress = self.progress.notified();
+                if let Poll::Ready(outcome) = poll() {
+                    return outcome;
+                }
+                // Room in the cache can also come free by itself.
+                _ = timeout(Duration::from_millis(100), progress).await;
+            }
+        };
+        timeout(LOOKUP_TIMEOUT, waiting).await.unwrap_or(Err(TierError::Timeout))
+    }
+
+    fn footer(self: &Arc<Self>, segment: &RemoteSegment, need: Need) -> Polled<Arc<Footer>> {
+        let (key, range) = (Key::Footer(segment.object), segment.footer_position..segment.object_size);
+        let mut cache = self.cache.lock();
+        match cache.get(key) {
+            Some(Value::Footer(footer)) => return Poll::Ready(Ok(footer)),
+            Some(Value::Failed(error)) => return Poll::Ready(Err(error)),
+            None if cache.claim(&[(key, (range.end - range.start) as usize)], need) => {
+                let segment = *segment;
+                self.download(segment.object, range, vec![key], move |bytes| {
+                    vec![Footer::parse(&segment, &bytes).map(|footer| Value::Footer(footer.into()))]
+                });
+            }
+            _ => {}
+        }
+        Poll::Pending
+    }
+
+    fn chunk(self: &Arc<Self>, object: ObjectId, footer: &Footer, index: usize) -> Polled<Arc<Vec<u8>>> {
+        let mut cache = self.cache.lock();
+        match cache.get(Key::Chunk(object, index)) {
+            Some(Value::Chunk(chunk)) => return Poll::Ready(Ok(chunk)),
+            Some(Value::Failed(error)) => return Poll::Ready(Err(error)),
+            None => _ = self.load_chunks(&mut cache, object, footer, index..index + 1, Need::Now),
+            _ => {}
+        }
+        Poll::Pending
+    }
+
+    /// Starts on the chunks from `first` of the first segment on, across as many as it takes.
+    fn read_ahead<'a>(
+        self: &Arc<Self>,
+        segments: impl Iterator<Item = &'a RemoteSegment>,
+        mut first: usize,
+    ) {
+        let mut ahead = 0;
+        for segment in segments {
+            if ahead >= READ_AHEAD_BYTES {
+                return;
+            }
+            let Poll::Ready(Ok(footer)) = self.footer(segment, Need::Soon) else {
+                ahead += segment.size;
+                continue;
+            };
+            let mut cache = self.cache.lock();
+            let mut index = std::mem::take(&mut first);
+            while index < footer.chunks.len() && ahead < READ_AHEAD_BYTES {
+                let span = index..footer.chunks.len().min(index + SPAN_CHUNKS);
+                let missing = span.take_while(|&it| cache.get(Key::Chunk(segment.object, it)).is_none());
+                let span = index..index + missing.count();
+                if !span.is_empty() && !self.load_chunks(&mut cache, segment.object, &footer, span, Need::Soon) {
+                    return;
+                }
+                ahead += u64::from(footer.chunks[index].size);
+                index += 1;
+            }
+        }
+    }
+
+    /// Downloads consecutive chunks in one request, if the cache has room for them.
+    fn load_chunks(
+        self: &Arc<Self>,
+        cache: &mut Cache,
+        object: ObjectId,
+        footer: &Footer,
+        indexes: Range<usize>,
+        need: Need,
+    ) -> bool {
+        let Some(chunks @ ([first, .., last] | [first @ last])) = footer.chunks.get(indexes.clone()) else {
+            return false;
+        };
+        let keys: Vec<_> = indexes.map(|index| Key::Chunk(object, index)).collect();
+        let wanted: Vec<_> = keys.iter().zip(chunks).map(|(key, it)| (*key, it.size as usize)).collect();
+        if !cache.claim(&wanted, need) {
+            return false;
+        }
+        let (start, chunks) = (first.range().start, chunks.to_vec());
+        self.download(object, start..last.range().end, keys, move |bytes| {
+            let decode = |chunk: &Chunk| {
+                let within = (chunk.range().start - start) as usize..(chunk.range().end - start) as usize;
+                chunk.decode(object, &bytes[within]).map(|batches| Value::Chunk(batches.into()))
+            };
+            chunks.iter().map(decode).collect()
+        });
+        true
+    }
+
+    /// Fills `keys`, which are claimed, with what `decode` makes of a range of `object`.
+    fn download(
+        self: &Arc<Self>,
+        object: ObjectId,
+        range: Range<u64>,
+        keys: Vec<Key>,
+        decode: impl FnOnce(Bytes) -> Vec<Result<Value, TierError>> + Send + 'static,
+    ) {
+        let reader = self.clone();
+        tokio::spawn(async move {
+            let fetched = timeout(DOWNLOAD_TIMEOUT, reader.store.get(object, range)).await;
+            let values = match fetched.unwrap_or(Err(TierError::Timeout)) {
+                Ok(bytes) => {
+                    reader.metrics.downloaded_bytes.inc_by(bytes.len() as u64);
+                    disk::run(move || decode(bytes)).await
+                }
+                Err(error) => vec![Err(error); keys.len()],
+            };
+            if let Some(Err(error)) = values.iter().find(|value| value.is_err()) {
+                reader.metrics.download_failures.inc();
+                tracing::warn!(%object, %error, "download failed");
+            }
+            let mut cache = reader.cache.lock();
+            for (key, value) in keys.into_iter().zip(values) {
+                cache.fill(key, value.unwrap_or_else(Value::Failed));
+            }
+            drop(cache);
+            reader.progress.notify_waiters();
+        });
+    }
+}

@@ -1,0 +1,184 @@
+//! One cluster's share of an object store: an S3 bucket or a directory.
+
+use std::ops::Range;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use bytes::Bytes;
+use object_store::aws::{AmazonS3, AmazonS3Builder};
+use object_store::local::LocalFileSystem;
+use object_store::multipart::MultipartStore;
+use object_store::path::Path;
+use object_store::{ClientOptions, Error, ObjectStore, ObjectStoreExt, RetryConfig};
+use serde::{Deserialize, Serialize};
+
+use super::{ObjectId, TierError};
+use crate::config::{Credentials, S3Settings, TierLocation};
+use crate::disk::{self, Disk, OsDisk, if_present};
+
+const MARKER_KEY: &str = "cluster.json";
+const VERSION: u32 = 1;
+
+/// Lets a part through at 70 kB/s.
+const REQUEST_TIMEOUT: Duration = Duration::from_secs(120);
+/// Every caller tries again later, so the client's own retries only smooth over hiccups.
+const RETRIES: usize = 3;
+
+pub(crate) struct Store {
+    pub(super) objects: Arc<dyn ObjectStore>,
+    pub(super) backend: Backend,
+    root: Path,
+    /// Where the store is, for messages and to notice that it has changed.
+    pub location: String,
+}
+
+/// What an interrupted upload leaves behind depends on this.
+pub(super) enum Backend {
+    Multipart(Arc<dyn MultipartStore>),
+    Directory(PathBuf),
+}
+
+#[derive(Serialize, Deserialize)]
+struct Marker {
+    format: u32,
+}
+
+impl Store {
+    /// Makes no request. Blocks.
+    pub fn open(location: &TierLocation, cluster_id: &str) -> Result<Self, TierError> {
+        match location {
+            TierLocation::S3(settings) => {
+                let S3Settings { bucket, prefix, endpoint, .. } = settings;
+                let at = endpoint.as_ref().map(|url| format!(" at {url}")).unwrap_or_default();
+                let root = Path::from(format!("{prefix}/{cluster_id}"));
+                Ok(Self::over(s3(settings)?, root, format!("s3://{bucket}/{prefix}{at}")))
+            }
+            TierLocation::Directory(path) => {
+                OsDisk.create_dir_durably(path).map_err(local_error)?;
+                let path = path.canonicalize().map_err(local_error)?;
+                let files = LocalFileSystem::new_with_prefix(&path)?;
+                Ok(Self {
+                    objects: Arc::new(files.with_fsync(true).with_automatic_cleanup(true)),
+                    root: cluster_id.into(),
+                    location: format!("file://{}", path.display()),
+                    backend: Backend::Directory(path),
+                })
+            }
+        }
+    }
+
+    pub fn over(store: impl ObjectStore + MultipartStore, root: Path, location: String) -> Self {
+        let store = Arc::new(store);
+        Self { objects: store.clone(), backend: Backend::Multipart(store), root, location }
+    }
+
+    pub(super) fn path(&self, key: impl std::fmt::Display) -> Path {
+        self.root.parts().chain(Path::from(key.to_string()).parts()).collect()
+    }
+
+    pub(super) async fn get(&self, object: ObjectId, range: Range<u64>) -> Result<Bytes, TierError> {
+        let bytes = self.objects.get_range(&self.path(object), range.clone()).await?;
+        if bytes.len() as u64 == range.end - range.start {
+            Ok(bytes)
+        } else {
+            Err(TierError::damaged(object, "it is shorter than it was"))
+        }
+    }
+
+    pub async fn contains(&self, object: ObjectId) -> Result<bool, TierError> {
+        Ok(found(self.objects.head(&self.path(object)).await)?.is_some())
+    }
+
+    /// Checks the format of the cluster's prefix, or marks it if it is new. That also shows
+    /// whether the bucket is there and the keys are good.
+    pub async fn claim(&self) -> Result<(), TierError> {
+        let path = self.path(MARKER_KEY);
+        let Some(marker) = found(self.objects.get(&path).await)? else {
+            self.objects.put(&path, format!("{{\"format\":{VERSION}}}\n").into()).await?;
+            return Ok(());
+        };
+        match serde_json::from_slice(&marker.bytes().await?) {
+            Ok(Marker { format: VERSION }) => Ok(()),
+            Ok(Marker { format: found }) => {
+                Err(TierError::UnknownFormat { key: path.to_string(), found, known: VERSION })
+            }
+            Err(cause) => Err(TierError::damaged(path, cause)),
+        }
+    }
+
+    /// Removes an object, or whatever its unfinished upload left. Repeating it is harmless.
+    pub async fn delete(&self, object: ObjectId, upload_id: Option<&String>) -> Result<(), TierError> {
+        let path = self.path(object);
+        match (&self.backend, upload_id) {
+            (Backend::Multipart(store), Some(id)) => _ = found(store.abort_multipart(&path, id).await)?,
+            (Backend::Multipart(_), None) => {}
+            (Backend::Directory(root), _) => {
+                // The crate stages a write under this name, and neither lists nor deletes it.
+                let staged = root.join(format!("{path}#1"));
+                disk::run(move || if_present(OsDisk.remove_file(&staged))).await.map_err(local_error)?;
+            }
+        }
+        Ok(found(self.objects.delete(&path).await).map(drop)?)
+    }
+
+    /// What to do about `error`, unless it is an outage that may pass by itself.
+    pub fn remedy(&self, error: &TierError) -> Option<&'static str> {
+        const KEYS: &str =
+            "check AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, and that they may read and write there";
+        let error = match (error, &self.backend) {
+            (TierError::Timeout, _) => return None,
+            (TierError::Store(error), Backend::Multipart(_)) => error,
+            _ => return Some("mend it, or choose another place with --tier"),
+        };
+        // The crate keeps the status of other answers to itself, apart from its message.
+        let message = error.to_string();
+        match **error {
+            Error::NotFound { .. } => Some("create the bucket, or correct its name in --tier"),
+            Error::PermissionDenied { .. } | Error::Unauthenticated { .. } => Some(KEYS),
+            _ if message.contains("status code: 400") || message.contains("redirect") => {
+                Some("check the bucket's name, AWS_REGION and AWS_ENDPOINT_URL")
+            }
+            _ => None,
+        }
+    }
+}
+
+fn found<T>(result: Result<T, Error>) -> Result<Option<T>, Error> {
+    match result {
+        Err(Error::NotFound { .. }) => Ok(None),
+        other => other.map(Some),
+    }
+}
+
+fn local_error(cause: impl std::error::Error + Send + Sync + 'static) -> TierError {
+    Error::Generic { store: "directory", source: Box::new(cause) }.into()
+}
+
+fn s3(settings: &S3Settings) -> Result<AmazonS3, Error> {
+    // The HTTP client takes its TLS provider from here. One that an embedder installed stays.
+    _ = rustls::crypto::ring::default_provider().install_default();
+    let plain_http = settings.endpoint.as_ref().is_some_and(|url| url.starts_with("http://"));
+    let client = ClientOptions::new().with_allow_http(plain_http).with_timeout(REQUEST_TIMEOUT);
+    let mut builder = AmazonS3Builder::new()
+        .with_bucket_name(&settings.bucket)
+        .with_region(&settings.region)
+        .with_client_options(client)
+        .with_disable_bulk_delete(true)
+        .with_retry(RetryConfig { max_retries: RETRIES, ..RetryConfig::default() });
+    if let Some(endpoint) = &settings.endpoint {
+        builder = builder.with_endpoint(endpoint);
+    }
+    match &settings.credentials {
+        Credentials::Keys { access_key_id, secret_access_key, session_token } => {
+            builder = builder.with_access_key_id(access_key_id);
+            builder = builder.with_secret_access_key(secret_access_key);
+            if let Some(token) = session_token {
+                builder = builder.with_token(token);
+            }
+        }
+        // Without keys the crate asks the instance's metadata service.
+        Credentials::Instance => {}
+    }
+    builder.build()
+}

@@ -1,0 +1,1 @@
+//! Objects written and read back through a store in memory.
