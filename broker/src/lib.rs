@@ -1,6 +1,7 @@
 //! A single-node, embeddable, Kafka-compatible broker.
 
 mod api;
+mod broker;
 mod catalog;
 mod clock;
 mod config;

@@ -1,1 +1,104 @@
-//! The api layer.
+//! The Kafka protocol's server side: connections, and one file for each API.
+
+mod api_versions;
+mod budget;
+mod connection;
+mod dispatch;
+mod fetch;
+mod init_producer_id;
+mod list_offsets;
+mod listener;
+mod metadata;
+mod offset_for_leader_epoch;
+mod produce;
+mod receive;
+mod send;
+
+use std::net::SocketAddr;
+use std::ops::Deref;
+use std::sync::Arc;
+
+use tokio::sync::Semaphore;
+use uuid::Uuid;
+
+pub(crate) use listener::Listeners;
+
+use self::budget::Budget;
+use crate::group::Groups;
+use crate::lifecycle::{Core, Topics};
+use crate::partition::{Partition, ProducerIds, Topic};
+use crate::wire::ApiError;
+
+/// What every connection shares: the [`Core`], and what only requests need.
+pub(crate) struct Node {
+    core: Arc<Core>,
+    pub topics: Topics,
+    pub groups: Groups,
+    /// One for each volume, by id. The first coordinates every group.
+    pub endpoints: Vec<Endpoint>,
+    producer_ids: ProducerIds,
+    budget: Budget,
+    /// Bounds the decompressions that run at once, and with that their memory.
+    codec_slots: Semaphore,
+}
+
+/// A volume as clients see it: a broker.
+pub(crate) struct Endpoint {
+    pub id: i32,
+    pub host: String,
+    pub port: u16,
+    pub rack: String,
+}
+
+impl Node {
+    pub fn new(core: Arc<Core>, topics: Topics, groups: Groups, endpoints: Vec<Endpoint>) -> Self {
+        let cores = std::thread::available_parallelism().map_or(1, Into::into);
+        Self {
+            budget: Budget::new(core.settings.memory_budget),
+            producer_ids: ProducerIds::default(),
+            codec_slots: Semaphore::new(cores),
+            core,
+            topics,
+            groups,
+            endpoints,
+        }
+    }
+
+    /// Finds a topic the way the request's version names it.
+    fn topic(&self, name: &str, id: Option<Uuid>) -> Result<Arc<Topic>, ApiError> {
+        id.map_or_else(|| self.partitions.topic(name), |id| self.partitions.topic_by_id(id))
+    }
+}
+
+impl Deref for Node {
+    type Target = Core;
+
+    fn deref(&self) -> &Core {
+        &self.core
+    }
+}
+
+/// One request's circumstances.
+struct Context {
+    node: Arc<Node>,
+    version: i16,
+    client_id: String,
+    peer: SocketAddr,
+    /// The volume whose port the request came in on.
+    broker_id: i32,
+}
+
+impl Context {
+    /// A partition of `topic` that this broker leads, at `leader_epoch` unless that is -1.
+    fn partition<'a>(
+        &self,
+        topic: &'a Result<Arc<Topic>, ApiError>,
+        index: i32,
+        leader_epoch: i32,
+    ) -> Result<(&'a Arc<Topic>, &'a Arc<Partition>), ApiError> {
+        let topic = topic.as_ref().map_err(Clone::clone)?;
+        let partition = topic.partition(index, self.broker_id)?;
+        partition.check_leader_epoch(leader_epoch)?;
+        Ok((topic, partition))
+    }
+}

@@ -113,9 +113,12 @@ impl State for Contents {
                 let remote = self.extent_mut(log).map(Extent::drop_remote);
                 self.release(remote.into_iter().flatten());
             }
-            Record::LooseObject { object, upload_id } => _ = self.loose_objects.insert(object, upload_id),
+            Record::LooseObject { object, upload_id } => {
+                _ = self.loose_objects.insert(object, upload_id)
+            }
             Record::Uploaded(segment) => {
-                let log = LogId { topic: segment.object.topic, partition: segment.object.partition };
+                let log =
+                    LogId { topic: segment.object.topic, partition: segment.object.partition };
                 if self.extent_mut(log).is_some_and(|extent| extent.extend(segment)) {
                     self.loose_objects.remove(&segment.object);
                 }
@@ -126,7 +129,10 @@ impl State for Contents {
 
     fn snapshot(&self) -> Vec<Record> {
         let mut records = vec![
-            Record::Started { cluster_id: self.cluster_id.clone(), writer_epoch: self.writer_epoch },
+            Record::Started {
+                cluster_id: self.cluster_id.clone(),
+                writer_epoch: self.writer_epoch,
+            },
             Record::ProducerIds { next: self.next_producer_id },
         ];
         records.extend(self.store.clone().map(|location| Record::Store { location }));

@@ -46,20 +46,41 @@ impl Assignment {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum Record {
-    Started { cluster_id: String, writer_epoch: u32 },
-    Store { location: String },
-    ProducerIds { next: i64 },
+    Started {
+        cluster_id: String,
+        writer_epoch: u32,
+    },
+    Store {
+        location: String,
+    },
+    ProducerIds {
+        next: i64,
+    },
     /// Makes a topic, or replaces the one with its id.
     Topic(Arc<Topic>),
     /// Of every partition: an unsynced tail may be gone, and clients must be able to tell.
     LeaderEpochsBumped,
-    TopicDeleted { id: Uuid },
-    TopicPurged { id: Uuid },
-    LogStart { log: LogId, offset: Offset },
+    TopicDeleted {
+        id: Uuid,
+    },
+    TopicPurged {
+        id: Uuid,
+    },
+    LogStart {
+        log: LogId,
+        offset: Offset,
+    },
     /// The log gives up all of its remote segments.
-    TierDropped { log: LogId },
-    LooseObject { object: ObjectId, upload_id: Option<String> },
+    TierDropped {
+        log: LogId,
+    },
+    LooseObject {
+        object: ObjectId,
+        upload_id: Option<String>,
+    },
     /// If the segment no longer continues its log's remote ones, its object stays loose.
     Uploaded(RemoteSegment),
-    ObjectDeleted { object: ObjectId },
+    ObjectDeleted {
+        object: ObjectId,
+    },
 }

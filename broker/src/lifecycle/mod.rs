@@ -1,1 +1,138 @@
-//! The lifecycle layer.
+//! What becomes of topics and segments: gather facts, ask a policy, and act on its checked answer.
+//!
+//! Every act is recorded in the catalog before anything is removed, so it can be interrupted at
+//! any point: the next pass, in this run or another, finishes it.
+
+mod facts;
+mod hotset;
+mod placement;
+mod retention;
+mod store_check;
+mod sweep;
+#[cfg(test)]
+mod tests;
+mod topics;
+mod upload;
+
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+
+use tokio::sync::{Notify, Semaphore};
+use tokio::time::{MissedTickBehavior, interval};
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
+
+pub(crate) use store_check::StoreCheckError;
+pub(crate) use topics::{NewTopic, Topics};
+
+use crate::catalog::Catalog;
+use crate::clock::{Clock, Random};
+use crate::config::Settings;
+use crate::disk::Result;
+use crate::metrics::Metrics;
+use crate::partition::Partitions;
+use crate::policy::Policies;
+use crate::tier::Store;
+
+/// The parts of a broker that the layers from here up work with.
+pub(crate) struct Core {
+    pub settings: Arc<Settings>,
+    pub catalog: Arc<Catalog>,
+    pub partitions: Partitions,
+    pub policies: Policies,
+    pub store: Arc<Store>,
+    pub clock: Arc<dyn Clock>,
+    pub random: Random,
+    pub metrics: Metrics,
+    pub tasks: Tasks,
+}
+
+/// Background work, which ends at its next `await` when the broker stops.
+#[derive(Clone, Default)]
+pub(crate) struct Tasks {
+    tracker: TaskTracker,
+    stopping: CancellationToken,
+}
+
+impl Tasks {
+    pub fn spawn(&self, task: impl Future<Output = ()> + Send + 'static) {
+        self.tracker.spawn(self.stopping.clone().run_until_cancelled_owned(task));
+    }
+
+    pub async fn stop(&self) {
+        self.stopping.cancel();
+        self.tracker.close();
+        self.tracker.wait().await;
+    }
+}
+
+pub(crate) struct Lifecycle {
+    core: Arc<Core>,
+    uploads: parking_lot::Mutex<upload::Uploads>,
+    upload_slots: Semaphore,
+    sweep_wanted: Notify,
+    /// Until the store has shown that it is the right one, nothing is trusted to it.
+    store_checked: AtomicBool,
+}
+
+impl Lifecycle {
+    pub fn new(core: Arc<Core>) -> Arc<Self> {
+        Arc::new(Self {
+            uploads: Default::default(),
+            upload_slots: Semaphore::new(core.settings.tier.upload_concurrency),
+            sweep_wanted: Notify::new(),
+            store_checked: false.into(),
+            core,
+        })
+    }
+
+    pub fn start(self: &Arc<Self>) {
+        self.core.tasks.spawn(self.clone().keep_passing());
+        self.core.tasks.spawn(self.clone().keep_sweeping());
+    }
+
+    /// The passes take turns, so neither acts on facts that the other is changing.
+    async fn keep_passing(self: Arc<Self>) {
+        let settings = &self.core.settings;
+        let [mut retention, mut hotset] =
+            [settings.retention_check_interval, settings.tier_task_interval].map(|period| {
+                let mut ticks = interval(period);
+                ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
+                ticks
+            });
+        // An operator who restarts to mend a retention setting gets one interval to do it in.
+        retention.reset();
+        loop {
+            let outcome = tokio::select! {
+                _ = retention.tick() => self.retention_pass().await,
+                _ = hotset.tick() => self.hotset_pass().await,
+            };
+            if let Err(error) = outcome {
+                tracing::error!(%error, "a pass over the logs was cut short");
+            }
+        }
+    }
+
+    /// Closes the segments that have been open too long, which an idle partition never would.
+    async fn roll_aged_segments(&self) -> Result<()> {
+        let now = self.core.clock.now();
+        let mut rolled = false;
+        for topic in self.core.partitions.topics() {
+            for partition in topic.online() {
+                let active = partition.leader().log.active().summary();
+                if active.is_aged(partition.layout(&topic.config).segment_ms, now) {
+                    partition.roll(active.base_offset);
+                    rolled = true;
+                }
+            }
+        }
+        if rolled { self.checkpoint().await } else { Ok(()) }
+    }
+
+    async fn checkpoint(&self) -> Result<()> {
+        for volume in self.core.partitions.volumes.values() {
+            volume.checkpoint().await?;
+        }
+        Ok(())
+    }
+}

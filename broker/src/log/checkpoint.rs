@@ -33,10 +33,20 @@ pub(super) struct Mark {
 #[serde(rename_all = "snake_case")]
 pub(super) enum Record {
     /// `segments` replace those from the first one's offset on. Any before `start` are gone.
-    Log { log: LogId, start: Offset, segments: Vec<Summary>, history: History },
+    Log {
+        log: LogId,
+        start: Offset,
+        segments: Vec<Summary>,
+        history: History,
+    },
     /// Keeps the journal's word on a damaged log, whose state cannot be recorded.
-    Synced { log: LogId, offset: Offset },
-    TopicRemoved { topic: Uuid },
+    Synced {
+        log: LogId,
+        offset: Offset,
+    },
+    TopicRemoved {
+        topic: Uuid,
+    },
     Running,
     Stopped,
 }
@@ -66,7 +76,10 @@ impl State for Checkpoints {
     fn snapshot(&self) -> Vec<Record> {
         let logs = self.logs.iter().flat_map(|(&log, mark)| {
             let Mark { segments, history, synced } = mark.clone();
-            [Record::Log { log, start: 0, segments, history }, Record::Synced { log, offset: synced }]
+            [
+                Record::Log { log, start: 0, segments, history },
+                Record::Synced { log, offset: synced },
+            ]
         });
         logs.chain(self.stopped_cleanly.then_some(Record::Stopped)).collect()
     }

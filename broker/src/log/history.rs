@@ -32,7 +32,8 @@ impl History {
 
     /// The last epoch up to `epoch` that wrote anything, and where the next one began writing.
     pub fn end_of_epoch(&self, epoch: i32) -> (Option<i32>, Option<Offset>) {
-        let (earlier, later) = self.epochs.split_at(self.epochs.partition_point(|it| it.0 <= epoch));
+        let (earlier, later) =
+            self.epochs.split_at(self.epochs.partition_point(|it| it.0 <= epoch));
         (earlier.last().map(|it| it.0), later.first().map(|it| it.1))
     }
 }

@@ -71,7 +71,8 @@ impl<const N: usize> Index<N> {
 
     /// The last entry that is `before` the target. Those entries must form a prefix.
     pub fn last(&self, before: impl Fn(&[u8; N]) -> bool) -> Result<Option<[u8; N]>> {
-        let last_of = |entries: &[[u8; N]]| entries[..entries.partition_point(&before)].last().copied();
+        let last_of =
+            |entries: &[[u8; N]]| entries[..entries.partition_point(&before)].last().copied();
         let tail = self.tail.lock();
         let (found, mut low, mut high) = (last_of(&tail.unwritten), 0, tail.entries_in_file);
         drop(tail);

@@ -68,7 +68,8 @@ impl Producers {
             }
             Some(producer) => {
                 let sent = (header.base_sequence, count(header));
-                if let Some(it) = producer.batches.iter().find(|it| (it.sequence, it.count) == sent) {
+                if let Some(it) = producer.batches.iter().find(|it| (it.sequence, it.count) == sent)
+                {
                     return Ok(Admission::Retry { base_offset: it.offset, max_timestamp: it.time });
                 }
                 producer.batches.back().map_or(0, sequence_after)

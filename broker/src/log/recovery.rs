@@ -53,7 +53,9 @@ pub(super) fn recover(
         let dir = log_dir(logs_dir, expected.id, &expected.topic_name);
         let log = recover_log(files, dir, expected, mark, now);
         match &log {
-            Ok(log) if log.written() > log.checkpointed() => captures.push(Capture::of(log.clone())),
+            Ok(log) if log.written() > log.checkpointed() => {
+                captures.push(Capture::of(log.clone()))
+            }
             Ok(_) => {}
             Err(StorageError::Damaged { .. }) => {
                 records.push(Record::Synced { log: expected.id, offset: synced });

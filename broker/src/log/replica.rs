@@ -64,7 +64,8 @@ impl Log {
         (summaries, end_offset): (&[Summary], Offset),
         history: History,
     ) -> Arc<Self> {
-        let fresh = summaries.last().is_none_or(|last| last.closed).then(|| Summary::empty(end_offset));
+        let fresh =
+            summaries.last().is_none_or(|last| last.closed).then(|| Summary::empty(end_offset));
         let segments = summaries.iter().copied().chain(fresh);
         let parents = summaries.iter().any(|summary| summary.size > 0);
         Arc::new(Self {
@@ -155,7 +156,8 @@ impl Log {
     pub(super) fn roll(&self) -> Arc<Segment> {
         let closed = self.active();
         closed.close();
-        let next = Segment::new(&self.files, &self.dir, Summary::empty(closed.summary().end_offset));
+        let next =
+            Segment::new(&self.files, &self.dir, Summary::empty(closed.summary().end_offset));
         self.segments.lock().push_back(next.clone());
         next
     }

@@ -132,7 +132,11 @@ impl Segment {
             if !limit.admits((walk.position() - start) as usize, &header) {
                 return Ok(Some(header.base_offset.max(from)));
             }
-            if trusted { walk.skip(&header) } else { walk.next_checked().map(drop)? }
+            if trusted {
+                walk.skip(&header)
+            } else {
+                walk.next_checked().map(drop)?
+            }
             Ok(None)
         };
         let stop = std::iter::repeat_with(&mut step).find_map(Result::transpose);
@@ -214,13 +218,19 @@ impl Segment {
             && let Some(header) = walk.peek()?
         {
             walk.skip(&header);
-            let (offset_entry, time_entry) = summary.add(&header, inherited.index_interval_bytes, 0);
+            let (offset_entry, time_entry) =
+                summary.add(&header, inherited.index_interval_bytes, 0);
             offsets.extend(offset_entry);
             times.extend(time_entry);
         }
         times.extend(inherited.closed.then(|| summary.close()).flatten());
-        if (summary.offset_index, summary.time_index) != (inherited.offset_index, inherited.time_index) {
-            return Err(StorageError::damaged(self.file.path(), "its batches' headers have changed"));
+        if (summary.offset_index, summary.time_index)
+            != (inherited.offset_index, inherited.time_index)
+        {
+            return Err(StorageError::damaged(
+                self.file.path(),
+                "its batches' headers have changed",
+            ));
         }
         tracing::info!(segment = %self.file.path().display(), "rebuilding indexes");
         self.change_indexes(|| {

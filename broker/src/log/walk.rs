@@ -50,8 +50,9 @@ impl Walk {
         if left == 0 {
             return Ok(None);
         }
-        let header = Header::parse(self.bytes(HEADER_BYTES.min(left as usize), HEADERS_READ_BYTES)?)
-            .map_err(|cause| self.damage(cause))?;
+        let header =
+            Header::parse(self.bytes(HEADER_BYTES.min(left as usize), HEADERS_READ_BYTES)?)
+                .map_err(|cause| self.damage(cause))?;
         let in_place = match self.expected {
             Expected::BaseOffset(offset) => header.base_offset == offset,
             Expected::LastOffset(offset) => header.last_offset() == offset,
@@ -74,7 +75,8 @@ impl Walk {
     /// Moves past the next batch and returns all of its bytes, with their CRC checked.
     pub fn next_checked(&mut self) -> Result<Option<(Header, &[u8])>> {
         let Some(header) = self.peek()? else { return Ok(None) };
-        let outcome = header.check_crc(&self.bytes(header.size, BATCHES_READ_BYTES)?[HEADER_BYTES..]);
+        let outcome =
+            header.check_crc(&self.bytes(header.size, BATCHES_READ_BYTES)?[HEADER_BYTES..]);
         outcome.map_err(|cause| self.damage(cause))?;
         let start = (self.position - self.buffer_position) as usize;
         self.skip(&header);
@@ -93,7 +95,9 @@ impl Walk {
             let left = (self.end_position - self.position) as usize;
             self.buffer.resize(len.max(read_bytes).min(left), 0);
             self.buffer_position = self.position;
-            self.file.read_at(self.position, &mut self.buffer).inspect_err(|_| self.buffer.clear())?;
+            self.file
+                .read_at(self.position, &mut self.buffer)
+                .inspect_err(|_| self.buffer.clear())?;
         }
         Ok(&self.buffer[(self.position - self.buffer_position) as usize..][..len])
     }

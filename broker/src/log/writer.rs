@@ -74,7 +74,9 @@ impl Writer {
         };
         let headers: Vec<_> = run.iter().map(|append| append.batch.header.encode()).collect();
         let mut parts: Vec<_> = (headers.iter().zip(run))
-            .flat_map(|(header, append)| [IoSlice::new(header), IoSlice::new(&append.batch.records)])
+            .flat_map(|(header, append)| {
+                [IoSlice::new(header), IoSlice::new(&append.batch.records)]
+            })
             .collect();
         file.write_vectored_at(before.size, &mut parts)?;
 

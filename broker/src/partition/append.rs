@@ -39,7 +39,9 @@ impl Partition {
         let (base_offset, max_timestamp, is_retry) =
             match head.history.producers.admit(header, head.end_offset)? {
                 Admission::New => (head.end_offset, header.max_timestamp, false),
-                Admission::Retry { base_offset, max_timestamp } => (base_offset, max_timestamp, true),
+                Admission::Retry { base_offset, max_timestamp } => {
+                    (base_offset, max_timestamp, true)
+                }
             };
         (header.base_offset, header.leader_epoch) = (base_offset, self.leader_epoch);
         let end_offset = header.end_offset();
@@ -47,8 +49,16 @@ impl Partition {
             head.history.add(header, now);
             head.end_offset = end_offset;
             // Still under the lock, so that batches reach each volume in the order of their offsets.
-            for (replica, batch) in self.replicas.iter().zip(std::iter::repeat_n(batch, self.replicas.len())) {
-                replica.volume.append(Append { log: replica.log.clone(), batch, layout, durable, now });
+            for (replica, batch) in
+                self.replicas.iter().zip(std::iter::repeat_n(batch, self.replicas.len()))
+            {
+                replica.volume.append(Append {
+                    log: replica.log.clone(),
+                    batch,
+                    layout,
+                    durable,
+                    now,
+                });
             }
         }
         Ok(Appended { base_offset, end_offset, max_timestamp, is_retry })
@@ -71,7 +81,8 @@ impl Partition {
 
     pub fn layout(&self, config: &TopicConfig) -> Layout {
         // Each partition keeps one share of the jitter, which is enough to spread their rolls.
-        let share = self.id.topic.as_u64_pair().1 ^ (self.id.partition as u64).wrapping_mul(0x9e37_79b9_7f4a_7c15);
+        let share = self.id.topic.as_u64_pair().1
+            ^ (self.id.partition as u64).wrapping_mul(0x9e37_79b9_7f4a_7c15);
         let jitter = share.checked_rem(config.segment_jitter_ms.min(config.segment_ms) as u64);
         Layout {
             segment_bytes: config.segment_bytes,
@@ -83,7 +94,10 @@ impl Partition {
 
     fn check_writable(&self) -> Result<(), ApiError> {
         if self.leader().log.is_deleted() {
-            return Err(ApiError::new(ErrorCode::UNKNOWN_TOPIC_OR_PARTITION, "the topic was deleted"));
+            return Err(ApiError::new(
+                ErrorCode::UNKNOWN_TOPIC_OR_PARTITION,
+                "the topic was deleted",
+            ));
         }
         match self.replicas.iter().find(|replica| replica.volume.failure().is_some()) {
             None => Ok(()),

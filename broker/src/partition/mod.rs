@@ -18,7 +18,8 @@ pub(crate) use registry::{Partitions, Topic};
 
 use crate::catalog::Assignment;
 use crate::clock::UnixMillis;
-use crate::log::{History, Log, LogId, Progress, Volume};
+use crate::disk;
+use crate::log::{History, Log, LogId, Progress, Summary, Volume};
 use crate::record::Offset;
 use crate::wire::{ApiError, ErrorCode};
 
@@ -108,6 +109,20 @@ impl Partition {
         let (known, next_start) = self.head.lock().history.end_of_epoch(epoch);
         let is_past = (0..self.leader_epoch).contains(&epoch);
         is_past.then(|| (known.unwrap_or(epoch), next_start.unwrap_or(end_offset)))
+    }
+
+    /// Queues the closing of the active segment, if it still starts at `base_offset` by then.
+    pub fn roll(&self, base_offset: Offset) {
+        self.replicas.iter().for_each(|it| it.volume.roll(it.log.clone(), base_offset));
+    }
+
+    /// Removes the segments that end by `offset` from every disk, and lists them. Blocks.
+    pub fn remove_local(&self, offset: Offset) -> disk::Result<Vec<Summary>> {
+        let mut removed = Vec::new();
+        for replica in &self.replicas {
+            removed.extend(replica.log.remove_below(offset)?);
+        }
+        Ok(removed)
     }
 
     pub fn expire_producers(&self, silent_since: UnixMillis) {

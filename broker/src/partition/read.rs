@@ -22,7 +22,10 @@ pub(crate) enum Source {
 }
 
 pub(crate) enum Read {
-    Disk { range: FileRange, next_offset: Offset },
+    Disk {
+        range: FileRange,
+        next_offset: Offset,
+    },
     Tier(Bytes),
     /// Ask again when the tier's reader reports progress.
     Downloading,
@@ -55,7 +58,11 @@ impl From<ReadError> for ApiError {
 
 impl Partition {
     /// Where the record at `offset` is, or `None` if it is not below `high_watermark` yet.
-    pub fn source(&self, offset: Offset, high_watermark: Offset) -> Result<Option<Source>, ReadError> {
+    pub fn source(
+        &self,
+        offset: Offset,
+        high_watermark: Offset,
+    ) -> Result<Option<Source>, ReadError> {
         let log = &self.leader().log;
         if offset < self.log_start() || offset > log.written() {
             return Err(ReadError::OutOfRange);
@@ -141,13 +148,17 @@ impl Partitions {
     }
 
     /// The first record with the largest timestamp (KIP-734).
-    pub async fn find_max_time(&self, partition: &Arc<Partition>) -> Result<Option<Found>, ReadError> {
+    pub async fn find_max_time(
+        &self,
+        partition: &Arc<Partition>,
+    ) -> Result<Option<Found>, ReadError> {
         let local = partition.leader().log.segments_from(partition.log_start());
         let local_times = local.iter().map(|segment| segment.summary().max_timestamp);
         let remote_time = (self.catalog.read().extent(partition.id).remote.iter())
             .map(|segment| segment.max_timestamp)
             .max();
-        let Some(target) = local_times.chain(remote_time).max().filter(|&it| it > NO_TIMESTAMP) else {
+        let Some(target) = local_times.chain(remote_time).max().filter(|&it| it > NO_TIMESTAMP)
+        else {
             return Ok(None);
         };
         // The record may have been written a moment ago, and be waiting for its sync.

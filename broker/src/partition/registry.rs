@@ -33,8 +33,13 @@ impl Topic {
 
     /// The partition, if the volume that clients know as `broker_id` leads it.
     pub fn partition(&self, index: i32, broker_id: i32) -> Result<&Arc<Partition>, ApiError> {
-        let (code, message) = match usize::try_from(index).ok().and_then(|it| self.partitions.get(it)) {
-            Some(Ok(partition)) if partition.leader().volume.id == broker_id => return Ok(partition),
+        let (code, message) = match usize::try_from(index)
+            .ok()
+            .and_then(|it| self.partitions.get(it))
+        {
+            Some(Ok(partition)) if partition.leader().volume.id == broker_id => {
+                return Ok(partition);
+            }
             Some(Ok(_)) => (ErrorCode::NOT_LEADER_OR_FOLLOWER, "another broker leads it".into()),
             Some(Err(damage)) => (ErrorCode::KAFKA_STORAGE_ERROR, damage.to_string()),
             None => (ErrorCode::UNKNOWN_TOPIC_OR_PARTITION, "there is no such partition".into()),
@@ -115,7 +120,8 @@ impl Partitions {
         entry: Arc<catalog::Topic>,
         mut recovered: impl FnMut(i32, LogId) -> Option<Result<Arc<Log>>>,
     ) {
-        let mut partitions = self.topic_by_id(entry.id).map_or(Vec::new(), |it| it.partitions.clone());
+        let mut partitions =
+            self.topic_by_id(entry.id).map_or(Vec::new(), |it| it.partitions.clone());
         for (id, assignment) in entry.logs().zip(&entry.partitions).skip(partitions.len()) {
             let fresh = Arc::new(Progress::default());
             let volumes = assignment.replicas.iter().filter_map(|volume| self.volumes.get(volume));
@@ -126,7 +132,8 @@ impl Partitions {
             });
             let log_start = self.catalog.read().extent(id).log_start;
             let replicas = replicas.collect::<Result<_>>();
-            partitions.push(replicas.map(|replicas| Partition::new(assignment, replicas, log_start)));
+            partitions
+                .push(replicas.map(|replicas| Partition::new(assignment, replicas, log_start)));
         }
         let config = self.defaults.resolve(&entry.overrides, entry.tiered_by_default);
         let facts = Topic::facts_of(&entry.name, &config);

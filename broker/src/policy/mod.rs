@@ -5,6 +5,7 @@
 //! Each decision's file holds its method of [`Policies`], with its checks.
 
 mod bindings;
+mod codecs;
 mod component;
 mod compression;
 mod directory;

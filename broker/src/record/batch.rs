@@ -125,7 +125,9 @@ impl Header {
 }
 
 /// The headers and records of batches stored back to back. It ends at the first error.
-pub(crate) fn batches(mut bytes: &[u8]) -> impl Iterator<Item = Result<(Header, &[u8]), BatchError>> {
+pub(crate) fn batches(
+    mut bytes: &[u8],
+) -> impl Iterator<Item = Result<(Header, &[u8]), BatchError>> {
     std::iter::from_fn(move || {
         let all = Some(std::mem::take(&mut bytes)).filter(|all| !all.is_empty())?;
         Some(Header::parse(all).and_then(|header| {

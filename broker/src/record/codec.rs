@@ -45,8 +45,6 @@ impl Codec {
 }
 
 impl Compression {
-    pub const NONE: Self = Self { codec: Codec::None, level: None };
-
     /// Compresses all of `input` into `output`.
     pub fn encode(self, mut input: impl Read, mut output: impl Write) -> io::Result<()> {
         match self.codec {
@@ -60,8 +58,10 @@ impl Compression {
             }
             Codec::Snappy => encode_snappy(input, output),
             Codec::Lz4 => {
+                // Levels are Kafka's: 9, its default, stands for the fast compressor.
+                let level = self.level.filter(|&level| level != 9).unwrap_or(0);
                 let mut encoder = lz4::EncoderBuilder::new()
-                    .level(self.level.unwrap_or(0).max(0).unsigned_abs())
+                    .level(level.max(0).unsigned_abs())
                     // The Java client refuses linked blocks. The CRC makes checksums redundant.
                     .block_mode(lz4::BlockMode::Independent)
                     .block_checksum(lz4::liblz4::BlockChecksum::NoBlockChecksum)
@@ -143,7 +143,9 @@ impl<'a> Lz4Decoder<'a> {
     fn new(input: &'a [u8]) -> io::Result<Self> {
         const INDEPENDENT_BLOCKS: u8 = 1 << 5;
         if input.get(4).is_some_and(|flags| flags & INDEPENDENT_BLOCKS == 0) {
-            return Err(invalid("lz4 blocks must be independent, or Java clients cannot read them"));
+            return Err(invalid(
+                "lz4 blocks must be independent, or Java clients cannot read them",
+            ));
         }
         Ok(Self(Some(lz4::Decoder::new(input)?)))
     }

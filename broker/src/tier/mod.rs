@@ -40,7 +40,10 @@ pub(crate) struct ObjectId {
 impl fmt::Display for ObjectId {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Self { topic, partition, base_offset, writer_epoch, attempt } = self;
-        write!(f, "topics/{topic}/{partition}/{base_offset:020}-{writer_epoch}-{attempt:016x}.segment")
+        write!(
+            f,
+            "topics/{topic}/{partition}/{base_offset:020}-{writer_epoch}-{attempt:016x}.segment"
+        )
     }
 }
 

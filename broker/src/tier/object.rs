@@ -164,7 +164,11 @@ impl Footer {
             return Err(damaged("its footer fails its CRC"));
         }
         let footer: Self = serde_json::from_slice(json).map_err(|it| damaged(&it.to_string()))?;
-        if footer.describes(segment) { Ok(footer) } else { Err(damaged("it holds another segment")) }
+        if footer.describes(segment) {
+            Ok(footer)
+        } else {
+            Err(damaged("it holds another segment"))
+        }
     }
 
     fn describes(&self, segment: &RemoteSegment) -> bool {

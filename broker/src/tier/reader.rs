@@ -124,7 +124,8 @@ impl Reader {
     }
 
     fn footer(self: &Arc<Self>, segment: &RemoteSegment, need: Need) -> Polled<Arc<Footer>> {
-        let (key, range) = (Key::Footer(segment.object), segment.footer_position..segment.object_size);
+        let (key, range) =
+            (Key::Footer(segment.object), segment.footer_position..segment.object_size);
         let mut cache = self.cache.lock();
         match cache.get(key) {
             Some(Value::Footer(footer)) => return Poll::Ready(Ok(footer)),
@@ -140,7 +141,12 @@ impl Reader {
         Poll::Pending
     }
 
-    fn chunk(self: &Arc<Self>, object: ObjectId, footer: &Footer, index: usize) -> Polled<Arc<Vec<u8>>> {
+    fn chunk(
+        self: &Arc<Self>,
+        object: ObjectId,
+        footer: &Footer,
+        index: usize,
+    ) -> Polled<Arc<Vec<u8>>> {
         let mut cache = self.cache.lock();
         match cache.get(Key::Chunk(object, index)) {
             Some(Value::Chunk(chunk)) => return Poll::Ready(Ok(chunk)),
@@ -170,9 +176,12 @@ impl Reader {
             let mut index = std::mem::take(&mut first);
             while index < footer.chunks.len() && ahead < READ_AHEAD_BYTES {
                 let span = index..footer.chunks.len().min(index + SPAN_CHUNKS);
-                let missing = span.take_while(|&it| cache.get(Key::Chunk(segment.object, it)).is_none());
+                let missing =
+                    span.take_while(|&it| cache.get(Key::Chunk(segment.object, it)).is_none());
                 let span = index..index + missing.count();
-                if !span.is_empty() && !self.load_chunks(&mut cache, segment.object, &footer, span, Need::Soon) {
+                if !span.is_empty()
+                    && !self.load_chunks(&mut cache, segment.object, &footer, span, Need::Soon)
+                {
                     return;
                 }
                 ahead += u64::from(footer.chunks[index].size);
@@ -190,18 +199,22 @@ impl Reader {
         indexes: Range<usize>,
         need: Need,
     ) -> bool {
-        let Some(chunks @ ([first, .., last] | [first @ last])) = footer.chunks.get(indexes.clone()) else {
+        let Some(chunks @ ([first, .., last] | [first @ last])) =
+            footer.chunks.get(indexes.clone())
+        else {
             return false;
         };
         let keys: Vec<_> = indexes.map(|index| Key::Chunk(object, index)).collect();
-        let wanted: Vec<_> = keys.iter().zip(chunks).map(|(key, it)| (*key, it.size as usize)).collect();
+        let wanted: Vec<_> =
+            keys.iter().zip(chunks).map(|(key, it)| (*key, it.size as usize)).collect();
         if !cache.claim(&wanted, need) {
             return false;
         }
         let (start, chunks) = (first.range().start, chunks.to_vec());
         self.download(object, start..last.range().end, keys, move |bytes| {
             let decode = |chunk: &Chunk| {
-                let within = (chunk.range().start - start) as usize..(chunk.range().end - start) as usize;
+                let within =
+                    (chunk.range().start - start) as usize..(chunk.range().end - start) as usize;
                 chunk.decode(object, &bytes[within]).map(|batches| Value::Chunk(batches.into()))
             };
             chunks.iter().map(decode).collect()

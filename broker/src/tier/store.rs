@@ -77,7 +77,11 @@ impl Store {
         self.root.parts().chain(Path::from(key.to_string()).parts()).collect()
     }
 
-    pub(super) async fn get(&self, object: ObjectId, range: Range<u64>) -> Result<Bytes, TierError> {
+    pub(super) async fn get(
+        &self,
+        object: ObjectId,
+        range: Range<u64>,
+    ) -> Result<Bytes, TierError> {
         let bytes = self.objects.get_range(&self.path(object), range.clone()).await?;
         if bytes.len() as u64 == range.end - range.start {
             Ok(bytes)
@@ -108,15 +112,23 @@ impl Store {
     }
 
     /// Removes an object, or whatever its unfinished upload left. Repeating it is harmless.
-    pub async fn delete(&self, object: ObjectId, upload_id: Option<&String>) -> Result<(), TierError> {
+    pub async fn delete(
+        &self,
+        object: ObjectId,
+        upload_id: Option<&String>,
+    ) -> Result<(), TierError> {
         let path = self.path(object);
         match (&self.backend, upload_id) {
-            (Backend::Multipart(store), Some(id)) => _ = found(store.abort_multipart(&path, id).await)?,
+            (Backend::Multipart(store), Some(id)) => {
+                _ = found(store.abort_multipart(&path, id).await)?
+            }
             (Backend::Multipart(_), None) => {}
             (Backend::Directory(root), _) => {
                 // The crate stages a write under this name, and neither lists nor deletes it.
                 let staged = root.join(format!("{path}#1"));
-                disk::run(move || if_present(OsDisk.remove_file(&staged))).await.map_err(local_error)?;
+                disk::run(move || if_present(OsDisk.remove_file(&staged)))
+                    .await
+                    .map_err(local_error)?;
             }
         }
         Ok(found(self.objects.delete(&path).await).map(drop)?)
@@ -124,8 +136,7 @@ impl Store {
 
     /// What to do about `error`, unless it is an outage that may pass by itself.
     pub fn remedy(&self, error: &TierError) -> Option<&'static str> {
-        const KEYS: &str =
-            "check AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, and that they may read and write there";
+        const KEYS: &str = "check AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, and that they may read and write there";
         let error = match (error, &self.backend) {
             (TierError::Timeout, _) => return None,
             (TierError::Store(error), Backend::Multipart(_)) => error,

@@ -34,7 +34,11 @@ enum Target {
 
 impl Store {
     /// Stores no data yet. Unless it is `in_parts`, the upload takes exactly one.
-    pub async fn begin_upload(&self, object: ObjectId, in_parts: bool) -> Result<Upload, TierError> {
+    pub async fn begin_upload(
+        &self,
+        object: ObjectId,
+        in_parts: bool,
+    ) -> Result<Upload, TierError> {
         let path = self.path(object);
         let target = match &self.backend {
             _ if !in_parts => Target::Whole(self.objects.clone()),
@@ -63,7 +67,9 @@ impl Upload {
             }
             Target::Multipart(store, id) => {
                 let (store, id) = (store.clone(), id.clone());
-                tokio::spawn(async move { store.put_part(&path, &id, index, part.into()).await.map(Some) })
+                tokio::spawn(async move {
+                    store.put_part(&path, &id, index, part.into()).await.map(Some)
+                })
             }
             Target::Staged(store, upload) => {
                 let upload = match upload {
@@ -83,7 +89,9 @@ impl Upload {
         self.settle(0).await?;
         match self.target {
             Target::Whole(_) | Target::Staged(_, None) => {}
-            Target::Multipart(store, id) => _ = store.complete_multipart(&self.path, &id, self.parts).await?,
+            Target::Multipart(store, id) => {
+                _ = store.complete_multipart(&self.path, &id, self.parts).await?
+            }
             Target::Staged(_, Some(mut upload)) => _ = upload.complete().await?,
         }
         Ok(())

@@ -1,0 +1,86 @@
+//! The memory that requests and responses may hold. When it is used up, sockets are not read.
+//!
+//! A request pays as its bytes arrive, so announcing a large one takes nothing from others. Requests
+//! that have each paid in part could then block one another for good; to rule that out, one at a
+//! time may finish on credit. The bound is the budget plus one request.
+
+use std::sync::Arc;
+
+use bytes::Bytes;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+
+pub(super) struct Budget {
+    bytes: Arc<Semaphore>,
+    credit: Arc<Semaphore>,
+}
+
+/// A share of the budget, which is given back on drop.
+#[derive(Default)]
+pub(super) struct Lease {
+    bytes: Option<OwnedSemaphorePermit>,
+    credit: Option<OwnedSemaphorePermit>,
+}
+
+impl Budget {
+    pub fn new(bytes: usize) -> Self {
+        let bytes = Semaphore::new(bytes.min(Semaphore::MAX_PERMITS));
+        Self { bytes: bytes.into(), credit: Semaphore::new(1).into() }
+    }
+
+    /// Waits until `lease` covers `bytes` more.
+    pub async fn extend(&self, lease: &mut Lease, bytes: u32) {
+        if lease.credit.is_some() {
+            return;
+        }
+        tokio::select! {
+            biased;
+            Ok(more) = self.bytes.clone().acquire_many_owned(bytes) => match &mut lease.bytes {
+                Some(held) => held.merge(more),
+                None => lease.bytes = Some(more),
+            },
+            credit = self.credit.clone().acquire_owned() => lease.credit = credit.ok(),
+        }
+    }
+
+    pub fn try_lease(&self, bytes: usize) -> Option<Lease> {
+        let bytes = self.bytes.clone().try_acquire_many_owned(bytes.try_into().ok()?).ok()?;
+        Some(Lease { bytes: Some(bytes), credit: None })
+    }
+}
+
+impl Lease {
+    /// Ties the lease to `memory`: it ends when the last slice of the result is dropped.
+    pub fn attach(self, memory: impl AsRef<[u8]> + Send + 'static) -> Bytes {
+        struct Leased<M> {
+            memory: M,
+            _lease: Lease,
+        }
+        impl<M: AsRef<[u8]>> AsRef<[u8]> for Leased<M> {
+            fn as_ref(&self) -> &[u8] {
+                self.memory.as_ref()
+            }
+        }
+        Bytes::from_owner(Leased { memory, _lease: self })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use futures_util::FutureExt;
+
+    use super::*;
+
+    #[test]
+    fn one_request_finishes_on_credit_and_the_next_waits_for_memory_to_be_freed() {
+        let budget = Budget::new(100);
+        let [mut first, mut second, mut third] = [(); 3].map(|()| Lease::default());
+        assert!(budget.extend(&mut first, 100).now_or_never().is_some());
+        assert!(budget.extend(&mut second, 500).now_or_never().is_some());
+        assert!(budget.extend(&mut third, 1).now_or_never().is_none());
+
+        let slice = first.attach(vec![0; 100]).slice(..1);
+        assert!(budget.extend(&mut third, 1).now_or_never().is_none());
+        drop(slice);
+        assert!(budget.extend(&mut third, 100).now_or_never().is_some());
+    }
+}

@@ -1,0 +1,111 @@
+//! One client's connection: requests take effect in their order, and are answered in it.
+//!
+//! Produce requests are pipelined: each is appended as it arrives, while earlier ones wait for
+//! their sync. Any other request runs alone, after the replies before it have been sent.
+
+use std::collections::VecDeque;
+use std::io;
+use std::net::SocketAddr;
+use std::pin::pin;
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_util::FutureExt;
+use futures_util::future::BoxFuture;
+use tokio::net::TcpStream;
+use tokio::net::tcp::OwnedWriteHalf;
+use tokio::sync::{Semaphore, mpsc};
+use tokio_util::sync::CancellationToken;
+
+use super::receive::Receiver;
+use super::send::send;
+use super::{Node, dispatch};
+use crate::wire::Frame;
+
+const PIPELINE_DEPTH: u32 = 128;
+/// How long a stopping broker tries to deliver the replies that it owes.
+const FAREWELL: Duration = Duration::from_secs(2);
+
+/// An empty frame sends nothing. An error ends the connection.
+pub(super) type Reply = BoxFuture<'static, io::Result<Frame>>;
+
+pub(super) struct Connection {
+    pub node: Arc<Node>,
+    pub peer: SocketAddr,
+    pub broker_id: i32,
+}
+
+impl Connection {
+    pub async fn serve(self, socket: TcpStream, stopping: CancellationToken) -> io::Result<()> {
+        socket.set_nodelay(true)?;
+        let (read_half, write_half) = socket.into_split();
+        let places = Semaphore::new(PIPELINE_DEPTH as usize);
+        // Never holds more than the pipeline has places.
+        let (queue, queued) = mpsc::unbounded_channel();
+        let reading = self.read_requests(Receiver::new(read_half), &places, queue);
+        let writing = async {
+            let outcome = self.write_replies(write_half.into(), &places, queued).await;
+            // A request that is running is left to finish: it may be half-way through a change.
+            places.close();
+            outcome
+        };
+        let mut both = pin!(async {
+            let (read, written) =
+                tokio::join!(biased; stopping.run_until_cancelled(reading), writing);
+            read.unwrap_or(Ok(())).and(written)
+        });
+        match stopping.run_until_cancelled(&mut both).await {
+            Some(outcome) => outcome,
+            None => tokio::time::timeout(FAREWELL, both).await?,
+        }
+    }
+
+    async fn read_requests(
+        &self,
+        mut receiver: Receiver,
+        places: &Semaphore,
+        queue: mpsc::UnboundedSender<(Reply, u32)>,
+    ) -> io::Result<()> {
+        loop {
+            let frame = tokio::select! {
+                biased;
+                frame = receiver.next(&self.node) => frame?,
+                () = queue.closed() => None,
+            };
+            let Some(frame) = frame else { return Ok(()) };
+            let needed = if dispatch::is_pipelined(&frame) { 1 } else { PIPELINE_DEPTH };
+            let Ok(taken) = places.acquire_many(needed).await else { return Ok(()) };
+            taken.forget();
+            _ = queue.send((dispatch::start(self, frame).await?, needed));
+        }
+    }
+
+    async fn write_replies(
+        &self,
+        socket: Arc<OwnedWriteHalf>,
+        places: &Semaphore,
+        mut queued: mpsc::UnboundedReceiver<(Reply, u32)>,
+    ) -> io::Result<()> {
+        let mut waiting = None;
+        loop {
+            let next = if waiting.is_some() { waiting.take() } else { queued.recv().await };
+            let Some((reply, mut freed)) = next else { return Ok(()) };
+            let mut pieces = VecDeque::from(reply.await?);
+            // One sync releases many replies, and they go out in one write.
+            while waiting.is_none()
+                && let Ok((mut reply, taken)) = queued.try_recv()
+            {
+                match (&mut reply).now_or_never() {
+                    Some(Ok(frame)) => {
+                        pieces.extend(frame);
+                        freed += taken;
+                    }
+                    Some(failed) => waiting = Some((std::future::ready(failed).boxed(), taken)),
+                    None => waiting = Some((reply, taken)),
+                }
+            }
+            send(&socket, pieces, self.node.settings.connection_max_idle).await?;
+            places.add_permits(freed as usize);
+        }
+    }
+}

@@ -1,0 +1,89 @@
+//! The table of APIs: it routes each request to its handler, and is what ApiVersions advertises.
+
+use std::io::{self, ErrorKind};
+use std::ops::RangeInclusive;
+
+use bytes::Bytes;
+use futures_util::FutureExt;
+
+use super::Context;
+use super::connection::{Connection, Reply};
+use crate::wire::{self, Api, Frame, produce};
+
+macro_rules! apis {
+    ($($api:ident,)*) => {
+        /// Each API's key and versions.
+        pub(super) const SERVED: &[(i16, RangeInclusive<i16>)] = &[
+            (produce::Request::KEY, produce::Request::VERSIONS),
+            $((wire::$api::Request::KEY, wire::$api::Request::VERSIONS),)*
+        ];
+
+        async fn answer(connection: &Connection, key: i16, frame: Bytes) -> io::Result<Frame> {
+            match key {
+                $(wire::$api::Request::KEY => {
+                    let (cx, correlation_id, request) = decode::<wire::$api::Request>(connection, frame)?;
+                    // Boxed, so that an idle connection is not as large as the largest handler.
+                    let response = Box::pin(super::$api::handle(&cx, request)).await;
+                    Ok(wire::encode_response::<wire::$api::Request>(correlation_id, cx.version, response))
+                })*
+                _ => Err(refusal(format!("API {key} is not supported"))),
+            }
+        }
+    };
+}
+
+apis! {
+    fetch,
+    list_offsets,
+    metadata,
+    api_versions,
+    init_producer_id,
+    offset_for_leader_epoch,
+}
+
+pub(super) fn is_pipelined(frame: &[u8]) -> bool {
+    matches!(wire::peek_api(frame), Ok((produce::Request::KEY, ..)))
+}
+
+/// Does what must be done before the next request starts. The reply waits for the rest.
+pub(super) async fn start(connection: &Connection, frame: Bytes) -> io::Result<Reply> {
+    use wire::api_versions::Request as ApiVersions;
+    let (key, version, correlation_id) = wire::peek_api(&frame).map_err(refusal)?;
+    let response = match key {
+        produce::Request::KEY => {
+            let (cx, _, request) = decode::<produce::Request>(connection, frame)?;
+            let appending = super::produce::append(&cx, request).await;
+            let encode =
+                move |it| wire::encode_response::<produce::Request>(correlation_id, version, it);
+            let reply =
+                async move { Ok(appending.finish().await?.map(encode).unwrap_or_default()) };
+            return Ok(reply.boxed());
+        }
+        ApiVersions::KEY if !ApiVersions::VERSIONS.contains(&version) => {
+            wire::encode_response::<ApiVersions>(
+                correlation_id,
+                0,
+                super::api_versions::unsupported(),
+            )
+        }
+        _ => answer(connection, key, frame).await?,
+    };
+    Ok(std::future::ready(Ok(response)).boxed())
+}
+
+fn decode<A: Api>(connection: &Connection, frame: Bytes) -> io::Result<(Context, i32, A)> {
+    let (header, request) = wire::decode_request::<A>(frame)
+        .map_err(|cause| refusal(format!("bad {} request: {cause}", A::NAME)))?;
+    let &Connection { ref node, peer, broker_id } = connection;
+    let (version, client_id) = (header.api_version, header.client_id);
+    Ok((
+        Context { node: node.clone(), version, client_id, peer, broker_id },
+        header.correlation_id,
+        request,
+    ))
+}
+
+/// The protocol has no reply to a request that cannot be read.
+fn refusal(cause: impl Into<Box<dyn std::error::Error + Send + Sync>>) -> io::Error {
+    io::Error::new(ErrorKind::InvalidData, cause)
+}

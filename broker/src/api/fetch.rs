@@ -1,0 +1,237 @@
+//! Fetch: whole batches below the high watermark, from the disk or the tier, with a long poll.
+//!
+//! Fetch sessions (KIP-227) are declined, so every request is a full one. Without transactions
+//! the last stable offset is the high watermark.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_util::future::select_all;
+use tokio::time::{Instant, timeout_at};
+
+use super::{Context, Node};
+use crate::disk::{self, FileRange};
+use crate::partition::{Partition, Read, ReadError, Source};
+use crate::record::{Limit, Offset};
+use crate::wire::fetch::{Request, Response, ResponsePartition, ResponseTopic};
+use crate::wire::{ApiError, ErrorCode, Payload};
+
+/// Up to this size, a copy costs less than `sendfile` and the change of thread that it takes.
+const COPY_BYTES_MAX: usize = 32 << 10;
+/// Bounds the descriptors that one response keeps open. Further partitions are copied.
+const FILES_MAX: usize = 64;
+
+/// One partition of the request.
+struct Wanted {
+    partition: Result<Arc<Partition>, ErrorCode>,
+    offset: Offset,
+    bytes_max: usize,
+}
+
+/// One attempt at a response.
+#[derive(Default)]
+struct Gathered {
+    partitions: Vec<ResponsePartition>,
+    disk_bytes: usize,
+    tier_bytes: usize,
+    files: usize,
+    /// There is an error, or more data than was taken, so waiting would add nothing.
+    is_final: bool,
+    is_downloading: bool,
+}
+
+pub(super) async fn handle(cx: &Context, request: Request) -> Response {
+    if request.session_epoch > 0 {
+        return Response {
+            error_code: ErrorCode::FETCH_SESSION_ID_NOT_FOUND,
+            ..Response::default()
+        };
+    }
+    let wanted: Arc<[Wanted]> = resolve(cx, &request).into();
+    let gathered = poll(&cx.node, &wanted, &request).await;
+    cx.node.metrics.bytes_out_from_disk.inc_by(gathered.disk_bytes as u64);
+    cx.node.metrics.bytes_out_from_tier.inc_by(gathered.tier_bytes as u64);
+
+    let mut answers = gathered.partitions.into_iter();
+    let responses = request.topics.into_iter().map(|topic| {
+        let partitions =
+            topic.partitions.iter().zip(&mut answers).map(|(asked, answer)| ResponsePartition {
+                partition_index: asked.partition,
+                error_code: match answer.error_code {
+                    ErrorCode::KAFKA_STORAGE_ERROR if cx.version < 6 => {
+                        ErrorCode::NOT_LEADER_OR_FOLLOWER
+                    }
+                    code => code,
+                },
+                aborted_transactions: (request.isolation_level == 1).then(Vec::new),
+                ..answer
+            });
+        ResponseTopic {
+            partitions: partitions.collect(),
+            topic: topic.topic,
+            topic_id: topic.topic_id,
+        }
+    });
+    Response { responses: responses.collect(), ..Response::default() }
+}
+
+fn resolve(cx: &Context, request: &Request) -> Vec<Wanted> {
+    let mut wanted = Vec::new();
+    for asked in &request.topics {
+        let topic = cx.node.topic(&asked.topic, (cx.version >= 13).then_some(asked.topic_id));
+        wanted.extend(asked.partitions.iter().map(|asked| Wanted {
+            partition: match cx.partition(&topic, asked.partition, asked.current_leader_epoch) {
+                Ok((topic, _)) if topic.config.zstd && cx.version < 10 => {
+                    Err(ErrorCode::UNSUPPORTED_COMPRESSION_TYPE)
+                }
+                found => found.map(|(_, partition)| partition.clone()).map_err(|error| error.code),
+            },
+            offset: asked.fetch_offset,
+            bytes_max: asked.partition_max_bytes.max(0) as usize,
+        }));
+    }
+    wanted
+}
+
+/// Gathers until there is enough, or the wait is over.
+async fn poll(node: &Arc<Node>, wanted: &Arc<[Wanted]>, request: &Request) -> Gathered {
+    let settings = &node.settings;
+    let bytes_max = (request.max_bytes.max(0) as usize).min(settings.fetch_max_bytes);
+    let bytes_min = request.min_bytes.max(0) as usize;
+    let wait =
+        Duration::from_millis(request.max_wait_ms.max(0) as u64).min(settings.connection_max_idle);
+    let started = Instant::now();
+    let partitions = || wanted.iter().flat_map(|wanted| &wanted.partition);
+    let committed_bytes = || partitions().map(|it| it.leader().log.committed_bytes()).sum::<u64>();
+
+    loop {
+        let download = node.partitions.tier.progress.notified();
+        let committed_before = committed_bytes();
+        let gathered = gather(node, wanted, bytes_max).await;
+        let bytes = gathered.disk_bytes + gathered.tier_bytes;
+        // An empty answer in the middle of history is no use, so the tier gets time of its own.
+        let awaits_tier = gathered.is_downloading && bytes == 0;
+        let deadline =
+            started + if awaits_tier { wait.max(settings.tier.fetch_max_wait) } else { wait };
+        let is_enough = bytes >= bytes_min && !awaits_tier;
+        if is_enough || gathered.is_final || wanted.is_empty() || Instant::now() >= deadline {
+            return gathered;
+        }
+        let is_downloading = gathered.is_downloading;
+        drop(gathered);
+
+        // Counting what arrives saves reading everything again at each append.
+        let missing = bytes_min.saturating_sub(bytes).max(1) as u64;
+        let enough_appended = async {
+            loop {
+                let commits = Vec::from_iter(
+                    partitions().map(|it| Box::pin(it.progress.committed.notified())),
+                );
+                if committed_bytes() - committed_before >= missing
+                    || partitions().any(|it| it.leader().log.is_deleted())
+                {
+                    return;
+                }
+                select_all(commits).await;
+            }
+        };
+        let changed = async {
+            tokio::select! {
+                () = enough_appended => {}
+                () = download, if is_downloading => {}
+            }
+        };
+        _ = timeout_at(deadline, changed).await;
+    }
+}
+
+async fn gather(node: &Arc<Node>, wanted: &Arc<[Wanted]>, bytes_max: usize) -> Gathered {
+    let mut gathered = Gathered::default();
+    let mut sources = Vec::with_capacity(wanted.len());
+    for wanted in wanted.iter() {
+        let mut answer = ResponsePartition::default();
+        let source = survey(wanted, &mut answer).inspect_err(|&code| answer.error_code = code);
+        gathered.is_final |= source.is_err();
+        gathered.partitions.push(answer);
+        sources.push(source.ok().flatten());
+    }
+    let needs_disk = sources.contains(&Some(Source::Disk));
+    let (node, wanted) = (node.clone(), wanted.clone());
+    let read_all = move || {
+        for (index, wanted) in
+            wanted.iter().enumerate().filter(|&(index, _)| sources[index].is_some())
+        {
+            if let Err(error) = gathered.read(&node, wanted, index, bytes_max) {
+                gathered.partitions[index].error_code = ApiError::from(error).code;
+                gathered.is_final = true;
+            }
+        }
+        gathered
+    };
+    if needs_disk { disk::run(read_all).await } else { read_all() }
+}
+
+/// Fills in the partition's offsets, and says where its next batch is, if it has one.
+fn survey(wanted: &Wanted, answer: &mut ResponsePartition) -> Result<Option<Source>, ErrorCode> {
+    let partition = wanted.partition.as_ref().map_err(|&code| code)?;
+    if partition.leader().log.is_deleted() {
+        return Err(ErrorCode::UNKNOWN_TOPIC_OR_PARTITION);
+    }
+    let high_watermark = partition.high_watermark();
+    (answer.high_watermark, answer.last_stable_offset) = (high_watermark, high_watermark);
+    answer.log_start_offset = partition.log_start();
+    partition.source(wanted.offset, high_watermark).map_err(|error| ApiError::from(error).code)
+}
+
+impl Gathered {
+    fn read(
+        &mut self,
+        node: &Node,
+        wanted: &Wanted,
+        index: usize,
+        bytes_max: usize,
+    ) -> Result<(), ReadError> {
+        let Ok(partition) = &wanted.partition else { return Ok(()) };
+        let taken = self.disk_bytes + self.tier_bytes;
+        let limit = Limit {
+            end_offset: self.partitions[index].high_watermark,
+            bytes: wanted.bytes_max.min(bytes_max.saturating_sub(taken)),
+            at_least_one: taken == 0,
+        };
+        if limit.bytes == 0 && !limit.at_least_one {
+            self.is_final = true;
+            return Ok(());
+        }
+        self.partitions[index].records =
+            match node.partitions.read(partition, wanted.offset, limit, node.clock.now())? {
+                Read::Disk { range, next_offset } => {
+                    let payload = self.payload(node, range)?;
+                    self.is_final |= next_offset < limit.end_offset;
+                    self.disk_bytes += payload.len();
+                    payload
+                }
+                Read::Tier(batches) => {
+                    self.is_final = true;
+                    self.tier_bytes += batches.len();
+                    Payload::Memory(batches)
+                }
+                Read::Downloading => {
+                    self.is_downloading = true;
+                    Payload::default()
+                }
+            };
+        Ok(())
+    }
+
+    fn payload(&mut self, node: &Node, range: FileRange) -> disk::Result<Payload> {
+        let has_files_left = self.files < FILES_MAX;
+        if (range.len <= COPY_BYTES_MAX || !has_files_left)
+            && let Some(lease) = node.budget.try_lease(range.len)
+        {
+            return Ok(Payload::Memory(lease.attach(range.read()?)));
+        }
+        self.files += 1;
+        // Clients rotate their partitions, so one that is left out has its turn next.
+        Ok(if has_files_left { Payload::File(range) } else { Payload::default() })
+    }
+}

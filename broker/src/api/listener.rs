@@ -1,0 +1,76 @@
+//! Accepts connections, up to a limit over all ports, and ends them when the broker stops.
+
+use std::io::ErrorKind;
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::net::TcpListener;
+use tokio::sync::Semaphore;
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
+
+use super::Node;
+use super::connection::Connection;
+
+/// After a failed `accept`, which would otherwise fail again at once.
+const ACCEPT_DELAY: Duration = Duration::from_millis(100);
+
+#[derive(Clone)]
+pub(crate) struct Listeners {
+    node: Arc<Node>,
+    /// At the limit, new clients wait in the kernel's backlog.
+    places: Arc<Semaphore>,
+    tasks: TaskTracker,
+    stopping: CancellationToken,
+}
+
+impl Listeners {
+    pub fn new(node: Arc<Node>, connections_max: usize) -> Self {
+        let places = Semaphore::new(connections_max).into();
+        Self { node, places, tasks: TaskTracker::new(), stopping: CancellationToken::new() }
+    }
+
+    /// Serves `listener` as the broker with the given id.
+    pub fn add(&self, listener: TcpListener, broker_id: i32) {
+        let accepting = self.clone().accept(listener, broker_id);
+        self.tasks.spawn(self.stopping.clone().run_until_cancelled_owned(accepting));
+    }
+
+    /// Returns once no request can reach the broker any more.
+    pub async fn stop(&self) {
+        self.stopping.cancel();
+        self.tasks.close();
+        self.tasks.wait().await;
+    }
+
+    async fn accept(self, listener: TcpListener, broker_id: i32) {
+        while let Ok(place) = self.places.clone().acquire_owned().await {
+            let (socket, peer) = match listener.accept().await {
+                Ok(accepted) => accepted,
+                Err(error) => {
+                    tracing::warn!(%error, "cannot accept a connection");
+                    tokio::time::sleep(ACCEPT_DELAY).await;
+                    continue;
+                }
+            };
+            let connection = Connection { node: self.node.clone(), peer, broker_id };
+            // A token of its own, so that connections do not contend for one lock.
+            let (stopping, open) =
+                (self.stopping.child_token(), self.node.metrics.connections.clone());
+            self.tasks.spawn(async move {
+                open.inc();
+                match connection.serve(socket, stopping).await {
+                    Err(error)
+                        if matches!(error.kind(), ErrorKind::InvalidData | ErrorKind::Other) =>
+                    {
+                        tracing::warn!(%peer, %error, "connection closed");
+                    }
+                    Err(error) => tracing::debug!(%peer, %error, "connection lost"),
+                    Ok(()) => {}
+                }
+                open.dec();
+                drop(place);
+            });
+        }
+    }
+}

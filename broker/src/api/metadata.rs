@@ -1,0 +1,108 @@
+//! Metadata: the volumes as brokers, and the topics. One that is missing may be created.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use uuid::Uuid;
+
+use super::Context;
+use crate::lifecycle::NewTopic;
+use crate::partition::Topic;
+use crate::wire::metadata::{
+    Broker, Request, RequestTopic, Response, ResponsePartition, ResponseTopic,
+};
+use crate::wire::{ApiError, ErrorCode};
+
+/// There are no ACLs, so a client may do all that Kafka knows for the resource. A bit for each.
+const TOPIC_OPERATIONS: i32 = 0b1101_1111_1000;
+pub(super) const CLUSTER_OPERATIONS: i32 = 0b1_1111_1010_0000;
+
+pub(super) async fn handle(cx: &Context, request: Request) -> Response {
+    let node = &cx.node;
+    let mut topics = Vec::new();
+    match request.topics.filter(|topics| cx.version > 0 || !topics.is_empty()) {
+        None => topics.extend(node.partitions.topics().iter().map(|topic| describe(topic))),
+        Some(wanted) => {
+            let may_create = request.allow_auto_topic_creation && node.settings.auto_create_topics;
+            let mut seen = HashSet::new();
+            for RequestTopic { name, topic_id } in wanted {
+                // An id beats the name, which some clients leave empty and not null.
+                let name = if topic_id.is_nil() { Some(name.unwrap_or_default()) } else { None };
+                if seen.insert((name.clone(), topic_id)) {
+                    topics.push(match find(cx, name.as_deref(), topic_id, may_create).await {
+                        Ok(topic) => describe(&topic),
+                        Err(error) => ResponseTopic {
+                            error_code: error.code,
+                            name,
+                            topic_id,
+                            ..Default::default()
+                        },
+                    });
+                }
+            }
+        }
+    }
+    if request.include_topic_authorized_operations {
+        topics.iter_mut().for_each(|topic| topic.topic_authorized_operations = TOPIC_OPERATIONS);
+    }
+    let brokers = node.endpoints.iter().map(|endpoint| Broker {
+        node_id: endpoint.id,
+        host: endpoint.host.clone(),
+        port: endpoint.port.into(),
+        rack: Some(endpoint.rack.clone()),
+    });
+    let mut response = Response {
+        brokers: brokers.collect(),
+        cluster_id: Some(node.catalog.read().cluster_id.clone()),
+        controller_id: node.endpoints[0].id,
+        topics,
+        ..Response::default()
+    };
+    if request.include_cluster_authorized_operations {
+        response.cluster_authorized_operations = CLUSTER_OPERATIONS;
+    }
+    response
+}
+
+async fn find(
+    cx: &Context,
+    name: Option<&str>,
+    id: Uuid,
+    may_create: bool,
+) -> Result<Arc<Topic>, ApiError> {
+    let Some(name) = name else { return cx.node.partitions.topic_by_id(id) };
+    if may_create && cx.node.partitions.topic(name).is_err() {
+        let new = NewTopic { name: name.to_owned(), ..NewTopic::default() };
+        if let Err(error) = cx.node.topics.create(new, false).await
+            && error.code != ErrorCode::TOPIC_ALREADY_EXISTS
+        {
+            return Err(error);
+        }
+    }
+    cx.node.partitions.topic(name)
+}
+
+fn describe(topic: &Topic) -> ResponseTopic {
+    let partitions = (0..).zip(topic.entry.partitions.iter().zip(&topic.partitions));
+    let partitions = partitions.map(|(partition_index, (assignment, partition))| {
+        let mut answer = ResponsePartition {
+            partition_index,
+            leader_id: assignment.leader,
+            leader_epoch: assignment.leader_epoch,
+            replica_nodes: assignment.replicas.clone(),
+            isr_nodes: assignment.in_sync.clone(),
+            ..ResponsePartition::default()
+        };
+        if partition.is_err() {
+            (answer.error_code, answer.leader_id) = (ErrorCode::LEADER_NOT_AVAILABLE, -1);
+            answer.offline_replicas = assignment.replicas.clone();
+        }
+        answer
+    });
+    ResponseTopic {
+        name: Some(topic.entry.name.clone()),
+        topic_id: topic.entry.id,
+        partitions: partitions.collect(),
+        ..ResponseTopic::default()
+    }
+}

@@ -1,0 +1,219 @@
+//! Produce. Each batch is checked, recompressed if the policy says so, and queued for its log.
+//!
+//! Versions 0 to 2 carry formats that are not stored here, and are refused. They are advertised
+//! because librdkafka before 2.11.1 compresses only for a broker that lists version 0.
+
+use std::io;
+use std::sync::Arc;
+use std::time::Duration;
+
+use bytes::Bytes;
+use ottla_policy_sdk::{self as sdk, ByteSize};
+use tokio::time::{Instant, timeout_at};
+
+use super::{Context, Node};
+use crate::disk;
+use crate::partition::{Acks, Partition, Topic};
+use crate::record::{Batch, BatchError, Codec, Compression, DECOMPRESSED_BYTES_MAX, Offset, Rules};
+use crate::wire::produce::{Request, RequestPartition, Response, ResponsePartition, ResponseTopic};
+use crate::wire::{ApiError, ErrorCode};
+
+/// A batch is checked on the network thread if that takes under about a millisecond.
+const INLINE_PLAIN_BYTES_MAX: usize = 2 << 20;
+const INLINE_COMPRESSED_BYTES_MAX: usize = 64 << 10;
+const INLINE_DECOMPRESSED_BYTES_MAX: u64 = 512 << 10;
+/// A timeout that no disk could meet would only make the client write the batch again.
+const TIMEOUT_MIN: Duration = Duration::from_secs(1);
+
+/// A request whose batches are queued.
+pub(super) struct Appending {
+    response: Response,
+    /// For each partition of the response that has no error yet, the offset to wait for.
+    awaited: Vec<(Arc<Partition>, Offset)>,
+    acks: i16,
+    version: i16,
+    deadline: Instant,
+}
+
+pub(super) async fn append(cx: &Context, request: Request) -> Appending {
+    let (acks, version) = (request.acks, cx.version);
+    let timeout = Duration::from_millis(request.timeout_ms.max(0) as u64).max(TIMEOUT_MIN);
+    let (mut response, mut awaited) = (Response::default(), Vec::new());
+    for wanted in request.topic_data {
+        let topic = cx.node.topic(&wanted.name, (version >= 13).then_some(wanted.topic_id));
+        let mut partition_responses = Vec::with_capacity(wanted.partition_data.len());
+        for RequestPartition { index, records } in wanted.partition_data {
+            let mut answer = ResponsePartition { index, ..ResponsePartition::default() };
+            match append_one(cx, acks, &topic, records.unwrap_or_default(), &mut answer).await {
+                Ok(queued) => awaited.push(queued),
+                Err(error) => fail(&mut answer, error, version),
+            }
+            partition_responses.push(answer);
+            tokio::task::coop::consume_budget().await;
+        }
+        let (name, topic_id) = (wanted.name, wanted.topic_id);
+        response.responses.push(ResponseTopic { name, topic_id, partition_responses });
+    }
+    Appending { response, awaited, acks, version, deadline: Instant::now() + timeout }
+}
+
+impl Appending {
+    /// With `acks=0` there is no response, and closing the connection is the only way to fail.
+    pub async fn finish(mut self) -> io::Result<Option<Response>> {
+        let acks = if self.acks == -1 { Acks::Committed } else { Acks::Written };
+        let answers = self.response.responses.iter_mut().flat_map(|it| &mut it.partition_responses);
+        let mut awaited = self.awaited.into_iter();
+        for answer in answers {
+            if answer.error_code == ErrorCode::NONE
+                && let Some((partition, end_offset)) = awaited.next()
+            {
+                let late =
+                    |_| Err(ApiError::new(ErrorCode::REQUEST_TIMED_OUT, "the disk is too slow"));
+                let outcome =
+                    timeout_at(self.deadline, partition.acknowledge(end_offset, acks)).await;
+                if let Err(error) = outcome.unwrap_or_else(late) {
+                    fail(answer, error, self.version);
+                }
+            }
+            if self.acks == 0 && answer.error_code != ErrorCode::NONE {
+                return Err(io::Error::other(format!(
+                    "a write with acks=0 got {}",
+                    answer.error_code
+                )));
+            }
+        }
+        Ok((self.acks != 0).then_some(self.response))
+    }
+}
+
+fn fail(answer: &mut ResponsePartition, error: ApiError, version: i16) {
+    answer.error_code = match error.code {
+        ErrorCode::KAFKA_STORAGE_ERROR if version < 4 => ErrorCode::NOT_LEADER_OR_FOLLOWER,
+        code => code,
+    };
+    (answer.base_offset, answer.log_append_time_ms) = (-1, -1);
+    answer.error_message = Some(error.message);
+}
+
+async fn append_one(
+    cx: &Context,
+    acks: i16,
+    topic: &Result<Arc<Topic>, ApiError>,
+    records: Bytes,
+    answer: &mut ResponsePartition,
+) -> Result<(Arc<Partition>, Offset), ApiError> {
+    if cx.version < 3 {
+        return Err(ApiError::new(
+            ErrorCode::UNSUPPORTED_VERSION,
+            "the client is older than Kafka 0.11",
+        ));
+    }
+    if !matches!(acks, -1..=1) {
+        return Err(ApiError::new(ErrorCode::INVALID_REQUIRED_ACKS, "acks must be 0, 1 or -1"));
+    }
+    let (node, (topic, partition)) = (&*cx.node, cx.partition(topic, answer.index, -1)?);
+    let config = &topic.config;
+    answer.log_start_offset = partition.log_start();
+
+    let sent = Batch::from_producer(records)?;
+    let (header, codec) = (sent.header, sent.header.codec()?);
+    admit(cx, topic, &sent, codec)?;
+    let now = node.clock.now();
+    let rules = Rules {
+        now,
+        log_append_time: config.log_append_time,
+        timestamp_before_max_ms: config.timestamp_before_max_ms,
+        timestamp_after_max_ms: config.timestamp_after_max_ms,
+        keys_required: config.compact,
+    };
+    let facts = sdk::Batch::new(
+        codec.into(),
+        ByteSize::new(header.size as u64),
+        header.record_count as u32,
+    );
+    let compression = node.policies.batch_codec(&topic.for_batches, &facts).map(Compression::from);
+    let mut batch = prepare(node, sent, rules, compression, config.max_message_bytes).await?;
+
+    // A recompressed batch is in memory of its own, which the request has not paid for.
+    let lease = compression.map(|_| node.budget.try_lease(batch.records.len()));
+    let is_unpaid = matches!(lease, Some(None));
+    if let Some(lease) = lease.flatten() {
+        batch.records = lease.attach(batch.records);
+    }
+    let appended = partition.append(batch, config, now)?;
+    if is_unpaid {
+        partition.acknowledge(appended.end_offset, Acks::Committed).await?;
+    }
+
+    if !appended.is_retry {
+        node.metrics.bytes_in.inc_by(header.size as u64);
+        node.metrics.records_in.inc_by(header.record_count as u64);
+    }
+    answer.base_offset = appended.base_offset;
+    answer.log_append_time_ms = if config.log_append_time { appended.max_timestamp } else { -1 };
+    Ok((partition.clone(), appended.end_offset))
+}
+
+/// What can be told from the header alone.
+fn admit(cx: &Context, topic: &Topic, batch: &Batch, codec: Codec) -> Result<(), ApiError> {
+    let (size, config) = (batch.header.size, &topic.config);
+    let (code, message) = if size > config.max_message_bytes {
+        let limit = config.max_message_bytes;
+        (
+            ErrorCode::MESSAGE_TOO_LARGE,
+            format!("the batch has {size} bytes, and max.message.bytes is {limit}"),
+        )
+    } else if size as u64 > config.segment_bytes {
+        let limit = config.segment_bytes;
+        (
+            ErrorCode::RECORD_LIST_TOO_LARGE,
+            format!("the batch has {size} bytes, and segment.bytes is {limit}"),
+        )
+    } else if codec == Codec::Zstd && cx.version < 7 {
+        (ErrorCode::UNSUPPORTED_COMPRESSION_TYPE, "zstd needs Produce version 7".into())
+    } else if batch.header.is_transactional() {
+        (ErrorCode::INVALID_TXN_STATE, "transactions are not supported".into())
+    } else {
+        return Ok(());
+    };
+    Err(ApiError::new(code, message))
+}
+
+/// Checks the batch's records, and recompresses them unless they would outgrow `size_max`.
+async fn prepare(
+    node: &Node,
+    mut batch: Batch,
+    rules: Rules,
+    compression: Option<Compression>,
+    size_max: usize,
+) -> Result<Batch, BatchError> {
+    let inline_max = match batch.header.codec()? {
+        Codec::None => INLINE_PLAIN_BYTES_MAX,
+        _ => INLINE_COMPRESSED_BYTES_MAX,
+    };
+    if compression.is_none() && batch.header.size <= inline_max {
+        match batch.check(&rules, INLINE_DECOMPRESSED_BYTES_MAX) {
+            Err(BatchError::Inflates(_)) => {}
+            outcome => return outcome.map(|()| batch),
+        }
+    }
+    let _slot = node.codec_slots.acquire().await;
+    disk::run(move || {
+        batch.check(&rules, DECOMPRESSED_BYTES_MAX)?;
+        Ok(compression.and_then(|it| batch.recompressed(it, size_max)).unwrap_or(batch))
+    })
+    .await
+}
+
+impl From<BatchError> for ApiError {
+    fn from(error: BatchError) -> Self {
+        let code = match error {
+            BatchError::Corrupt(_) => ErrorCode::CORRUPT_MESSAGE,
+            BatchError::Invalid(_) | BatchError::Unreadable(_) => ErrorCode::INVALID_RECORD,
+            // The Java client answers this by splitting the batch.
+            BatchError::Inflates(_) => ErrorCode::MESSAGE_TOO_LARGE,
+            BatchError::Timestamp { .. } => ErrorCode::INVALID_TIMESTAMP,
+        };
+        Self::new(code, error.to_string())
+    }
+}

@@ -1,0 +1,118 @@
+//! Describes the broker to policies, in the SDK's types.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use ottla_policy_sdk::{self as sdk, ByteSize, TierState, Timestamp};
+
+use super::Core;
+use crate::clock::UnixMillis;
+use crate::log::Segment;
+use crate::partition::{Partition, Topic};
+use crate::record::NO_TIMESTAMP;
+use crate::tier::RemoteSegment;
+
+/// The topics that a policy was told about, to look up the names in its answer.
+pub(super) struct Shown(HashMap<String, Arc<Topic>>);
+
+impl Shown {
+    pub fn find(&self, topic: &str, index: i32) -> Option<(&Arc<Topic>, &Arc<Partition>)> {
+        let topic = self.0.get(topic)?;
+        Some((topic, topic.partitions.get(usize::try_from(index).ok()?)?.as_ref().ok()?))
+    }
+}
+
+impl Core {
+    /// Blocks.
+    pub(super) fn log_facts(&self, wanted: impl Fn(&Topic) -> bool) -> (sdk::LogFacts, Shown) {
+        let mut topics = self.partitions.topics();
+        topics.retain(|topic| wanted(topic));
+        let partitions = topics
+            .iter()
+            .flat_map(|topic| topic.online().map(|it| self.partition_facts(topic, it)));
+        let facts = sdk::LogFacts::new(self.now())
+            .with_volumes(self.volume_facts())
+            .with_partitions(partitions);
+        (facts, Shown(topics.into_iter().map(|it| (it.entry.name.clone(), it)).collect()))
+    }
+
+    /// Blocks.
+    pub(super) fn volume_facts(&self) -> impl Iterator<Item = sdk::Volume> {
+        self.settings.volumes.iter().filter_map(|settings| {
+            let volume = self.partitions.volumes.get(&settings.id)?;
+            let space = volume.space().ok();
+            let online = volume.failure().is_none() && space.is_some();
+            let (used, total) = space.map_or((0, 0), |it| {
+                (it.total_bytes.saturating_sub(it.free_bytes), it.total_bytes)
+            });
+            // A volume with a capacity of its own may share its file system.
+            let (used, total) =
+                settings.capacity.map_or((used, total), |it| (self.log_bytes(volume.id), it));
+            let facts = sdk::Volume::new(volume.id, &settings.rack).with_online(online);
+            Some(facts.with_usage(ByteSize::new(used), ByteSize::new(total)))
+        })
+    }
+
+    pub(super) fn now(&self) -> Timestamp {
+        Timestamp::from_millis(self.clock.now())
+    }
+
+    fn log_bytes(&self, volume: i32) -> u64 {
+        let topics = self.partitions.topics();
+        let replicas = topics.iter().flat_map(|topic| topic.online()).flat_map(|it| &it.replicas);
+        let here = replicas.filter(|replica| replica.volume.id == volume);
+        here.flat_map(|replica| replica.log.segments_from(0)).map(|it| it.summary().size).sum()
+    }
+
+    fn partition_facts(&self, topic: &Topic, partition: &Partition) -> sdk::Partition {
+        // In this order, so that no offset lies beyond the segments.
+        let (log_start, high_watermark) = (partition.log_start(), partition.high_watermark());
+        let local = partition.leader().log.segments_from(log_start);
+        let local_start = local[0].base_offset;
+
+        let catalog = self.catalog.read();
+        let remote = &catalog.extent(partition.id).remote;
+        let remote_end = remote.last().map_or(0, |last| last.end_offset);
+        let remote_only = remote.iter().take_while(|segment| segment.end_offset <= local_start);
+        let segments = remote_only.map(remote_segment_facts).chain(local.iter().map(|segment| {
+            let tier =
+                if segment.base_offset < remote_end { TierState::Both } else { TierState::Local };
+            segment_facts(segment).with_tier(tier)
+        }));
+
+        let mut facts = sdk::Partition::new(topic.facts.clone(), partition.id.partition);
+        facts.segments = segments.collect();
+        facts.log_start_offset = log_start;
+        facts.local_start_offset = local_start.max(log_start);
+        (facts.high_watermark, facts.last_stable_offset) = (high_watermark, high_watermark);
+        facts.end_offset = facts.segments.last().map_or(high_watermark, |last| last.end_offset);
+        facts
+    }
+}
+
+pub(super) fn segment_facts(segment: &Segment) -> sdk::Segment {
+    let summary = segment.summary();
+    let facts =
+        sdk::Segment::new(summary.base_offset..summary.end_offset, ByteSize::new(summary.size));
+    with_times(facts, summary.max_timestamp, summary.first_write, summary.last_write)
+        .with_last_read(segment.last_read().map(Timestamp::from_millis))
+        .with_active(!summary.closed)
+}
+
+fn remote_segment_facts(segment: &RemoteSegment) -> sdk::Segment {
+    let offsets = segment.object.base_offset..segment.end_offset;
+    let facts =
+        sdk::Segment::new(offsets, ByteSize::new(segment.size)).with_tier(TierState::Remote);
+    with_times(facts, segment.max_timestamp, segment.first_write, segment.last_write)
+}
+
+fn with_times(
+    facts: sdk::Segment,
+    max_timestamp: UnixMillis,
+    first_write: UnixMillis,
+    last_write: UnixMillis,
+) -> sdk::Segment {
+    let largest = (max_timestamp != NO_TIMESTAMP).then_some(Timestamp::from_millis(max_timestamp));
+    let writes = [first_write, last_write].map(Timestamp::from_millis);
+    facts.with_largest_timestamp(largest).with_writes(writes[0], writes[1])
+}

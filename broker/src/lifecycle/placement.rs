@@ -1,0 +1,70 @@
+//! Finds volumes for new partitions: by the placement policy, or as a client has assigned them.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use ottla_policy_sdk::{self as sdk, PlacementFacts};
+
+use super::Core;
+use crate::catalog::Assignment;
+use crate::disk;
+use crate::policy::PlacementError;
+use crate::wire::{ApiError, ErrorCode};
+
+impl Core {
+    pub(super) async fn place(
+        self: &Arc<Self>,
+        topic: Arc<sdk::Topic>,
+        partitions: Range<i32>,
+        replication_factor: u16,
+    ) -> Result<Vec<Assignment>, ApiError> {
+        let core = self.clone();
+        let answer = disk::run(move || {
+            let topics: Vec<_> = core.catalog.read().topics().cloned().collect();
+            let placed = topics.iter().flat_map(|topic| {
+                let partitions = (0..).zip(&topic.partitions);
+                partitions
+                    .map(|(index, it)| sdk::Assignment::new(&topic.name, index, &it.replicas[..]))
+            });
+            let facts = PlacementFacts::new(core.now(), core.volume_facts())
+                .with_assignments(placed)
+                .with_requests(topic, partitions, replication_factor);
+            core.policies.placement(&facts)
+        });
+        let answer = answer.await.map_err(|error| {
+            let code = match error {
+                PlacementError::ReplicationFactor { .. } => ErrorCode::INVALID_REPLICATION_FACTOR,
+                PlacementError::Refused(_) => ErrorCode::POLICY_VIOLATION,
+                PlacementError::Failed => ErrorCode::UNKNOWN_SERVER_ERROR,
+            };
+            ApiError::new(code, error.to_string())
+        })?;
+        Ok(answer
+            .proposals
+            .into_iter()
+            .map(|proposal| Assignment::new(proposal.replicas))
+            .collect())
+    }
+
+    /// Checks that each partition has `replication_factor` replicas, on different known volumes.
+    pub(super) fn check_assignments(
+        &self,
+        assignments: Vec<Vec<i32>>,
+        replication_factor: usize,
+    ) -> Result<Vec<Assignment>, ApiError> {
+        let volumes = &self.partitions.volumes;
+        let check = |replicas: Vec<i32>| {
+            let fault = if replicas.is_empty() || replicas.len() != replication_factor {
+                "every partition needs the same number of replicas, and at least one".into()
+            } else if let Some(id) = replicas.iter().find(|id| !volumes.contains_key(id)) {
+                format!("there is no broker {id}; the ids are {:?}", volumes.keys())
+            } else if (1..replicas.len()).any(|at| replicas[..at].contains(&replicas[at])) {
+                "a partition names a broker twice".into()
+            } else {
+                return Ok(Assignment::new(replicas));
+            };
+            Err(ApiError::new(ErrorCode::INVALID_REPLICA_ASSIGNMENT, fault))
+        };
+        assignments.into_iter().map(check).collect()
+    }
+}

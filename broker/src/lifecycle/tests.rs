@@ -1,0 +1,1 @@
+//! The whole storage path on a disk and a store in memory.

@@ -1,0 +1,246 @@
+//! Creates, grows, reconfigures and deletes topics, one change at a time, by Kafka's rules.
+
+use std::sync::Arc;
+
+use tokio::sync::{Mutex, Notify};
+use uuid::Uuid;
+
+use super::{Core, Lifecycle};
+use crate::catalog::{self, Record};
+use crate::config::{Overrides, TopicConfig};
+use crate::disk::{self, StorageError};
+use crate::log::Log;
+use crate::partition::Topic;
+use crate::wire::{ApiError, ErrorCode};
+
+const NAME_BYTES_MAX: usize = 249;
+const PARTITIONS_PER_CHANGE_MAX: usize = 10_000;
+/// Over all topics. It also keeps a partition's directory name within 255 bytes.
+const PARTITIONS_MAX: usize = 100_000;
+
+pub(crate) struct Topics {
+    lifecycle: Arc<Lifecycle>,
+    changing: Mutex<()>,
+    /// Fires after a topic is deleted.
+    pub deleted: Notify,
+}
+
+#[derive(Default)]
+pub(crate) struct NewTopic {
+    pub name: String,
+    /// The broker's default if `None`, like `replication_factor`.
+    pub partitions: Option<i32>,
+    pub replication_factor: Option<i16>,
+    /// Each partition's replicas. If there are any, they replace the two numbers above.
+    pub assignments: Vec<Vec<i32>>,
+    pub overrides: Overrides,
+}
+
+impl From<StorageError> for ApiError {
+    fn from(error: StorageError) -> Self {
+        Self::new(ErrorCode::KAFKA_STORAGE_ERROR, error.to_string())
+    }
+}
+
+impl Topics {
+    pub fn new(lifecycle: Arc<Lifecycle>) -> Self {
+        Self { lifecycle, changing: Mutex::new(()), deleted: Notify::new() }
+    }
+
+    /// Returns the topic as it is, or would be, recorded.
+    pub async fn create(
+        &self,
+        new: NewTopic,
+        validate_only: bool,
+    ) -> Result<(Arc<catalog::Topic>, TopicConfig), ApiError> {
+        let NewTopic { name, partitions, replication_factor, assignments, overrides } = new;
+        let _changing = self.changing.lock().await;
+        let (core, settings) = (self.core(), &self.core().settings);
+        self.check_new_name(&name)?;
+        let tiered_by_default = settings.topic_defaults.tiers_new_topics();
+        let config = self.check_config(&overrides, tiered_by_default, None)?;
+
+        let partitions = if let Some(first) = assignments.first() {
+            let factor = first.len();
+            self.check_room(assignments.len())?;
+            core.check_assignments(assignments, factor)?
+        } else {
+            let count = partitions.unwrap_or(settings.num_partitions);
+            if count < 1 {
+                return Err(ApiError::new(
+                    ErrorCode::INVALID_PARTITIONS,
+                    "a topic needs at least one partition",
+                ));
+            }
+            self.check_room(count as usize)?;
+            let factor = replication_factor.unwrap_or(settings.default_replication_factor);
+            let factor = u16::try_from(factor).map_err(|_| {
+                ApiError::new(
+                    ErrorCode::INVALID_REPLICATION_FACTOR,
+                    "the replication factor is negative",
+                )
+            })?;
+            core.place(Topic::facts_of(&name, &config), 0..count, factor).await?
+        };
+        let id = core.random.uuid();
+        let entry = Arc::new(catalog::Topic { id, name, partitions, overrides, tiered_by_default });
+        self.apply(entry.clone(), validate_only, "topic created").await?;
+        Ok((entry, config))
+    }
+
+    /// Grows a topic to `count` partitions. `assignments` are those of the new ones.
+    pub async fn add_partitions(
+        &self,
+        name: &str,
+        count: i32,
+        assignments: Option<Vec<Vec<i32>>>,
+        validate_only: bool,
+    ) -> Result<(), ApiError> {
+        let _changing = self.changing.lock().await;
+        let (core, topic) = (self.core(), self.core().partitions.topic(name)?);
+        let mut entry = catalog::Topic::clone(&topic.entry);
+        let present = entry.partitions.len() as i32;
+        if count <= present {
+            let message = format!("the topic has {present} partitions already; ask for more");
+            return Err(ApiError::new(ErrorCode::INVALID_PARTITIONS, message));
+        }
+        let (added, factor) = ((count - present) as usize, entry.partitions[0].replicas.len());
+        self.check_room(added)?;
+        entry.partitions.extend(match assignments {
+            None => core.place(topic.facts.clone(), present..count, factor as u16).await?,
+            Some(given) if given.len() == added => core.check_assignments(given, factor)?,
+            Some(given) => {
+                let message =
+                    format!("{added} partitions are added, but {} are assigned", given.len());
+                return Err(ApiError::new(ErrorCode::INVALID_REPLICA_ASSIGNMENT, message));
+            }
+        });
+        self.apply(entry.into(), validate_only, "partitions added").await
+    }
+
+    /// Gives a topic the overrides that `change` makes of its present ones.
+    pub async fn reconfigure(
+        &self,
+        name: &str,
+        validate_only: bool,
+        change: impl FnOnce(&Overrides) -> Result<Overrides, ApiError>,
+    ) -> Result<(), ApiError> {
+        let _changing = self.changing.lock().await;
+        let topic = self.core().partitions.topic(name)?;
+        let overrides = change(&topic.entry.overrides)?;
+        self.check_config(&overrides, topic.entry.tiered_by_default, Some(&topic.config))?;
+        let entry = catalog::Topic { overrides, ..catalog::Topic::clone(&topic.entry) };
+        self.apply(entry.into(), validate_only, "topic reconfigured").await
+    }
+
+    /// The topic is gone when this returns. Its files and objects follow in the background.
+    pub async fn delete(&self, id: Uuid) -> Result<(), ApiError> {
+        let _changing = self.changing.lock().await;
+        let core = self.core().clone();
+        let topic = core.partitions.topic_by_id(id)?;
+        core.catalog.commit(vec![Record::TopicDeleted { id }]).await?;
+        core.partitions.withdraw(&topic);
+        tracing::info!(topic = topic.entry.name, %id, "topic deleted");
+        self.lifecycle.sweep_wanted.notify_one();
+        self.deleted.notify_one();
+        self.purge(id, Some(topic));
+        Ok(())
+    }
+
+    /// Removes the files of topics whose deletion an earlier run did not finish.
+    pub fn resume_deletions(&self) {
+        self.core().catalog.read().deleted_topics.iter().for_each(|&id| self.purge(id, None));
+    }
+
+    fn purge(&self, id: Uuid, topic: Option<Arc<Topic>>) {
+        let core = self.core().clone();
+        self.core().tasks.spawn(async move {
+            if let Err(error) = core.purge(id, topic.as_deref()).await {
+                tracing::error!(%id, %error, "a deleted topic's files stay until the next start");
+            }
+        });
+    }
+
+    fn core(&self) -> &Arc<Core> {
+        &self.lifecycle.core
+    }
+
+    async fn apply(
+        &self,
+        entry: Arc<catalog::Topic>,
+        validate_only: bool,
+        event: &str,
+    ) -> Result<(), ApiError> {
+        if !validate_only {
+            self.core().catalog.commit(vec![Record::Topic(entry.clone())]).await?;
+            let (topic, partitions) = (&entry.name, entry.partitions.len());
+            tracing::info!(topic, id = %entry.id, partitions, "{event}");
+            self.core().partitions.serve(entry);
+        }
+        Ok(())
+    }
+
+    fn check_new_name(&self, name: &str) -> Result<(), ApiError> {
+        let is_legal = |byte: u8| byte.is_ascii_alphanumeric() || b"._-".contains(&byte);
+        if matches!(name, "" | "." | "..")
+            || name.len() > NAME_BYTES_MAX
+            || !name.bytes().all(is_legal)
+        {
+            let rule = "a topic's name is 1 to 249 ASCII letters, digits, '.', '_' and '-', and not '.' or '..'";
+            return Err(ApiError::new(ErrorCode::INVALID_TOPIC_EXCEPTION, rule));
+        }
+        let alike = |(a, b): (u8, u8)| a == b || matches!((a, b), (b'.', b'_') | (b'_', b'.'));
+        let collides =
+            |other: &str| other.len() == name.len() && other.bytes().zip(name.bytes()).all(alike);
+        match self.core().catalog.read().topics().find(|other| collides(&other.name)) {
+            None => Ok(()),
+            Some(other) if other.name == name => Err(ApiError::new(
+                ErrorCode::TOPIC_ALREADY_EXISTS,
+                format!("Topic '{name}' already exists."),
+            )),
+            Some(other) => Err(ApiError::new(
+                ErrorCode::INVALID_TOPIC_EXCEPTION,
+                format!(
+                    "{name} collides with {}: metric names do not tell '.' from '_'",
+                    other.name
+                ),
+            )),
+        }
+    }
+
+    fn check_config(
+        &self,
+        overrides: &Overrides,
+        tiered_by_default: bool,
+        previous: Option<&TopicConfig>,
+    ) -> Result<TopicConfig, ApiError> {
+        let checked =
+            self.core().settings.topic_defaults.validate(overrides, tiered_by_default, previous);
+        checked.map_err(|message| ApiError::new(ErrorCode::INVALID_CONFIG, message))
+    }
+
+    fn check_room(&self, added: usize) -> Result<(), ApiError> {
+        let present: usize =
+            self.core().catalog.read().topics().map(|it| it.partitions.len()).sum();
+        let message = if added > PARTITIONS_PER_CHANGE_MAX {
+            format!("at most {PARTITIONS_PER_CHANGE_MAX} partitions can be added at once")
+        } else if present + added > PARTITIONS_MAX {
+            format!("the broker has {present} partitions, and holds at most {PARTITIONS_MAX}")
+        } else {
+            return Ok(());
+        };
+        Err(ApiError::new(ErrorCode::POLICY_VIOLATION, message))
+    }
+}
+
+impl Core {
+    async fn purge(&self, id: Uuid, topic: Option<&Topic>) -> disk::Result<()> {
+        for volume in self.partitions.volumes.values() {
+            let replicas = topic.into_iter().flat_map(Topic::online).flat_map(|it| &it.replicas);
+            let open: Vec<Arc<Log>> =
+                replicas.filter(|it| it.volume.id == volume.id).map(|it| it.log.clone()).collect();
+            volume.remove_topic(id, open).await?;
+        }
+        self.catalog.commit(vec![Record::TopicPurged { id }]).await
+    }
+}
