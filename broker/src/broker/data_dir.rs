@@ -10,7 +10,7 @@ use crate::disk::{Disk, Lock, StorageError, if_present};
 use super::StartError;
 
 const LOCK_FILE: &str = "lock";
-const IDENTITY_FILE: &str = "volume.json";
+pub(super) const IDENTITY_FILE: &str = "volume.json";
 /// Of the volume's layout. The files in it have versions of their own.
 const VERSION: u32 = 1;
 

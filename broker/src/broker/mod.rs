@@ -133,8 +133,8 @@ impl Broker {
 
 fn start_upkeep(node: &Arc<Node>) {
     node.topics.resume_deletions();
-    for volume in node.partitions.volumes.values().cloned() {
-        let interval = node.settings.checkpoint_interval;
+    for volume in node.partitions.volumes.values() {
+        let (volume, interval) = (volume.clone(), node.settings.checkpoint_interval);
         node.tasks.spawn(async move { volume.keep_checkpointing(interval).await });
     }
     let [timers, offsets, policies] = [(); 3].map(|()| node.clone());

@@ -8,7 +8,7 @@ use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use prometheus_client::registry::Registry;
 
 use super::StartError;
-use super::data_dir::{Identity, Refusal};
+use super::data_dir::{IDENTITY_FILE, Identity, Refusal};
 use crate::catalog::{Catalog, Record};
 use crate::clock::{Clock, Random, SystemClock};
 use crate::config::Settings;
@@ -45,7 +45,12 @@ pub(crate) struct Storage {
     pub groups: Groups,
 }
 
-type Recovered = HashMap<(i32, LogId), Result<Arc<Log>>>;
+#[derive(Default)]
+struct Recovered {
+    volumes: BTreeMap<i32, Arc<Volume>>,
+    logs: HashMap<(i32, LogId), Result<Arc<Log>>>,
+    crashed: bool,
+}
 
 impl Storage {
     /// Blocks, on a thread that belongs to a runtime.
@@ -58,23 +63,26 @@ impl Storage {
         // The catalog and the groups' state are kept on the first volume.
         let home = &settings.volumes[0];
         let identity =
-            Identity::read(&**disk, home, &[CATALOG_FILE, CHECKPOINT_FILE, group::FILE])?;
+            Identity::read(&**disk, home, &[CATALOG_FILE, CHECKPOINT_FILE, group::FILE_NAME])?;
         let catalog = Arc::new(Catalog::open(disk, &home.path.join(CATALOG_FILE))?);
         let mut cluster_id = catalog.read().cluster_id.clone();
         if identity.as_ref().is_some_and(|identity| identity.cluster_id != cluster_id) {
             return Err(Refusal::OtherCluster(home.path.clone()).into());
+        }
+        if identity.is_none() && catalog.read().topics().next().is_some() {
+            return Err(Refusal::Missing(home.path.join(IDENTITY_FILE)).into());
         }
         if cluster_id.is_empty() {
             cluster_id = URL_SAFE_NO_PAD.encode(random.uuid());
         }
         let groups =
             Groups::open(disk, &home.path, &settings.groups, clock.clone(), random.clone())?;
-        let (volumes, recovered, stopped_cleanly) =
+        let Recovered { volumes, logs, crashed } =
             open_volumes(&settings, &catalog, &surroundings)?;
 
         let writer_epoch = catalog.read().writer_epoch.saturating_add(1);
         let mut records = vec![Record::Started { cluster_id: cluster_id.clone(), writer_epoch }];
-        records.extend((!stopped_cleanly).then_some(Record::LeaderEpochsBumped));
+        records.extend(crashed.then_some(Record::LeaderEpochsBumped));
         tokio::runtime::Handle::current().block_on(catalog.commit(records))?;
         if identity.is_none() {
             Identity::write(&**disk, home, &cluster_id)?;
@@ -86,7 +94,7 @@ impl Storage {
         let metrics = Metrics::register(registry);
         let reader = Reader::new(store.clone(), settings.tier.cache_bytes, metrics.clone());
         let defaults = settings.topic_defaults.clone();
-        let partitions = Partitions::new(catalog.clone(), volumes, recovered, reader, defaults);
+        let partitions = Partitions::new(catalog.clone(), volumes, logs, reader, defaults);
         let policies = Policies::load(&settings.policy_dir, registry)?;
         tracing::info!(cluster_id, data_dir = %settings.data_dir.display(), tier = store.location, "storage opened");
         let tasks = Tasks::default();
@@ -96,15 +104,14 @@ impl Storage {
     }
 }
 
-/// Also says whether all of them were stopped cleanly.
 fn open_volumes(
     settings: &Settings,
     catalog: &Catalog,
     Surroundings { disk, clock, random, open_files_max, .. }: &Surroundings,
-) -> Result<(BTreeMap<i32, Arc<Volume>>, Recovered, bool), StartError> {
+) -> Result<Recovered, StartError> {
     let mut expected = expected_logs(settings, catalog)?;
     let files = Files::new(disk.clone(), *open_files_max);
-    let (mut volumes, mut recovered, mut all_clean) = (BTreeMap::new(), HashMap::new(), true);
+    let mut recovered = Recovered::default();
     for place in &settings.volumes {
         let expected = expected.remove(&place.id).unwrap_or_default();
         let Opened { volume, stopped_cleanly, logs } =
@@ -116,12 +123,12 @@ fn open_volumes(
                     "partition offline and left as it is; restore the file from a copy, or delete the topic"
                 );
             }
-            recovered.insert((place.id, id), log);
+            recovered.logs.insert((place.id, id), log);
         }
-        volumes.insert(place.id, volume);
-        all_clean &= stopped_cleanly;
+        recovered.volumes.insert(place.id, volume);
+        recovered.crashed |= !stopped_cleanly;
     }
-    Ok((volumes, recovered, all_clean))
+    Ok(recovered)
 }
 
 /// The logs that the catalog places on each volume.

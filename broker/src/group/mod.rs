@@ -35,7 +35,7 @@ use crate::config::GroupSettings;
 use crate::disk::{self, Disk, StateLog};
 use crate::wire::ErrorCode;
 
-const FILE_NAME: &str = "groups.state";
+pub(crate) const FILE_NAME: &str = "groups.state";
 
 /// The longest that the timer task sleeps, and so the most by which an expiry is late.
 const EXPIRY_CHECK_INTERVAL: Duration = Duration::from_secs(10);

@@ -166,6 +166,7 @@ fn local_error(cause: impl std::error::Error + Send + Sync + 'static) -> TierErr
     Error::Generic { store: "directory", source: Box::new(cause) }.into()
 }
 
+#[expect(deprecated, reason = "the other provider, aws-lc, takes minutes to build")]
 fn s3(settings: &S3Settings) -> Result<AmazonS3, Error> {
     // The HTTP client takes its TLS provider from here. One that an embedder installed stays.
     _ = rustls::crypto::ring::default_provider().install_default();
