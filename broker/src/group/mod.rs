@@ -17,13 +17,15 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures_util::future::{BoxFuture, FutureExt};
 use parking_lot::{MappedRwLockReadGuard, Mutex, RwLockReadGuard};
 use tokio::sync::{Notify, Semaphore};
 use tokio::time::{Instant, timeout_at};
 use uuid::Uuid;
 
 pub(crate) use self::classic::{
-    Description, Identity, JoinReply, JoinRequest, MemberDescription, Summary, SyncRequest, Synced,
+    Description, Identity, JoinReply, JoinRequest, Joined, MemberDescription, Summary, SyncRequest,
+    Synced,
 };
 use self::coordinator::Coordinator;
 use self::limits::Limits;
@@ -45,6 +47,8 @@ const UNSYNCED_CHANGES_MAX: usize = 1024;
 
 /// Clients take this to mean "find the coordinator and try again".
 const UNAVAILABLE: ErrorCode = ErrorCode::COORDINATOR_NOT_AVAILABLE;
+
+type Commit = BoxFuture<'static, disk::Result<()>>;
 
 pub(crate) struct Groups {
     coordinator: Mutex<Coordinator>,
@@ -111,7 +115,7 @@ impl Groups {
     }
 
     pub fn heartbeat(&self, group: &str, who: Identity, generation: i32) -> Result<(), ErrorCode> {
-        self.step(|coordinator, now| coordinator.heartbeat(group, who, generation, now))
+        self.step(|coordinator, now| coordinator.heartbeat(group, who, generation, now)).0
     }
 
     /// Gives one result for each of `leavers`.
@@ -167,8 +171,8 @@ impl Groups {
     }
 
     /// Feeds one event to the state machine. Its records are queued before the lock is released,
-    /// so the log has them in the order in which they happened.
-    fn step<T>(&self, event: impl FnOnce(&mut Coordinator, Now) -> T) -> T {
+    /// so the log has them in the order in which they happened. Returns their commit, if any.
+    fn step<T>(&self, event: impl FnOnce(&mut Coordinator, Now) -> T) -> (T, Option<Commit>) {
         let mut coordinator = self.coordinator.lock();
         let before = coordinator.next_deadline();
         let result = event(&mut coordinator, Now { instant: Instant::now(), wall: self.now() });
@@ -177,28 +181,25 @@ impl Groups {
             self.deadline_moved_up.notify_one();
         }
         let records = coordinator.take_records();
-        if !records.is_empty() {
-            // Whoever depends on these waits behind them, in `change`, and learns of a failure there.
-            drop(self.log.commit(records));
-        }
-        result
+        (result, (!records.is_empty()).then(|| self.log.commit(records).boxed()))
     }
 
-    /// A [`Self::step`] that succeeds only once all that has happened so far is synced.
+    /// A [`Self::step`] that ends only once all that has happened so far is synced.
     async fn change<T>(
         &self,
         event: impl FnOnce(&mut Coordinator, Now) -> Result<T, ErrorCode>,
     ) -> Result<T, ErrorCode> {
         let permit =
             self.unsynced_changes.clone().acquire_owned().await.map_err(|_| UNAVAILABLE)?;
-        let result = self.step(event)?;
-        let synced = self.log.commit(Vec::new());
+        let (result, commit) = self.step(event);
+        // Commits end in order, so an empty one waits for all before it.
+        let commit = commit.unwrap_or_else(|| self.log.commit(Vec::new()).boxed());
         // A task of its own keeps the permit for as long as the records, even if the client goes.
         let synced = tokio::spawn(async move {
             let _permit = permit;
-            synced.await
+            commit.await
         });
-        if matches!(synced.await, Ok(Ok(()))) { Ok(result) } else { Err(UNAVAILABLE) }
+        if matches!(synced.await, Ok(Ok(()))) { result } else { Err(UNAVAILABLE) }
     }
 
     async fn await_answer<T>(&self, answer: Answer<T>) -> Result<T, ErrorCode> {

@@ -17,7 +17,7 @@ use tokio::sync::oneshot::error::TryRecvError;
 use tokio::time::Instant;
 use uuid::Uuid;
 
-use super::classic::{GroupState, Joined};
+use super::classic::GroupState;
 use super::*;
 use crate::disk::State;
 
