@@ -39,6 +39,16 @@ apis! {
     api_versions,
     init_producer_id,
     offset_for_leader_epoch,
+    find_coordinator,
+    join_group,
+    sync_group,
+    heartbeat,
+    leave_group,
+    offset_commit,
+    offset_fetch,
+    list_groups,
+    describe_groups,
+    delete_groups,
 }
 
 pub(super) fn is_pipelined(frame: &[u8]) -> bool {

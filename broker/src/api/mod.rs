@@ -3,16 +3,26 @@
 mod api_versions;
 mod budget;
 mod connection;
+mod delete_groups;
+mod describe_groups;
 mod dispatch;
 mod fetch;
+mod find_coordinator;
+mod heartbeat;
 mod init_producer_id;
+mod join_group;
+mod leave_group;
+mod list_groups;
 mod list_offsets;
 mod listener;
 mod metadata;
+mod offset_commit;
+mod offset_fetch;
 mod offset_for_leader_epoch;
 mod produce;
 mod receive;
 mod send;
+mod sync_group;
 
 use std::net::SocketAddr;
 use std::ops::Deref;

@@ -128,7 +128,7 @@ impl Coordinator {
     pub fn sync(
         &mut self,
         id: &str,
-        sync: &SyncRequest,
+        sync: SyncRequest,
         now: Now,
     ) -> Result<Answer<Synced>, ErrorCode> {
         self.for_member(id, now, |group, turn| group.sync(sync, turn))

@@ -109,7 +109,7 @@ impl Groups {
     }
 
     /// Waits for the leader's assignment.
-    pub async fn sync(&self, group: &str, request: &SyncRequest<'_>) -> Result<Synced, ErrorCode> {
+    pub async fn sync(&self, group: &str, request: SyncRequest<'_>) -> Result<Synced, ErrorCode> {
         let answer = self.change(|coordinator, now| coordinator.sync(group, request, now)).await?;
         self.await_answer(answer).await
     }

@@ -21,7 +21,7 @@ pub(crate) struct SyncRequest<'a> {
     pub protocol_type: Option<&'a str>,
     pub protocol: Option<&'a str>,
     /// By member id. Only the leader's count.
-    pub assignments: HashMap<&'a str, &'a [u8]>,
+    pub assignments: HashMap<String, Bytes>,
 }
 
 #[derive(Debug, PartialEq)]
@@ -34,7 +34,7 @@ pub(crate) struct Synced {
 impl ClassicGroup {
     pub fn sync(
         &mut self,
-        sync: &SyncRequest,
+        sync: SyncRequest,
         turn: &mut Turn,
     ) -> Result<Answer<Synced>, ErrorCode> {
         let id = self.identify_in(sync.generation, sync.who)?;
@@ -66,9 +66,11 @@ impl ClassicGroup {
         Ok(answer)
     }
 
-    fn assign(&mut self, given: &HashMap<&str, &[u8]>, turn: &mut Turn) -> Result<(), ErrorCode> {
+    fn assign(&mut self, given: &HashMap<String, Bytes>, turn: &mut Turn) -> Result<(), ErrorCode> {
         let nothing = if self.protocol_type == "consumer" { NO_PARTITIONS } else { &[] };
-        let share_of = |id: &MemberId| given.get(&**id).copied().filter(|share| !share.is_empty());
+        let share_of = |id: &MemberId| {
+            given.get(&**id).map(|share| &share[..]).filter(|share| !share.is_empty())
+        };
         let shares: Vec<_> =
             self.members.keys().map(|id| share_of(id).unwrap_or(nothing)).collect();
         if shares.iter().any(|share| share.len() > turn.limits.member_bytes) {

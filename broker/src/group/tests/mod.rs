@@ -101,12 +101,9 @@ fn who(member_id: &str) -> Identity<'_> {
     Identity { member_id, instance_id: None }
 }
 
-fn sync_request<'a>(
-    id: &'a str,
-    generation: i32,
-    shares: &[(&'a str, &'a str)],
-) -> SyncRequest<'a> {
-    let assignments = shares.iter().map(|(id, share)| (*id, share.as_bytes())).collect();
+fn sync_request<'a>(id: &'a str, generation: i32, shares: &[(&str, &str)]) -> SyncRequest<'a> {
+    let assignments =
+        shares.iter().map(|(id, share)| (id.to_string(), share.to_string().into())).collect();
     SyncRequest { who: who(id), generation, protocol_type: None, protocol: None, assignments }
 }
 
@@ -235,10 +232,10 @@ impl Scene {
     }
 
     fn sync(&mut self, id: &str, generation: i32, shares: &[(&str, &str)]) -> Call<Synced> {
-        self.sync_with(&sync_request(id, generation, shares))
+        self.sync_with(sync_request(id, generation, shares))
     }
 
-    fn sync_with(&mut self, request: &SyncRequest) -> Call<Synced> {
+    fn sync_with(&mut self, request: SyncRequest) -> Call<Synced> {
         Call(self.step(|coordinator, _, now| coordinator.sync(GROUP, request, now)))
     }
 

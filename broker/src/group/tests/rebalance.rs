@@ -202,7 +202,7 @@ fn a_sync_must_match_the_generation_and_its_protocol() {
     assert_eq!(scene.sync(&a, 2, &[]).error(), ErrorCode::ILLEGAL_GENERATION);
     let mut claim = |protocol_type, protocol| {
         let (protocol_type, protocol) = (Some(protocol_type), Some(protocol));
-        scene.sync_with(&SyncRequest { protocol_type, protocol, ..sync_request(&a, 1, &[]) })
+        scene.sync_with(SyncRequest { protocol_type, protocol, ..sync_request(&a, 1, &[]) })
     };
     assert_eq!(claim("connect", "range").error(), ErrorCode::INCONSISTENT_GROUP_PROTOCOL);
     assert_eq!(claim("consumer", "sticky").error(), ErrorCode::INCONSISTENT_GROUP_PROTOCOL);

@@ -43,17 +43,19 @@ async fn what_was_answered_survives_a_power_cut_wherever_the_disk_fails() {
         let groups = open(&disk, ManualClock::at(0));
         let (a, b) = tokio::join!(join(&groups, "a"), join(&groups, "b"));
         disk.fail_after(changes);
-        let requests = [sync_request(&b, 1, &[]), sync_request(&a, 1, &[(&b, "share")])];
-        let (follower, _) = tokio::join!(groups.sync(GROUP, &requests[0]), async {
+        let (follower, _) = tokio::join!(groups.sync(GROUP, sync_request(&b, 1, &[])), async {
             tokio::time::sleep(MILLISECOND).await;
-            groups.sync(GROUP, &requests[1]).await
+            groups.sync(GROUP, sync_request(&a, 1, &[(&b, "share")])).await
         });
         let commit = groups.commit(GROUP, who(&b), 1, offset_at(0, 5, 0)).await;
         assert_eq!(committed(&groups).is_some(), commit.is_ok());
 
         let groups = open(&disk.cut_power(changes), ManualClock::at(0));
         if follower.is_ok() {
-            assert_eq!(groups.sync(GROUP, &requests[0]).await.unwrap().assignment, "share");
+            assert_eq!(
+                groups.sync(GROUP, sync_request(&b, 1, &[])).await.unwrap().assignment,
+                "share"
+            );
         }
         if commit.is_ok() {
             assert_eq!(committed(&groups), Some(5));

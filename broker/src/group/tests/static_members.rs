@@ -23,7 +23,7 @@ fn a_returning_member_keeps_its_assignment_and_fences_its_former_self() {
         assert_eq!(scene.leave(former), Err(fenced));
         assert_eq!(scene.join(instance("b").under(&old)).error(), fenced);
         let sync = SyncRequest { who: former, ..sync_request(&old, 1, &[]) };
-        assert_eq!(scene.sync_with(&sync).error(), fenced);
+        assert_eq!(scene.sync_with(sync).error(), fenced);
         assert_eq!(scene.heartbeat_as(as_instance("b", &joined.member_id), 1), Ok(()));
         assert_eq!(scene.state(), Some(Stable));
         scene.restart();

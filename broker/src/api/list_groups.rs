@@ -1,0 +1,33 @@
+//! ListGroups: every group, or those in given states (version 4) and of given types (version 5).
+//! All groups are of the classic type.
+
+use std::collections::HashSet;
+
+use super::Context;
+use crate::wire::list_groups::{Group, Request, Response};
+
+const CLASSIC: &str = "classic";
+
+pub(super) async fn handle(cx: &Context, request: Request) -> Response {
+    let (state_matches, type_matches) =
+        (filter(request.states_filter), filter(request.types_filter));
+    // Clients ask every broker and join the answers.
+    if cx.broker_id != cx.node.endpoints[0].id || !type_matches(CLASSIC) {
+        return Response::default();
+    }
+    let mut groups = cx.node.groups.list();
+    groups.retain(|group| state_matches(group.state.name()));
+    let groups = groups.into_iter().map(|group| Group {
+        group_id: group.id.to_string(),
+        protocol_type: group.protocol_type,
+        group_state: group.state.name().into(),
+        group_type: CLASSIC.into(),
+    });
+    Response { groups: groups.collect(), ..Default::default() }
+}
+
+/// An empty filter lets everything through, and case does not matter.
+fn filter(names: Vec<String>) -> impl Fn(&str) -> bool {
+    let names: HashSet<_> = names.iter().map(|name| name.trim().to_lowercase()).collect();
+    move |name| names.is_empty() || names.contains(&name.to_lowercase())
+}
