@@ -2,6 +2,8 @@
 
 mod data_dir;
 mod storage;
+#[cfg(test)]
+mod tests;
 
 use std::io;
 use std::net::SocketAddr;

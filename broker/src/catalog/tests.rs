@@ -1,1 +1,121 @@
 //! The catalog as a state machine, and its stored form.
+
+use std::ops::Range;
+
+use super::*;
+use crate::tier::RemoteSegment;
+
+const LOG: LogId = LogId { topic: Uuid::from_u128(1), partition: 0 };
+
+fn segment(offsets: Range<i64>) -> RemoteSegment {
+    let (topic, base_offset) = (LOG.topic, offsets.start);
+    RemoteSegment {
+        object: ObjectId { topic, partition: 0, base_offset, writer_epoch: 1, attempt: 2 },
+        end_offset: offsets.end,
+        size: 100,
+        max_timestamp: 3,
+        first_write: 4,
+        last_write: 5,
+        object_size: 60,
+        footer_position: 50,
+    }
+}
+
+fn upload(contents: &mut Contents, offsets: Range<i64>) {
+    let segment = segment(offsets);
+    contents.apply(Record::LooseObject { object: segment.object, upload_id: Some("id".into()) });
+    contents.apply(Record::Uploaded(segment));
+}
+
+fn with_topic() -> Contents {
+    let mut contents = Contents::default();
+    contents.apply(Record::Topic(Arc::new(Topic {
+        id: LOG.topic,
+        name: "t".into(),
+        partitions: vec![Assignment::new(vec![1])],
+        overrides: [("retention.ms".into(), "5".into())].into(),
+        tiered_by_default: true,
+    })));
+    contents
+}
+
+/// The base offsets of the log's remote segments, and of the loose objects.
+fn layout(contents: &Contents) -> (Vec<i64>, Vec<i64>) {
+    let mut rebuilt = Contents::default();
+    contents.snapshot().into_iter().for_each(|record| rebuilt.apply(record));
+    assert_eq!(rebuilt, *contents);
+    let remote = contents.extent(LOG).remote.iter().map(|segment| segment.object.base_offset);
+    (remote.collect(), contents.loose_objects.keys().map(|object| object.base_offset).collect())
+}
+
+#[test]
+fn an_upload_that_would_leave_a_gap_or_overlap_stays_loose() {
+    let mut contents = with_topic();
+    for offsets in [30..40, 0..10, 5..15, 20..30, 10..20] {
+        upload(&mut contents, offsets);
+    }
+    assert_eq!(layout(&contents), (vec![0, 10], vec![5, 20, 30]));
+}
+
+#[test]
+fn retention_loosens_whole_segments_and_overtakes_an_upload() {
+    let mut contents = with_topic();
+    upload(&mut contents, 0..10);
+    upload(&mut contents, 10..20);
+    contents.apply(Record::LogStart { log: LOG, offset: 15 });
+    assert_eq!(layout(&contents), (vec![10], vec![0]));
+    contents.apply(Record::LogStart { log: LOG, offset: 30 });
+    upload(&mut contents, 20..30);
+    upload(&mut contents, 30..40);
+    assert_eq!(layout(&contents), (vec![30], vec![0, 10, 20]));
+}
+
+#[test]
+fn a_deleted_topic_leaves_only_loose_objects() {
+    let mut contents = with_topic();
+    upload(&mut contents, 0..10);
+    contents.apply(Record::TopicDeleted { id: LOG.topic });
+    upload(&mut contents, 10..20);
+    assert_eq!(layout(&contents), (vec![], vec![0, 10]));
+    assert_eq!(contents.topic("t"), None);
+}
+
+#[test]
+fn format_1_reads_as_it_was_written() {
+    let id = r#""00000000-0000-0000-0000-000000000001""#;
+    let log = format!(r#"{{"topic":{id},"partition":0}}"#);
+    let object =
+        format!(r#"{{"topic":{id},"partition":0,"base_offset":0,"writer_epoch":1,"attempt":2}}"#);
+    let json = format!(
+        r#"[{{"started":{{"cluster_id":"c","writer_epoch":1}}}},
+            {{"store":{{"location":"s3://b/"}}}},
+            {{"producer_ids":{{"next":1000}}}},
+            {{"topic":{{"id":{id},"name":"t","overrides":{{"retention.ms":"5"}},"tiered_by_default":true,
+              "partitions":[{{"replicas":[1],"in_sync":[1],"leader":1,"leader_epoch":0}}]}}}},
+            "leader_epochs_bumped",
+            {{"topic_deleted":{{"id":{id}}}}},
+            {{"topic_purged":{{"id":{id}}}}},
+            {{"log_start":{{"log":{log},"offset":9}}}},
+            {{"tier_dropped":{{"log":{log}}}}},
+            {{"loose_object":{{"object":{object},"upload_id":"u"}}}},
+            {{"uploaded":{{"object":{object},"end_offset":10,"size":100,"max_timestamp":3,
+              "first_write":4,"last_write":5,"object_size":60,"footer_position":50}}}},
+            {{"object_deleted":{{"object":{object}}}}}]"#
+    );
+    let (segment, id) = (segment(0..10), LOG.topic);
+    let records = [
+        Record::Started { cluster_id: "c".into(), writer_epoch: 1 },
+        Record::Store { location: "s3://b/".into() },
+        Record::ProducerIds { next: 1000 },
+        Record::Topic(with_topic().topic("t").unwrap().clone()),
+        Record::LeaderEpochsBumped,
+        Record::TopicDeleted { id },
+        Record::TopicPurged { id },
+        Record::LogStart { log: LOG, offset: 9 },
+        Record::TierDropped { log: LOG },
+        Record::LooseObject { object: segment.object, upload_id: Some("u".into()) },
+        Record::Uploaded(segment),
+        Record::ObjectDeleted { object: segment.object },
+    ];
+    assert_eq!(serde_json::from_str::<Vec<Record>>(&json).unwrap(), records);
+}

@@ -9,8 +9,6 @@ mod placement;
 mod retention;
 mod store_check;
 mod sweep;
-#[cfg(test)]
-mod tests;
 mod topics;
 mod upload;
 
@@ -61,6 +59,11 @@ impl Tasks {
 
     pub async fn stop(&self) {
         self.stopping.cancel();
+        self.idle().await;
+    }
+
+    /// Waits until no task is running.
+    pub async fn idle(&self) {
         self.tracker.close();
         self.tracker.wait().await;
     }

@@ -39,7 +39,7 @@ impl Lifecycle {
     }
 
     /// Tries each loose object once. One that cannot be deleted holds up no other.
-    pub(super) async fn sweep(&self) -> Result<(), Box<dyn std::error::Error + Send + Sync>> {
+    pub async fn sweep(&self) -> Result<(), Box<dyn std::error::Error + Send + Sync>> {
         let core = &self.core;
         let mut failure = None;
         for round in self.sweepable().chunks(OBJECTS_PER_ROUND) {

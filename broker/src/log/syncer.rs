@@ -40,15 +40,13 @@ fn bytes(runs: &[Run]) -> u64 {
     runs.iter().map(|run| run.positions.end - run.positions.start).sum()
 }
 
-/// What the journal needs from the checkpointer.
-pub(super) trait Laps {
-    /// If a checkpoint has covered the lap before this one, asks for one that will cover this
-    /// lap too, and returns true.
-    fn finish_lap(&mut self) -> bool;
-}
-
-/// Makes `runs` durable and lets their producers and consumers know.
-pub(super) fn sync(journal: &mut Journal, laps: &mut impl Laps, runs: &mut [Run]) -> Result<()> {
+/// Makes `runs` durable and lets their producers and consumers know. When the journal's lap is
+/// full, `finish_lap` says whether the next may begin.
+pub(super) fn sync(
+    journal: &mut Journal,
+    finish_lap: impl FnOnce() -> bool,
+    runs: &mut [Run],
+) -> Result<()> {
     runs.sort_by_key(|run| run.log.id);
     let logs = runs.chunk_by(|a, b| a.log.id == b.log.id);
     let (mut journaled, mut in_place): (Vec<_>, Vec<_>) = logs.partition(|runs| {
@@ -58,7 +56,7 @@ pub(super) fn sync(journal: &mut Journal, laps: &mut impl Laps, runs: &mut [Run]
     });
 
     let journaled_bytes = journaled.iter().map(|runs| bytes(runs)).sum();
-    if !journal.has_room(runs.len(), journaled_bytes) && laps.finish_lap() {
+    if !journal.has_room(runs.len(), journaled_bytes) && finish_lap() {
         journal.start_next_lap();
     }
     let has_room = journal.has_room(runs.len(), journaled_bytes);

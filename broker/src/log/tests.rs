@@ -1,1 +1,318 @@
 //! A volume under power cuts, failed writes and damage.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+use uuid::Uuid;
+
+use super::*;
+use crate::clock::Random;
+use crate::disk::{Disk, MemoryDisk, Result, StorageError};
+use crate::record::{self, Batch, Builder, Limit, Offset};
+
+const LAYOUT: Layout = Layout {
+    segment_bytes: 20_000,
+    segment_ms: i64::MAX,
+    index_bytes: 1 << 20,
+    index_interval_bytes: 300,
+};
+const EVERYTHING: Limit = Limit { end_offset: Offset::MAX, bytes: usize::MAX, at_least_one: true };
+
+struct Rig {
+    disk: MemoryDisk,
+    volume: Arc<Volume>,
+    logs: Vec<Result<Arc<Log>>>,
+    ends: Vec<Offset>,
+    layout: Layout,
+}
+
+impl Rig {
+    fn open(disk: MemoryDisk, partitions: i32) -> Self {
+        Self::open_above(disk, partitions, 0)
+    }
+
+    fn open_above(disk: MemoryDisk, partitions: i32, floor: Offset) -> Self {
+        let expected = Vec::from_iter((0..partitions).map(|partition| Expected {
+            id: LogId { topic: Uuid::from_u128(1), partition },
+            topic_name: "t".into(),
+            floor,
+            index_interval_bytes: LAYOUT.index_interval_bytes,
+            progress: Arc::default(),
+        }));
+        disk.create_dir_durably(Path::new("/volume")).unwrap();
+        let files = Files::new(Arc::new(disk.clone()), 4);
+        let Opened { volume, logs, .. } =
+            Volume::open(1, Path::new("/volume"), &files, Random::from_entropy(), &expected, 0)
+                .unwrap();
+        let ends = logs.iter().map(|log| log.as_ref().map_or(0, |log| log.written())).collect();
+        Self { disk, volume, logs, ends, layout: LAYOUT }
+    }
+
+    /// A new broker over whatever a power cut leaves.
+    fn after_power_cut(&self, seed: u64) -> Self {
+        Self::open(self.disk.cut_power(seed), self.logs.len() as i32)
+    }
+
+    fn log(&self, partition: usize) -> &Arc<Log> {
+        self.logs[partition].as_ref().unwrap()
+    }
+
+    fn append(&mut self, partition: usize, mut batch: Batch, durable: bool) {
+        batch.header.base_offset = self.ends[partition];
+        self.ends[partition] = batch.header.end_offset();
+        let (log, layout) = (self.log(partition).clone(), self.layout);
+        self.volume.append(Append { log, batch, layout, durable, now: 0 });
+    }
+
+    /// Waits until all appends are committed, or the volume has failed.
+    async fn settle(&self) {
+        for (partition, &end) in self.ends.iter().enumerate().filter(|(_, end)| **end > 0) {
+            loop {
+                let progress = self.log(partition).progress.committed.notified();
+                if self.log(partition).committed() >= end || self.volume.failure().is_some() {
+                    break;
+                }
+                progress.await;
+            }
+        }
+    }
+
+    /// One durable batch of one record after another, with timestamps 0, 10, 20 and so on.
+    async fn fill(&mut self, count: i64) {
+        for _ in 0..count {
+            self.append(0, Builder::times(&[self.ends[0] * 10]).build(), true);
+            self.settle().await;
+        }
+    }
+
+    /// The base offset and records of each batch that one read returns.
+    fn read(&self, partition: usize, from: Offset, limit: Limit) -> Result<Vec<(Offset, Vec<u8>)>> {
+        let (range, _) = self.log(partition).segment_at(from).unwrap().locate(from, limit)?;
+        let bytes = range.read()?;
+        let batches = record::batches(&bytes).map(|batch| batch.unwrap());
+        Ok(batches.map(|(header, records)| (header.base_offset, records.to_vec())).collect())
+    }
+
+    fn offsets(&self, from: Offset, limit: Limit) -> Vec<Offset> {
+        self.read(0, from, limit).unwrap().into_iter().map(|(offset, _)| offset).collect()
+    }
+
+    /// The records of every batch, given that each batch has one.
+    fn contents(&self, partition: usize) -> Vec<Vec<u8>> {
+        let mut all = Vec::new();
+        while (all.len() as Offset) < self.log(partition).committed() {
+            for (offset, records) in self.read(partition, all.len() as Offset, EVERYTHING).unwrap()
+            {
+                assert_eq!(offset, all.len() as Offset);
+                all.push(records);
+            }
+        }
+        all
+    }
+
+    fn path(&self, base_offset: Offset, extension: &str) -> PathBuf {
+        Segment::path(&self.log(0).dir, base_offset, extension)
+    }
+
+    fn flip(&self, path: &Path, position: u64) {
+        let file = self.disk.open(path).unwrap();
+        file.write_at(position, &[!file.read_vec(position, 1).unwrap()[0]]).unwrap();
+        file.sync().unwrap();
+    }
+}
+
+fn batch_bytes() -> usize {
+    Builder::times(&[0]).build().header.size
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_power_cut_at_any_moment_keeps_a_prefix_with_all_that_was_acknowledged() {
+    const PARTITIONS: usize = 3;
+    for seed in 0..150 {
+        let mut random = fastrand::Rng::with_seed(seed);
+        let mut rig = Rig::open(MemoryDisk::default(), PARTITIONS as i32);
+        let mut sent = vec![Vec::<(Vec<u8>, bool)>::new(); PARTITIONS];
+        for life in 0..3 {
+            let volume = rig.volume.clone();
+            let checkpoints =
+                tokio::spawn(
+                    async move { volume.keep_checkpointing(Duration::from_secs(60)).await },
+                );
+            // Large segments leave it to the journal's laps to ask for checkpoints.
+            rig.layout.segment_bytes = [3_000, 1 << 30][random.usize(..2)];
+            rig.disk.fail_after(random.u64(..2_500));
+            let relaxed_percent = [0, 0, 30][random.usize(..3)];
+            for _ in 0..random.usize(..700) {
+                let len = if random.u8(..20) == 0 { 2_000 } else { random.usize(..400) };
+                let batch = Builder::values(&[&vec![random.u8(..); len]]).build();
+                let (partition, durable) =
+                    (random.usize(..PARTITIONS), random.u8(..100) >= relaxed_percent);
+                sent[partition].push((batch.records.to_vec(), durable));
+                rig.append(partition, batch, durable);
+                if random.bool() {
+                    rig.settle().await;
+                }
+            }
+            let committed = Vec::from_iter((0..PARTITIONS).map(|it| rig.log(it).committed()));
+            rig = rig.after_power_cut(random.u64(..));
+            checkpoints.abort();
+
+            for (partition, sent) in sent.iter_mut().enumerate() {
+                let acknowledged = &sent[..committed[partition] as usize];
+                let promised = acknowledged.iter().rposition(|it| it.1).map_or(0, |last| last + 1);
+                let kept = rig.contents(partition);
+                assert!(kept.len() >= promised, "seed {seed}, life {life}: lost acknowledged data");
+                assert!(kept.iter().eq(sent[..kept.len()].iter().map(|it| &it.0)), "seed {seed}");
+                // What recovery served must survive the next cut, however it was written.
+                *sent = kept.into_iter().map(|records| (records, true)).collect();
+            }
+        }
+    }
+}
+
+#[tokio::test]
+async fn small_appends_to_many_partitions_share_one_sync() {
+    let mut rig = Rig::open(MemoryDisk::default(), 50);
+    let mut writer = writer::Writer::default();
+    let mut journal =
+        journal::Journal::open(&rig.disk, Path::new("/volume"), Random::seeded(1)).unwrap();
+    for log in rig.logs.drain(..) {
+        let (log, batch) = (log.unwrap(), Builder::times(&[0]).build());
+        writer.append(&[Append { log, batch, layout: LAYOUT, durable: true, now: 0 }]).unwrap();
+    }
+    assert!(writer.unsynced.iter().all(|run| (run.log.written(), run.log.committed()) == (1, 0)));
+    let before = rig.disk.file_syncs();
+    syncer::sync(&mut journal, || false, &mut writer.unsynced).unwrap();
+    assert_eq!(rig.disk.file_syncs() - before, 1);
+    assert!(writer.unsynced.iter().all(|run| run.log.committed() == 1));
+}
+
+#[tokio::test]
+async fn a_failed_write_takes_the_volume_offline_for_good_and_reads_go_on() {
+    let mut rig = Rig::open(MemoryDisk::default(), 1);
+    rig.fill(3).await;
+    // The segment and the journal are written, and the sync fails.
+    rig.disk.fail_after(2);
+    rig.fill(1).await;
+    rig.disk.heal();
+    rig.fill(1).await;
+    assert!(rig.volume.checkpoint().await.is_err());
+    assert_eq!((rig.log(0).committed(), rig.log(0).written()), (3, 4));
+    assert_eq!(rig.offsets(0, Limit { end_offset: 3, ..EVERYTHING }), [0, 1, 2]);
+}
+
+#[tokio::test]
+async fn reads_stop_at_whole_batches_within_their_limits() {
+    let mut rig = Rig::open(MemoryDisk::default(), 1);
+    rig.layout.segment_bytes = 1 << 30;
+    // Enough for the index to be searched in its file, block by block.
+    (0..3_000).for_each(|_| rig.append(0, Builder::times(&[0]).build(), false));
+    rig.volume.stop().await.unwrap();
+    let size = batch_bytes();
+    for rig in [&rig, &Rig::open(rig.disk.clone(), 1)] {
+        for from in [2_000, 0, 1, 2, 777, 1_023, 1_024, 2_990] {
+            let within = |bytes, at_least_one| Limit { bytes, at_least_one, ..EVERYTHING };
+            assert!(rig.offsets(from, within(7 * size, false)).into_iter().eq(from..from + 7));
+            assert!(rig.offsets(from, within(7 * size - 1, true)).into_iter().eq(from..from + 6));
+            assert_eq!(rig.offsets(from, within(1, true)), [from]);
+            assert_eq!(rig.offsets(from, within(size - 1, false)), [0; 0]);
+            let below = Limit { end_offset: from + 5, ..EVERYTHING };
+            assert!(rig.offsets(from, below).into_iter().eq(from..from + 5));
+        }
+    }
+}
+
+#[tokio::test]
+async fn lost_or_damaged_indexes_are_rebuilt_to_the_byte() {
+    let mut rig = Rig::open(MemoryDisk::default(), 1);
+    rig.fill(100).await;
+    rig.volume.stop().await.unwrap();
+    let active = rig.log(0).active().base_offset;
+    let paths = [rig.path(0, "index"), rig.path(0, "timeindex"), rig.path(active, "index")];
+    let originals = paths.each_ref().map(|path| rig.disk.read(path).unwrap());
+    rig.disk.remove_file(&paths[0]).unwrap();
+    rig.flip(&paths[1], 20);
+    rig.flip(&paths[2], 7);
+
+    let rig = Rig::open(rig.disk.clone(), 1);
+    assert_eq!(rig.log(0).segment_at(0).unwrap().find_time(0, 205).unwrap().unwrap().offset, 21);
+    assert!(rig.offsets(90, EVERYTHING).into_iter().eq(90..100));
+    assert_eq!(paths.map(|path| rig.disk.read(&path).unwrap()), originals);
+}
+
+#[tokio::test]
+async fn the_journal_repairs_a_batch_that_it_still_holds() {
+    let mut rig = Rig::open(MemoryDisk::default(), 1);
+    rig.fill(5).await;
+    let before = rig.contents(0);
+    rig.flip(&rig.path(0, "log"), 2 * batch_bytes() as u64 + 100);
+    assert_eq!(rig.after_power_cut(1).contents(0), before);
+}
+
+#[tokio::test]
+async fn damage_to_a_synced_batch_is_reported_at_every_start_and_never_cut() {
+    let mut rig = Rig::open(MemoryDisk::default(), 2);
+    // Too large for the journal, which only notes that they were synced.
+    (0..3).for_each(|_| rig.append(0, Builder::values(&[&[1; 5_000]]).build(), true));
+    rig.settle().await;
+    rig.append(1, Builder::times(&[0]).build(), true);
+    rig.settle().await;
+    let path = rig.path(0, "log");
+    rig.flip(&path, 7_000);
+    let bytes = rig.disk.read(&path).unwrap();
+
+    for seed in 0..3 {
+        rig = rig.after_power_cut(seed);
+        let error = rig.logs[0].as_ref().err().unwrap().to_string();
+        assert!(error.contains("0000.log") && error.contains("offsets 1 to 2"), "{error}");
+        assert_eq!(rig.disk.read(&path).unwrap(), bytes);
+        // The next lap of the journal wipes out its note.
+        rig.append(1, Builder::times(&[0]).build(), true);
+        rig.settle().await;
+    }
+}
+
+#[tokio::test]
+async fn a_batch_that_rotted_while_the_broker_was_stopped_is_never_served() {
+    // In the base offset, the length and the records.
+    for position in [7, 11, 100] {
+        let mut rig = Rig::open(MemoryDisk::default(), 1);
+        rig.fill(20).await;
+        rig.volume.stop().await.unwrap();
+        rig.flip(&rig.path(0, "log"), 3 * batch_bytes() as u64 + position);
+
+        let rig = Rig::open(rig.disk.clone(), 1);
+        assert_eq!(rig.offsets(0, EVERYTHING), [0, 1, 2]);
+        assert!(matches!(rig.read(0, 3, EVERYTHING), Err(StorageError::Damaged { .. })));
+        assert!(rig.offsets(10, EVERYTHING).into_iter().eq(10..20));
+    }
+}
+
+#[tokio::test]
+async fn offsets_and_producers_outlive_the_last_segment() {
+    for seed in 0..20 {
+        let mut rig = Rig::open(MemoryDisk::default(), 1);
+        rig.fill(100).await;
+        rig.append(0, Builder::times(&[0]).producer(7, 0, 0).build(), true);
+        rig.settle().await;
+        rig.volume.roll(rig.log(0).clone(), rig.log(0).active().base_offset);
+        rig.volume.checkpoint().await.unwrap();
+        assert_eq!(rig.log(0).remove_below(101).unwrap().len(), 2);
+
+        let reopened = Rig::open_above(rig.disk.cut_power(seed), 1, 101);
+        assert_eq!(reopened.log(0).written(), 101);
+        assert_eq!(reopened.log(0).history(), rig.log(0).history());
+    }
+}
+
+#[tokio::test]
+async fn a_missing_segment_is_damage_unless_the_tier_has_it() {
+    let mut rig = Rig::open(MemoryDisk::default(), 1);
+    rig.fill(100).await;
+    rig.volume.stop().await.unwrap();
+    let second = rig.log(0).active().base_offset;
+    rig.disk.remove_file(&rig.path(0, "log")).unwrap();
+    assert!(Rig::open_above(rig.disk.clone(), 1, second - 1).logs[0].is_err());
+    assert_eq!(Rig::open_above(rig.disk.clone(), 1, second).log(0).start_offset(), second);
+}

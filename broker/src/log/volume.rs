@@ -16,7 +16,7 @@ use super::checkpoint::{Capture, Checkpointer, Record};
 use super::files::Files;
 use super::journal::Journal;
 use super::recovery::{self, Expected};
-use super::syncer::{self, Laps, Run};
+use super::syncer::{self, Run};
 use super::writer::{Append, Writer};
 use super::{History, Log, LogId, Progress};
 use crate::clock::{Random, UnixMillis};
@@ -202,27 +202,19 @@ fn write_lane(shared: Arc<Shared>, syncer: Lane<Run>, checkpointer: Lane<Job>) -
     })
 }
 
-struct CheckpointedLaps {
-    shared: Arc<Shared>,
-    /// How many checkpoints must be done before the other file of the journal is free.
-    needed: u64,
-}
-
-impl Laps for CheckpointedLaps {
-    fn finish_lap(&mut self) -> bool {
-        let is_free = self.shared.checkpoints_done.load(SeqCst) >= self.needed;
-        if is_free {
-            self.needed = self.shared.checkpoints_begun.load(SeqCst) + 1;
-            self.shared.checkpoint_wanted.notify_one();
-        }
-        is_free
-    }
-}
-
 fn sync_lane(shared: Arc<Shared>, mut journal: Journal) -> Lane<Run> {
-    let mut laps = CheckpointedLaps { shared: shared.clone(), needed: 0 };
+    // The journal's other file is free once this many checkpoints are done.
+    let mut checkpoints_needed = 0;
     Lane::new(move |mut runs: Vec<Run>| {
-        if shared.attempt(|| syncer::sync(&mut journal, &mut laps, &mut runs)).is_err() {
+        let finish_lap = || {
+            let is_free = shared.checkpoints_done.load(SeqCst) >= checkpoints_needed;
+            if is_free {
+                checkpoints_needed = shared.checkpoints_begun.load(SeqCst) + 1;
+                shared.checkpoint_wanted.notify_one();
+            }
+            is_free
+        };
+        if shared.attempt(|| syncer::sync(&mut journal, finish_lap, &mut runs)).is_err() {
             runs.iter().for_each(|run| run.log.progress.wake_all());
         }
     })

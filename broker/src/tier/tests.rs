@@ -1,1 +1,152 @@
 //! Objects written and read back through a store in memory.
+
+use std::sync::Arc;
+use std::task::Poll;
+
+use object_store::ObjectStoreExt;
+use object_store::memory::InMemory;
+
+use super::*;
+use crate::config::TierLocation;
+use crate::metrics::Metrics;
+use crate::record::{self, Builder, Codec, Compression, Limit};
+
+const RECORD_BYTES: usize = 300_000;
+const EVERYTHING: Limit = Limit { end_offset: Offset::MAX, bytes: usize::MAX, at_least_one: true };
+
+fn store() -> Arc<Store> {
+    Arc::new(Store::over(InMemory::new(), "cluster".into(), "memory".into()))
+}
+
+fn object(partition: i32) -> ObjectId {
+    ObjectId { topic: Uuid::from_u128(1), partition, base_offset: 0, writer_epoch: 1, attempt: 7 }
+}
+
+/// Uploads `count` batches of one record, every other three of them random, and returns their bytes.
+async fn upload(
+    store: &Store,
+    partition: i32,
+    count: i64,
+    codec: Codec,
+) -> (RemoteSegment, Vec<u8>) {
+    let object = object(partition);
+    let origin = Origin { object, topic_name: "t".into(), first_write: 0, last_write: 0 };
+    let (mut encoder, mut all) = (Encoder::new(origin, Compression { codec, level: None }), vec![]);
+    for offset in 0..count {
+        let mut value = vec![offset as u8; RECORD_BYTES];
+        if offset / 3 % 2 == 1 {
+            fastrand::Rng::with_seed(offset as u64).fill(&mut value);
+        }
+        let mut batch = Builder::values(&[&value]).build();
+        batch.header.base_offset = offset;
+        let bytes = [&batch.header.encode()[..], &batch.records].concat();
+        encoder.add(&batch.header, &bytes);
+        all.extend(bytes);
+    }
+    let segment = encoder.finish().unwrap();
+    let mut upload = store.begin_upload(object, true).await.unwrap();
+    while encoder.ready() > 0 {
+        upload.send(encoder.take(500_000)).await.unwrap();
+    }
+    upload.finish().await.unwrap();
+    (segment, all)
+}
+
+async fn read(
+    reader: &Arc<Reader>,
+    segment: &RemoteSegment,
+    from: Offset,
+) -> Result<Vec<u8>, TierError> {
+    Ok(reader.wait_for(|| reader.read(segment, &[], from, EVERYTHING)).await?.to_vec())
+}
+
+async fn read_all(reader: &Arc<Reader>, segment: &RemoteSegment) -> Result<Vec<u8>, TierError> {
+    let (mut all, mut from) = (Vec::new(), 0);
+    while from < segment.end_offset {
+        let batches = read(reader, segment, from).await?;
+        from += record::batches(&batches).count() as Offset;
+        all.extend(batches);
+    }
+    Ok(all)
+}
+
+#[tokio::test]
+async fn every_codec_gives_back_the_original_batches_and_never_makes_them_larger() {
+    for codec in Codec::ALL {
+        let store = store();
+        let (segment, original) = upload(&store, 0, 12, codec).await;
+        let reader = Reader::new(store, 64 << 20, Metrics::default());
+        assert!(read_all(&reader, &segment).await.unwrap() == original, "{codec:?}");
+        let most = if codec == Codec::None { 1.001 } else { 0.55 };
+        assert!((segment.object_size as f64) < most * original.len() as f64, "{codec:?}");
+    }
+}
+
+#[tokio::test]
+async fn a_reader_finds_the_next_chunks_already_there() {
+    let store = store();
+    let (segment, _) = upload(&store, 0, 30, Codec::None).await;
+    let metrics = Metrics::default();
+    let reader = Reader::new(store.clone(), 64 << 20, metrics.clone());
+    read(&reader, &segment, 0).await.unwrap();
+    let has_all = || metrics.downloaded_bytes.get() + 12 == segment.object_size;
+    reader.wait_for(|| if has_all() { Poll::Ready(Ok(())) } else { Poll::Pending }).await.unwrap();
+    store.delete(segment.object, None).await.unwrap();
+    read_all(&reader, &segment).await.unwrap();
+}
+
+#[tokio::test]
+async fn many_readers_of_a_small_cache_all_finish_and_download_nothing_twice() {
+    const CACHE_BYTES: usize = 3 << 20;
+    let (store, metrics) = (store(), Metrics::default());
+    let reader = Reader::new(store.clone(), CACHE_BYTES, metrics.clone());
+    let mut segments = Vec::new();
+    for partition in 0..8 {
+        segments.push(upload(&store, partition, 9, Codec::None).await);
+    }
+    futures_util::future::join_all(segments.iter().map(async |(segment, original)| {
+        assert!(read_all(&reader, segment).await.unwrap() == *original);
+        assert!(reader.cache.lock().bytes() <= CACHE_BYTES);
+    }))
+    .await;
+    let stored: u64 = segments.iter().map(|(segment, _)| segment.object_size).sum();
+    // Only footers may be fetched again.
+    assert!(metrics.downloaded_bytes.get() < stored + RECORD_BYTES as u64);
+}
+
+#[tokio::test]
+async fn a_damaged_object_is_never_served() {
+    let store = store();
+    let (segment, _) = upload(&store, 0, 6, Codec::Zstd).await;
+    let path = store.path(segment.object);
+    let whole = store.objects.get(&path).await.unwrap().bytes().await.unwrap();
+    let (footer, end) = (segment.footer_position as usize, whole.len());
+    for (position, message) in [
+        (40, "chunk that ends at offset 3 fails its CRC"),
+        (footer - 100, "chunk that ends at offset 6 fails its CRC"),
+        (footer + 5, "footer fails its CRC"),
+        (end - 9, "has format version 254"),
+    ] {
+        let mut damaged = whole.to_vec();
+        damaged[position] ^= 0xff;
+        store.objects.put(&path, damaged.into()).await.unwrap();
+        let reader = Reader::new(store.clone(), 64 << 20, Metrics::default());
+        let error = read_all(&reader, &segment).await.unwrap_err().to_string();
+        assert!(error.contains(message), "{error}");
+    }
+}
+
+#[tokio::test]
+async fn an_upload_to_a_directory_that_a_crash_cut_short_leaves_nothing_once_deleted() {
+    let dir = tempfile::tempdir().unwrap();
+    let store = Store::open(&TierLocation::Directory(dir.path().into()), "cluster").unwrap();
+    let mut upload = store.begin_upload(object(0), true).await.unwrap();
+    upload.send("half".into()).await.unwrap();
+    // A killed process runs no destructor.
+    std::mem::forget(upload);
+    let partition_dir = dir.path().join(store.path(object(0)).as_ref()).with_file_name("");
+    let files = || std::fs::read_dir(&partition_dir).map_or(0, Iterator::count);
+    assert_eq!(files(), 1);
+    store.delete(object(0), None).await.unwrap();
+    assert_eq!(files(), 0);
+}

@@ -1,1 +1,0 @@
-//! The whole storage path on a disk and a store in memory.
