@@ -14,6 +14,7 @@ mod upload;
 
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
+use std::time::Duration;
 
 use tokio::sync::{Notify, Semaphore};
 use tokio::time::{MissedTickBehavior, interval};
@@ -31,6 +32,9 @@ use crate::metrics::Metrics;
 use crate::partition::Partitions;
 use crate::policy::Policies;
 use crate::tier::Store;
+
+/// As in Kafka. It leaves a moment to stop a broker that was started with a wrong retention.
+const FIRST_RETENTION_DELAY: Duration = Duration::from_secs(30);
 
 /// The parts of a broker that the layers from here up work with.
 pub(crate) struct Core {
@@ -103,8 +107,7 @@ impl Lifecycle {
                 ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
                 ticks
             });
-        // An operator who restarts to mend a retention setting gets one interval to do it in.
-        retention.reset();
+        retention.reset_after(settings.retention_check_interval.min(FIRST_RETENTION_DELAY));
         loop {
             let outcome = tokio::select! {
                 _ = retention.tick() => self.retention_pass().await,
