@@ -3,6 +3,7 @@
 mod api;
 mod broker;
 mod catalog;
+mod cli;
 mod clock;
 mod config;
 mod disk;
@@ -16,3 +17,6 @@ mod policy;
 mod record;
 mod tier;
 mod wire;
+
+#[doc(hidden)]
+pub use cli::run_command_line;

@@ -1,3 +1,5 @@
 //! The `ottla` binary.
 
-fn main() {}
+fn main() -> std::process::ExitCode {
+    ottla::run_command_line()
+}

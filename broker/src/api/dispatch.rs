@@ -49,6 +49,13 @@ apis! {
     list_groups,
     describe_groups,
     delete_groups,
+    create_topics,
+    delete_topics,
+    create_partitions,
+    describe_configs,
+    alter_configs,
+    incremental_alter_configs,
+    describe_cluster,
 }
 
 pub(super) fn is_pipelined(frame: &[u8]) -> bool {

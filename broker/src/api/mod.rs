@@ -1,14 +1,23 @@
 //! The Kafka protocol's server side: connections, and one file for each API.
 
+mod admin;
+mod alter_configs;
 mod api_versions;
 mod budget;
+mod config_resource;
 mod connection;
+mod create_partitions;
+mod create_topics;
 mod delete_groups;
+mod delete_topics;
+mod describe_cluster;
+mod describe_configs;
 mod describe_groups;
 mod dispatch;
 mod fetch;
 mod find_coordinator;
 mod heartbeat;
+mod incremental_alter_configs;
 mod init_producer_id;
 mod join_group;
 mod leave_group;

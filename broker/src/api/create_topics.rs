@@ -1,0 +1,109 @@
+//! CreateTopics: each topic succeeds or fails alone, and is synced and served before the reply, so
+//! the request's timeout plays no part.
+
+use super::Context;
+use super::admin::{invalid_request, refuse_repeats};
+use super::config_resource::source_id;
+use crate::config::{Description, Overrides};
+use crate::lifecycle::NewTopic;
+use crate::wire::create_topics::{
+    Assignment, Request, RequestConfig, RequestTopic, Response, ResponseConfig, ResponseTopic,
+};
+use crate::wire::{ApiError, ErrorCode};
+
+/// Kafka's limit. It bounds the work that one request causes, and the size of its reply.
+const PARTITIONS_PER_REQUEST_MAX: u64 = 10_000;
+
+pub(super) async fn handle(cx: &Context, request: Request) -> Response {
+    let topics = refuse_repeats(request.topics, |topic| topic.name.clone());
+    let total = topics.iter().map(|(topic, _)| partitions_wanted(cx, topic)).sum();
+    let mut response = Response::default();
+    for (topic, once) in topics {
+        let name = topic.name.clone();
+        let created = async {
+            once.and_then(|()| check_total(total))?;
+            create(cx, topic, request.validate_only).await
+        };
+        response.topics.push(created.await.unwrap_or_else(|error| ResponseTopic {
+            name,
+            error_code: error.code,
+            error_message: Some(error.message),
+            ..ResponseTopic::default()
+        }));
+    }
+    response
+}
+
+fn partitions_wanted(cx: &Context, topic: &RequestTopic) -> u64 {
+    match (topic.assignments.len(), topic.num_partitions) {
+        (0, -1) => cx.node.settings.num_partitions as u64,
+        (0, count) => count.try_into().unwrap_or(0),
+        (assigned, _) => assigned as u64,
+    }
+}
+
+fn check_total(total: u64) -> Result<(), ApiError> {
+    if total <= PARTITIONS_PER_REQUEST_MAX {
+        return Ok(());
+    }
+    let message =
+        format!("one request may create {PARTITIONS_PER_REQUEST_MAX} partitions, not {total}");
+    Err(ApiError::new(ErrorCode::POLICY_VIOLATION, message))
+}
+
+async fn create(
+    cx: &Context,
+    topic: RequestTopic,
+    validate_only: bool,
+) -> Result<ResponseTopic, ApiError> {
+    let new = NewTopic {
+        name: topic.name,
+        partitions: Some(topic.num_partitions).filter(|&count| count != -1),
+        replication_factor: Some(topic.replication_factor).filter(|&factor| factor != -1),
+        assignments: in_partition_order(topic.assignments)?,
+        overrides: overrides(topic.configs)?,
+    };
+    if !new.assignments.is_empty() && (new.partitions, new.replication_factor) != (None, None) {
+        return Err(invalid_request(
+            "with an assignment, the partition count and the replication factor must both be -1",
+        ));
+    }
+    let (created, config) = cx.node.topics.create(new, validate_only).await?;
+    Ok(ResponseTopic {
+        name: created.name.clone(),
+        topic_id: if validate_only { Default::default() } else { created.id },
+        num_partitions: created.partitions.len() as i32,
+        replication_factor: created.partitions[0].replicas.len() as i16,
+        configs: Some(config.describe().into_iter().map(response_config).collect()),
+        ..ResponseTopic::default()
+    })
+}
+
+fn in_partition_order(mut assignments: Vec<Assignment>) -> Result<Vec<Vec<i32>>, ApiError> {
+    assignments.sort_by_key(|assignment| assignment.partition_index);
+    if (0..).zip(&assignments).any(|(index, assignment)| assignment.partition_index != index) {
+        let message = "assigned partitions must be numbered from 0, without a gap or a repeat";
+        return Err(ApiError::new(ErrorCode::INVALID_REPLICA_ASSIGNMENT, message));
+    }
+    Ok(assignments.into_iter().map(|assignment| assignment.broker_ids).collect())
+}
+
+fn overrides(configs: Vec<RequestConfig>) -> Result<Overrides, ApiError> {
+    let entry = |RequestConfig { name, value }| match value {
+        Some(value) => Ok((name, value)),
+        None => {
+            let message = format!("{name} has no value; leave it out to take the default");
+            Err(ApiError::new(ErrorCode::INVALID_CONFIG, message))
+        }
+    };
+    configs.into_iter().map(entry).collect()
+}
+
+fn response_config(description: Description) -> ResponseConfig {
+    ResponseConfig {
+        name: description.name.to_owned(),
+        value: description.value,
+        config_source: source_id(description.source),
+        ..ResponseConfig::default()
+    }
+}

@@ -1,0 +1,39 @@
+//! The command line. Results go to standard output and all else to standard error; either may be
+//! closed without harm, so nothing here uses `println!`.
+
+mod logging;
+mod serve;
+
+use std::io::{self, Write};
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+
+/// A single-node, Kafka-compatible broker with S3 tiering and WebAssembly policies.
+#[derive(Parser)]
+#[command(name = "ottla", version)]
+struct CommandLine {
+    #[command(subcommand)]
+    command: Option<Command>,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Run the broker (the default when no command is given)
+    Serve(serve::Arguments),
+}
+
+/// The whole of the `ottla` binary. Not part of the library's interface.
+pub fn run_command_line() -> ExitCode {
+    let result = match CommandLine::parse().command {
+        Some(Command::Serve(arguments)) => serve::run(arguments),
+        None => serve::run(serve::Arguments::default()),
+    };
+    match result {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            let _ = writeln!(io::stderr(), "error: {error}");
+            ExitCode::FAILURE
+        }
+    }
+}

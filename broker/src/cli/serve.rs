@@ -1,0 +1,143 @@
+//! `ottla serve`: gathers the settings, starts the broker, says so, and stops it on a signal.
+
+use std::env;
+use std::error::Error;
+use std::io::{self, Write};
+use std::path::PathBuf;
+
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use tokio::signal::unix::{SignalKind, signal};
+
+use super::logging;
+use crate::broker::Broker;
+use crate::config::{ConfigError, Settings, Sources};
+
+const AFTER_HELP: &str = "\
+Each flag but --set has a variable, such as OTTLA_DATA_DIR. Flags beat variables, which beat the file.
+S3 takes AWS_ACCESS_KEY_ID, AWS_SECRET_ACCESS_KEY, AWS_REGION and AWS_ENDPOINT_URL.
+OTTLA_LOG sets the log level. docs/configuration.md lists every setting.";
+
+// Values stay text here: `config` checks them alike wherever they come from.
+#[derive(clap::Args, Default)]
+#[command(after_help = AFTER_HELP, args_override_self = true)]
+pub(super) struct Arguments {
+    /// A TOML file that can say all of this
+    #[arg(long, value_name = "FILE")]
+    config: Option<PathBuf>,
+    /// Where data is kept; locked while the broker runs [default: ./ottla-data]
+    #[arg(long, value_name = "DIR")]
+    data_dir: Option<String>,
+    /// The address for Kafka clients; port 0 picks a free one [default: 127.0.0.1:9092]
+    #[arg(long, value_name = "HOST:PORT")]
+    listen: Option<String>,
+    /// The address that clients are told to connect to, if it differs
+    #[arg(long, value_name = "HOST[:PORT]")]
+    advertise: Option<String>,
+    /// The address for HTTP, which serves /metrics [default: 127.0.0.1:9021]
+    #[arg(long, value_name = "HOST:PORT")]
+    http: Option<String>,
+    /// How many volumes to keep in the data directory; only 1 is supported [default: 1]
+    #[arg(long, value_name = "N")]
+    volumes: Option<String>,
+    /// s3://BUCKET/PREFIX or file:///PATH; new topics are then tiered unless they opt out
+    #[arg(long, value_name = "URL")]
+    tier: Option<String>,
+    /// Where WebAssembly policies are loaded from [default: DATA_DIR/policies]
+    #[arg(long, value_name = "DIR")]
+    policy_dir: Option<String>,
+    /// A broker setting under Kafka's name, such as log.retention.ms=600000; may be repeated
+    #[arg(long, value_name = "KEY=VALUE")]
+    set: Vec<String>,
+}
+
+impl Arguments {
+    fn into_settings(self) -> Result<Settings, ConfigError> {
+        let mut sources = Sources::default();
+        let variable = env::var_os("OTTLA_CONFIG").filter(|path| !path.is_empty());
+        if let Some(path) = self.config.or(variable.map(PathBuf::from)) {
+            sources.file(&path)?;
+        }
+        sources.environment(|name| env::var_os(name))?;
+        for (name, value) in [
+            ("data-dir", self.data_dir),
+            ("listen", self.listen),
+            ("advertise", self.advertise),
+            ("http", self.http),
+            ("volumes", self.volumes),
+            ("tier", self.tier),
+            ("policy-dir", self.policy_dir),
+        ] {
+            if let Some(value) = value {
+                sources.flag(name, &value)?;
+            }
+        }
+        for assignment in &self.set {
+            sources.set(assignment)?;
+        }
+        Settings::new(sources)
+    }
+}
+
+pub(super) fn run(arguments: Arguments) -> Result<(), Box<dyn Error>> {
+    logging::start();
+    let settings = arguments.into_settings()?;
+    for (name, reason) in settings.without_effect() {
+        tracing::warn!("{name} has no effect here: {reason}");
+    }
+    raise_open_file_limit();
+
+    let runtime = tokio::runtime::Runtime::new()
+        .map_err(|error| format!("cannot start threads: {error}; check the limits in ulimit -a"))?;
+    let result = runtime.block_on(serve(settings));
+    // A clean stop has synced all that matters. What may still block is a name lookup, or a
+    // recovery that a signal cut short, and that is as safe to abandon as it is in a crash.
+    runtime.shutdown_background();
+    result
+}
+
+async fn serve(settings: Settings) -> Result<(), Box<dyn Error>> {
+    let mut stop_signal = std::pin::pin!(stop_signal()?);
+    let broker = tokio::select! {
+        started = Broker::start(settings) => started?,
+        name = &mut stop_signal => {
+            tracing::info!("{name} received before the broker was ready");
+            return Ok(());
+        }
+    };
+    announce(&broker);
+    let name = stop_signal.await;
+    tracing::info!("{name} received; stopping");
+    Ok(broker.stop().await?)
+}
+
+/// Installs the handlers at the call, and ends with the name of the first signal.
+fn stop_signal() -> io::Result<impl Future<Output = &'static str>> {
+    let mut terminate = signal(SignalKind::terminate())?;
+    let mut interrupt = signal(SignalKind::interrupt())?;
+    Ok(async move {
+        tokio::select! {
+            _ = terminate.recv() => "SIGTERM",
+            _ = interrupt.recv() => "SIGINT",
+        }
+    })
+}
+
+/// Prints the line that scripts wait for.
+fn announce(broker: &Broker) {
+    let kafka: Vec<_> = broker.kafka_addresses().iter().map(ToString::to_string).collect();
+    let line = format!("ottla ready kafka={} http={}", kafka.join(","), broker.http_address());
+    if let Err(error) = writeln!(io::stdout(), "{line}") {
+        tracing::warn!("cannot write to standard output ({error}): {line}");
+    }
+}
+
+/// Every segment and connection takes a descriptor, and the usual soft limit is 1,024.
+fn raise_open_file_limit() {
+    let Rlimit { current, maximum } = getrlimit(Resource::Nofile);
+    if let Err(error) = setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum }) {
+        tracing::warn!(
+            limit = current,
+            "cannot raise the open-file limit ({error}); use ulimit -n"
+        );
+    }
+}
