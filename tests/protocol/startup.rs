@@ -58,6 +58,27 @@ fn a_data_directory_serves_one_broker_at_a_time() {
 }
 
 #[test]
+fn a_format_from_a_later_release_is_refused_by_name_and_left_alone() {
+    let broker = Broker::start();
+    broker.client().create_topic("t", 1, &[]);
+    broker.client().append("t", &Batch::of(["kept"]));
+    let setup = broker.stop();
+    for (name, now, later) in [
+        ("volume.json", "\"format\":1", "\"format\":99"),
+        ("catalog", "ottla-catalog 1", "ottla-catalog 99"),
+    ] {
+        let path = setup.data_dir().join("volume-1").join(name);
+        let original = fs::read_to_string(&path).unwrap();
+        let changed = original.replacen(now, later, 1);
+        fs::write(&path, &changed).unwrap();
+        assert_fails_with(&setup, &[path.to_str().unwrap(), "version 99"]);
+        assert_eq!(fs::read_to_string(&path).unwrap(), changed);
+        fs::write(&path, original).unwrap();
+    }
+    assert_eq!(setup.start().client().values("t"), ["kept"]);
+}
+
+#[test]
 fn s3_without_keys_is_refused_without_a_request() {
     let store = TcpListener::bind("127.0.0.1:0").unwrap();
     store.set_nonblocking(true).unwrap();

@@ -42,7 +42,7 @@ pub(super) static BROKER_KEYS: &[Key] = &[
         .doc("The most that one fetch returns, unless its first batch is larger."),
     Key::new(&["max.connections"], Kind::int_from(1))
         .default("10000")
-        .doc("The most Kafka connections at one time."),
+        .doc("The most Kafka connections at one time, up to half the limit of open files."),
     Key::new(&["connections.max.idle.ms"], INTERVAL)
         .default("600000")
         .doc("How long a silent connection is kept."),

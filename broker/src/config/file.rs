@@ -106,10 +106,16 @@ impl<'a> File<'a> {
 
     fn parse(&self) -> Result<DeTable<'_>, ConfigError> {
         DeTable::parse(&self.text).map(Spanned::into_inner).map_err(|error| {
-            self.origin(error.span().unwrap_or_default()).error(format!(
-                "{}; the file is TOML, with lines such as listen = \"127.0.0.1:9092\"",
-                error.message()
-            ))
+            let span = error.span().unwrap_or_default();
+            let line = self.text.lines().nth(line_at(self.text.as_bytes(), span.start) - 1);
+            // Text from a web page or a word processor looks right, so the parser's words mislead.
+            let is_lookalike = |c: char| !c.is_ascii() && (c.is_whitespace() || "‘’“”".contains(c));
+            let remedy = if line.is_some_and(|line| line.contains(is_lookalike)) {
+                "the line has a no-break space or curly quotes: type it again"
+            } else {
+                "the file is TOML, with lines such as listen = \"127.0.0.1:9092\""
+            };
+            self.origin(span).error(format!("{}; {remedy}", error.message()))
         })
     }
 

@@ -39,7 +39,7 @@ impl Merged {
     /// The defaults that depend on how the topic came to be tiered.
     fn implied(&self, key: &Key) -> Option<Synonym> {
         match key.topic_names[0] {
-            name @ "remote.storage.enable" if self.tiered_by_default && !self.cleans("compact") => {
+            name @ "remote.storage.enable" if self.tiered_by_default && !self.is_compacted() => {
                 Some(Synonym::new(name, "true", Source::Broker))
             }
             "local.retention.ms" if self.is_tiered_by_confluent_name() => {
@@ -85,8 +85,8 @@ impl Merged {
         self.value(known(name)).parse().expect("a value of the config's kind")
     }
 
-    pub fn cleans(&self, policy: &str) -> bool {
-        self.winner("cleanup.policy").value.split(',').any(|item| item == policy)
+    pub fn is_compacted(&self) -> bool {
+        self.winner("cleanup.policy").value.split(',').any(|item| item == "compact")
     }
 }
 

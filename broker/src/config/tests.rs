@@ -151,7 +151,7 @@ fn a_file_as_people_save_it_is_understood() {
     assert_eq!((settings.http.port, settings.num_partitions), (1, 10));
     assert!(!settings.delete_topic_enable && !settings.auto_create_topics);
     let config = settings.topic_defaults.resolve(&Overrides::new(), false);
-    assert!(config.compact && config.delete);
+    assert_eq!(entry(&config, "cleanup.policy"), "compact,delete");
     let volume = VolumeSettings {
         id: 7,
         path: "True".into(),
@@ -180,6 +180,8 @@ fn a_fault_in_a_file_is_named_with_its_line() {
         ("[[volume]]\nrak = 'a'", "line 2: unknown key \"rak\"; did you mean rack?"),
         ("[[volume]]\n[[volume]]", "runs on one volume"),
         ("\n\nlisten = 9092", "line 3: \"9092\" is not an address"),
+        ("\ndata-dir\u{a0}= 'x'", "no-break space"),
+        ("data-dir = “x”", "curly quotes"),
         ("data-dir = '~/data'", "write the path in full"),
     ] {
         assert_refused(load(&[], &[], file), expected);

@@ -59,10 +59,6 @@ pub(super) static TOPIC_KEYS: &[Key] = &[
         .broker_wide(&["message.max.bytes"])
         .default("1048588")
         .doc("The largest batch that is accepted, as compressed."),
-    Key::topic(&["min.insync.replicas"], Kind::int_from(1))
-        .broker_wide(&["min.insync.replicas"])
-        .default("1")
-        .doc("The in-sync replicas that `acks=all` needs, up to as many as the partition has."),
     Key::topic(&["message.timestamp.type"], OneOf(&["CreateTime", "LogAppendTime"]))
         .broker_wide(&["log.message.timestamp.type"])
         .default("CreateTime")
@@ -149,6 +145,10 @@ pub(super) static TOPIC_KEYS: &[Key] = &[
         .broker_wide(&["log.cleaner.min.cleanable.ratio"])
         .default("0.5")
         .no_effect(NO_COMPACTION),
+    Key::topic(&["min.insync.replicas"], Kind::int_from(1))
+        .broker_wide(&["min.insync.replicas"])
+        .default("1")
+        .no_effect(NO_REPLICATION),
     Key::topic(&["unclean.leader.election.enable"], Bool)
         .broker_wide(&["unclean.leader.election.enable"])
         .default("false")
