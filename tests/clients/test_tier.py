@@ -115,13 +115,15 @@ def test_kill_9_during_writes_and_uploads_loses_nothing_and_leaves_nothing(tmp_p
         check_holds(broker, topic, writer.sent)
         assert broker.metric("ottla_bytes_out_total", source="tier") > 0
 
-        wait_for("unfinished uploads to be aborted", lambda: not store.unfinished_uploads())
-        # Incompressible data held once is hardly larger than itself; a stray segment is 20 MiB.
-        tiered_bytes = int(broker.segments(topic)[0].stem) * len(value(0))
-        wait_for(
-            "the bucket to hold each segment once",
-            lambda: 0 <= sum(store.objects("tier").values()) - tiered_bytes < 10 * MIB,
-        )
+        # A kill after S3 has named an upload and before the broker has recorded that name leaves
+        # an upload that only a rule on the bucket can remove. No part is sent until then.
+        wait_for("the parts to go", lambda: not any(store.unfinished_uploads().values()))
+
+        def holds_each_segment_once():
+            keys = store.objects("tier", ".segment")
+            return len({key.rpartition("/")[2].partition("-")[0] for key in keys}) == len(keys)
+
+        wait_for("the bucket to hold one object for each base offset", holds_each_segment_once)
         delete_topic(broker, topic)
         wait_for("the objects to go", lambda: not store.objects("tier", ".segment"))
         assert [key.rpartition("/")[2] for key in store.objects("tier")] == ["cluster.json"]
@@ -159,7 +161,7 @@ def test_the_very_first_start_does_not_need_the_store(tmp_path, store):
 def test_a_wrong_bucket_fails_the_start(tmp_path, store):
     message = refusal(tiered_broker(tmp_path, store, bucket="teir"))
     assert "teir" in message
-    assert "does not exist" in message
+    assert "create the bucket" in message
     assert "--tier" in message
 
 
@@ -168,8 +170,8 @@ def test_a_wrong_key_fails_the_start(tmp_path, store, variable):
     broker = tiered_broker(tmp_path, store)
     broker.env[variable] = "mistyped"
     message = refusal(broker)
-    assert "refused" in message
-    assert variable in message
+    assert "403 Forbidden" in message
+    assert "check AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY" in message
     assert broker.env["AWS_SECRET_ACCESS_KEY"] not in message
 
 
@@ -182,7 +184,9 @@ def test_a_store_that_lacks_the_objects_is_refused(tmp_path, store):
 
         other.create_bucket("tier")
         broker.env = other.credentials()
-        assert "s3://tier/prefix" in refusal(broker)
+        message = refusal(broker)
+        assert f"{other.address} lacks" in message
+        assert f"uploaded to s3://tier/prefix at http://{store.address}" in message
         assert not other.objects("tier")
 
         broker.env = store.credentials()
