@@ -5,4 +5,5 @@
 mod admin;
 mod groups;
 mod harness;
+mod policies;
 mod startup;

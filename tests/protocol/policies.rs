@@ -1,0 +1,180 @@
+//! A module in the policy directory changes what the broker stores, and a bad one loses nothing.
+
+use std::fs;
+
+use kafka_protocol::ResponseError;
+use kafka_protocol::messages::CreateTopicsRequest;
+use kafka_protocol::messages::create_topics_request::CreatableTopic;
+use kafka_protocol::records::Compression;
+
+use crate::harness::*;
+
+const KEEP_NEWEST: &[u8] = include_bytes!("../policies/keep-newest/keep-newest.wasm");
+const PUPPET: &[u8] = include_bytes!("../policies/puppet/puppet.wasm");
+
+/// Two of `fill`'s records to a segment.
+const SMALL_SEGMENTS: (&str, &str) = ("segment.bytes", "1048576");
+
+/// Writes the policy `mine`.
+fn install(setup: &Setup, module: &[u8], settings: &str) {
+    let directory = setup.data_dir().join("policies");
+    fs::create_dir_all(&directory).unwrap();
+    for (file, contents) in [("mine.toml", settings.as_bytes()), ("mine.wasm", module)] {
+        fs::write(directory.join(".new"), contents).unwrap();
+        fs::rename(directory.join(".new"), directory.join(file)).unwrap();
+    }
+}
+
+fn start_with(setup: Setup, module: &[u8], settings: &str) -> Broker {
+    install(&setup, module, settings);
+    setup.brisk().start()
+}
+
+fn uninstall(setup: &Setup) {
+    fs::remove_file(setup.data_dir().join("policies/mine.wasm")).unwrap();
+}
+
+fn counted(broker: &Broker, what: &str, decision: &str, policy: &str) -> f64 {
+    let labels = [format!("decision=\"{decision}\""), format!("policy=\"{policy}\"")];
+    broker.metric(&format!("ottla_policy_{what}_total"), &[&labels[0], &labels[1]])
+}
+
+/// Waits until a pass that began after now has been carried out.
+fn await_a_whole_pass(broker: &Broker, decision: &str, policy: &str) {
+    let before = counted(broker, "calls", decision, policy);
+    eventually("passes run", || counted(broker, "calls", decision, policy) >= before + 3.0);
+}
+
+#[test]
+fn swapping_the_retention_module_deletes_different_data() {
+    let broker = Setup::new().brisk().start();
+    let mut client = broker.client();
+    client.create_topic("limited", 1, &[SMALL_SEGMENTS, ("retention.bytes", "1500000")]);
+    client.create_topic("unlimited", 1, &[SMALL_SEGMENTS]);
+    let mut limited = client.fill("limited", 8);
+    let unlimited = client.fill("unlimited", 12);
+    eventually("the default deletes by size", || client.offset("limited", EARLIEST) == 4);
+    assert_eq!(client.values("unlimited"), unlimited);
+
+    install(&broker.setup, KEEP_NEWEST, "parameters.records = 8");
+    eventually("the module deletes by count", || client.offset("unlimited", EARLIEST) == 4);
+    assert_eq!(client.values("unlimited"), unlimited[4..]);
+    limited.extend(client.fill("limited", 4));
+    await_a_whole_pass(&broker, "retention", "mine");
+    assert_eq!(client.values("limited"), limited[4..]);
+
+    uninstall(&broker.setup);
+    eventually("the default is back", || client.offset("limited", EARLIEST) == 8);
+}
+
+#[test]
+fn a_retention_module_that_fails_deletes_nothing() {
+    for (parameters, cause) in [
+        ("{ delete_below = 2, fault = 'panic' }", "the strings are cut"),
+        ("{ delete_below = 2, fault = 'deep-recursion' }", "overflowed its stack"),
+        ("{ delete_below = 1000 }", "past the last stable offset"),
+    ] {
+        let broker = start_with(Setup::new(), PUPPET, &format!("parameters = {parameters}"));
+        let mut client = broker.client();
+        client.create_topic("t", 1, &[SMALL_SEGMENTS, ("retention.ms", "1")]);
+        let values = client.fill("t", 6);
+        await_a_whole_pass(&broker, "retention", "mine");
+        assert_eq!(client.values("t"), values);
+        assert!(counted(&broker, "failures", "retention", "mine") > 0.0);
+        assert!(broker.log().contains(cause));
+    }
+}
+
+#[test]
+fn a_module_that_is_damaged_at_the_start_pauses_deletion_until_it_is_removed() {
+    let broker = start_with(Setup::new(), &KEEP_NEWEST[..1000], "topics = 'held'");
+    let mut client = broker.client();
+    let [held, _] = ["held", "other"].map(|topic| {
+        client.create_topic(topic, 1, &[SMALL_SEGMENTS, ("retention.ms", "1")]);
+        client.fill(topic, 4)
+    });
+    eventually("the other topic expires", || client.offset("other", EARLIEST) == 4);
+    await_a_whole_pass(&broker, "retention", "default");
+    assert_eq!(client.values("held"), held);
+    assert!(broker.log().contains("deletion is paused until policy `mine` is fixed or removed"));
+
+    uninstall(&broker.setup);
+    eventually("the held topic expires", || client.offset("held", EARLIEST) == 4);
+}
+
+#[test]
+fn the_hotset_module_decides_what_is_uploaded_and_evicted() {
+    let broker = start_with(Setup::new().tiered(), PUPPET, "parameters.upload_below = 4");
+    let mut client = broker.client();
+    // The default would upload all of this, and evict it at once.
+    client.create_topic("t", 1, &[SMALL_SEGMENTS, ("local.retention.ms", "1")]);
+    let values = client.fill("t", 8);
+    eventually("two segments are uploaded", || client.offset("t", LATEST_TIERED) == 3);
+    await_a_whole_pass(&broker, "hotset", "mine");
+    assert_eq!((client.offset("t", LATEST_TIERED), client.offset("t", EARLIEST_LOCAL)), (3, 0));
+
+    install(&broker.setup, PUPPET, "parameters.evict_below = 2");
+    eventually("one segment is evicted", || client.offset("t", EARLIEST_LOCAL) == 2);
+    assert_eq!(client.values("t"), values);
+
+    uninstall(&broker.setup);
+    eventually("the default rolls and evicts the rest", || client.offset("t", EARLIEST_LOCAL) == 8);
+    assert_eq!(client.values("t"), values);
+}
+
+#[test]
+fn the_compression_module_decides_how_batches_are_stored() {
+    let settings = "topics = 'mine-.*'\nparameters.append_codec = 3";
+    let broker = start_with(Setup::new(), PUPPET, settings);
+    let mut client = broker.client();
+    for (topic, sent, stored) in [
+        ("default", Codec::Lz4, Compression::Zstd),
+        ("mine-allowed", Codec::Lz4, Compression::Lz4),
+        // Neither the producer nor the topic chose LZ4, so the default decides.
+        ("mine-refused", Codec::Gzip, Compression::Zstd),
+    ] {
+        client.create_topic(topic, 1, &[("compression.type", "zstd")]);
+        client.append(topic, &Batch::of(["one", "two"]).codec(sent));
+        assert_eq!(batches(&client.fetch(topic, 0, 0).records)[0].compression, stored, "{topic}");
+        assert_eq!(client.values(topic), ["one", "two"]);
+    }
+    assert_eq!(counted(&broker, "failures", "compression", "mine"), 1.0);
+}
+
+#[test]
+fn the_compression_module_decides_how_segments_are_uploaded() {
+    let value = vec![b'x'; FILLER_BYTES];
+    let [raw, gzipped] = [0, 1].map(|codec| {
+        let settings = format!("parameters = {{ upload_below = 2, upload_codec = {codec} }}");
+        let broker = start_with(Setup::new().tiered(), PUPPET, &settings);
+        let mut client = broker.client();
+        client.create_topic("t", 1, &[SMALL_SEGMENTS]);
+        for _ in 0..3 {
+            client.append("t", &Batch::of([&value]));
+        }
+        eventually("a segment is uploaded", || client.offset("t", LATEST_TIERED) == 1);
+        fs::metadata(&broker.setup.objects()[0]).unwrap().len() as usize
+    });
+    assert!(raw > 2 * FILLER_BYTES && gzipped < raw / 10, "{raw} and {gzipped} bytes");
+}
+
+#[test]
+fn the_placement_module_can_refuse_a_topic_but_not_misplace_one() {
+    let settings = "topics = 'temp-.*'\nparameters.refuse = true";
+    let broker = start_with(Setup::new(), PUPPET, settings);
+    let mut client = broker.client();
+    let topic = CreatableTopic::default()
+        .with_name(text("temp-1"))
+        .with_num_partitions(1)
+        .with_replication_factor(1);
+    let response = client.call(7, &CreateTopicsRequest::default().with_topics(vec![topic]));
+    assert_eq!(error(response.topics[0].error_code), Some(ResponseError::PolicyViolation));
+    assert!(response.topics[0].error_message.as_ref().unwrap().contains("as told"));
+    client.create_topic("lasting", 1, &[]);
+
+    let broker = start_with(broker.stop(), PUPPET, "parameters.replicas = [9]");
+    let mut client = broker.client();
+    client.create_topic("temp-1", 1, &[]);
+    assert_eq!(client.describe("temp-1").partitions[0].replica_nodes, [1]);
+    assert_eq!(counted(&broker, "failures", "placement", "mine"), 1.0);
+}
