@@ -3,7 +3,18 @@
 #![allow(clippy::unwrap_used, reason = "a panic is how a test fails")]
 
 mod admin;
+mod compression;
+mod connections;
+mod crashes;
+mod fetch;
 mod groups;
 mod harness;
+mod idempotence;
+mod metadata;
+mod offsets;
 mod policies;
+mod produce;
+mod recovery;
+mod segments;
 mod startup;
+mod tiering;

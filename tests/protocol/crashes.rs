@@ -1,0 +1,107 @@
+//! `kill -9`, again and again, in the middle of writes, rolls, uploads and evictions.
+
+use std::collections::VecDeque;
+use std::io;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use crate::harness::*;
+
+const ROUNDS: usize = 8;
+const IN_FLIGHT: usize = 5;
+
+/// An idempotent producer of one partition, whose record number n belongs at offset n.
+struct Producer {
+    id: i64,
+    partition: i32,
+    value_bytes: usize,
+    acknowledged: AtomicUsize,
+}
+
+impl Producer {
+    fn value(&self, number: usize) -> Vec<u8> {
+        noise(number as u64, self.value_bytes + number % 100)
+    }
+
+    /// Goes on from the first unacknowledged record, as a real client does, until the broker dies.
+    fn run(&self, mut client: Client) -> io::Result<()> {
+        let mut pending = VecDeque::new();
+        for number in self.acknowledged.load(Ordering::SeqCst).. {
+            let batch = Batch::of([self.value(number)]).producer(self.id, 0, number as i32);
+            let request = produce_request("events", self.partition, batch.encode());
+            pending.push_back(client.try_send(PRODUCE_VERSION, &request)?);
+            if pending.len() == IN_FLIGHT {
+                let response = client.try_receive(pending.pop_front().unwrap())?;
+                let outcome = &response.responses[0].partition_responses[0];
+                let expected = self.acknowledged.fetch_add(1, Ordering::SeqCst) as i64;
+                assert_eq!((error(outcome.error_code), outcome.base_offset), (None, expected));
+            }
+        }
+        Ok(())
+    }
+
+    fn assert_nothing_lost(&self, client: &mut Client) {
+        let records = client.consume("events", self.partition, 0);
+        assert!(records.len() >= self.acknowledged.load(Ordering::SeqCst));
+        for (number, record) in records.into_iter().enumerate() {
+            assert!(record.value.unwrap() == self.value(number), "record {number} differs");
+        }
+    }
+}
+
+/// Returns the broker after its last start.
+fn crash_repeatedly(setup: Setup, configs: &[(&str, &str)]) -> Broker {
+    let mut broker = setup.brisk().set("log.segment.bytes", 1 << 20).start();
+    broker.client().create_topic("events", 3, configs);
+    // Small and large appends take different routes to the disk.
+    let producers = [(0, 300_000), (1, 20_000), (2, 10)].map(|(partition, value_bytes)| {
+        let id = broker.client().new_producer();
+        Producer { id, partition, value_bytes, acknowledged: AtomicUsize::new(0) }
+    });
+
+    for round in 0..ROUNDS {
+        let progress = || producers[0].acknowledged.load(Ordering::SeqCst);
+        let goal = progress() + 8 + round;
+        let setup = std::thread::scope(|scope| {
+            for producer in &producers {
+                let client = broker.client();
+                scope.spawn(|| producer.run(client));
+            }
+            eventually("some segments have rolled", || progress() >= goal);
+            broker.kill()
+        });
+        broker = setup.start();
+        // Only the end is checked now: a full read would give uploads time to catch up.
+        for producer in &producers {
+            let end = broker.client().fetch("events", producer.partition, 0).high_watermark;
+            assert!(end as usize >= producer.acknowledged.load(Ordering::SeqCst));
+        }
+    }
+    for producer in &producers {
+        producer.assert_nothing_lost(&mut broker.client());
+    }
+    broker
+}
+
+#[test]
+fn nothing_acknowledged_is_lost_or_repeated() {
+    crash_repeatedly(Setup::new(), &[]);
+}
+
+/// The page cache outlives the process, so this mode risks data only when the machine goes down.
+#[test]
+fn nor_with_relaxed_durability() {
+    crash_repeatedly(Setup::new().set("durability", "relaxed"), &[]);
+}
+
+#[test]
+fn nor_during_uploads_and_evictions_and_no_object_is_left_behind() {
+    let setup = Setup::new().tiered().set("confluent.tier.topic.delete.check.interval.ms", 50);
+    let broker = crash_repeatedly(setup, &[("local.retention.bytes", "1")]);
+    let mut client = broker.client();
+    eventually("the closed segments leave the disk", || broker.setup.segments("events").len() == 1);
+    assert_eq!(client.values("events").len() as i64, client.offset("events", LATEST));
+    assert!(broker.metric("ottla_bytes_out_total", &[r#"source="tier""#]) > 0.0);
+
+    client.set_topic_config("events", "retention.ms", "1");
+    eventually("all objects are gone", || broker.setup.objects().is_empty());
+}
