@@ -289,6 +289,8 @@ fn a_member_syncs_beats_and_leaves_at_every_version() {
         assert_eq!(member.leave(&mut client, version), None);
         assert_eq!(member.leave(&mut client, version), Some(UnknownMemberId));
         assert_eq!(describe(&mut client, 5, &member.group).group_state.as_str(), "Empty");
+        let lost = Member { group: text("missing"), ..member };
+        assert_eq!(lost.leave(&mut client, version), Some(UnknownMemberId));
     }
 }
 

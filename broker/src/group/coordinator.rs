@@ -150,7 +150,10 @@ impl Coordinator {
         leavers: &[Identity],
         now: Now,
     ) -> Result<Vec<Result<(), ErrorCode>>, ErrorCode> {
-        self.for_member(id, now, |group, turn| Ok(group.leave(leavers, turn)))
+        match self.for_member(id, now, |group, turn| Ok(group.leave(leavers, turn))) {
+            Err(error @ ErrorCode::UNKNOWN_MEMBER_ID) => Ok(vec![Err(error); leavers.len()]),
+            results => results,
+        }
     }
 
     pub fn commit(

@@ -12,7 +12,7 @@ pub(crate) struct Summary {
     pub protocol_type: String,
 }
 
-/// As in Kafka, the protocol and the members' bytes are shown only while the group is stable.
+/// As in Kafka, the protocol and the members' metadata are shown only while the group is stable.
 #[derive(Debug, PartialEq)]
 pub(crate) struct Description {
     pub summary: Summary,
@@ -59,7 +59,7 @@ impl ClassicGroup {
         }
     }
 
-    /// Without a protocol, the members' bytes mean nothing and are left out.
+    /// Without a protocol, the members' metadata is left out.
     pub(super) fn describe_members(&self, protocol: Option<&str>) -> Vec<MemberDescription> {
         let describe = |(id, member): (&MemberId, &Member)| MemberDescription {
             id: id.clone(),
@@ -67,7 +67,7 @@ impl ClassicGroup {
             client_id: member.client_id.clone(),
             client_host: member.client_host.clone(),
             metadata: protocol.map(|protocol| member.metadata(protocol)).unwrap_or_default(),
-            assignment: protocol.map(|_| member.assignment.clone()).unwrap_or_default(),
+            assignment: member.assignment.clone(),
         };
         self.members.iter().map(describe).collect()
     }

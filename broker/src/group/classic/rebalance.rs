@@ -1,7 +1,9 @@
 //! The join phase of a rebalance: how it starts, how long it waits, and the generation it yields.
 
-use std::mem;
 use std::time::Duration;
+use std::{iter, mem};
+
+use bytes::Bytes;
 
 use super::{ClassicGroup, GroupState, JoinReply};
 use crate::group::turn::Turn;
@@ -31,6 +33,10 @@ impl ClassicGroup {
             self.extend_session(&id, turn);
         }
         self.unsynced.clear();
+        if self.state == GroupState::CompletingRebalance {
+            // What the members hold is two generations old by now.
+            self.members.assign(iter::repeat(Bytes::new()));
+        }
         let mut wait = self.members.rebalance_timeout();
         if self.state == GroupState::Empty {
             let delay = turn.settings.initial_rebalance_delay;

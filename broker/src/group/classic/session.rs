@@ -45,6 +45,7 @@ impl ClassicGroup {
     pub fn leave(&mut self, leavers: &[Identity], turn: &mut Turn) -> Vec<Result<(), ErrorCode>> {
         let mut last_gone = None;
         let mut leave = |who: &Identity| {
+            // Kafka rebalances even for this one, although it never had an assignment.
             if self.pending.cancel(who.member_id) {
                 return Ok(());
             }

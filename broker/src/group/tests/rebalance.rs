@@ -298,7 +298,7 @@ fn members_carry_on_after_a_restart() {
 }
 
 #[test]
-fn only_a_stable_group_shows_its_protocol_and_assignments() {
+fn only_a_stable_group_shows_its_protocol_and_metadata() {
     let mut scene = Scene::new();
     let [a] = scene.settle([newcomer("a")]);
     let shown = |scene: &Scene| {
@@ -306,7 +306,10 @@ fn only_a_stable_group_shows_its_protocol_and_assignments() {
         let member = group.members.remove(0);
         (group.protocol, member.metadata, member.assignment)
     };
-    assert_eq!(shown(&scene), ("range".into(), "a for range".into(), a.into()));
+    assert_eq!(shown(&scene), ("range".into(), "a for range".into(), a.clone().into()));
     scene.join(newcomer("b"));
+    assert_eq!(shown(&scene), (String::new(), Bytes::new(), a.clone().into()));
+    scene.join(again(&a)).joined();
+    scene.join(newcomer("c"));
     assert_eq!(shown(&scene), Default::default());
 }
