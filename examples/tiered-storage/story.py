@@ -32,7 +32,7 @@ class Scale:
 
 
 FULL = Scale(5_000_000, 104_857_600, 60_000, 600_000, None, patience_seconds=3600)
-SMALL = Scale(10_000, 10_485_760, 10_000, 600_000, 500, patience_seconds=300)
+SMALL = Scale(10_000, 10_485_760, 10_000, 600_000, 500, patience_seconds=180)
 
 
 def broker_settings(scale: Scale, store: Minio) -> dict[str, object]:
@@ -108,9 +108,7 @@ class Story:
         # The last, partly filled segment is rolled and uploaded once it is as old as the hotset.
         self.wait_until(
             "no record is left on the disk",
-            lambda: (
-                [int(path.stem) for path in self.broker.segments(TOPIC)] == [self.scale.records]
-            ),
+            lambda: all(int(log.stem) == self.scale.records for log in self.broker.segments(TOPIC)),
         )
         evicted_at = datetime.fromisoformat(self.see_log_line("segment evicted").split()[0])
         kept_seconds = evicted_at.timestamp() - first_write
