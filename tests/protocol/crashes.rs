@@ -8,6 +8,8 @@ use crate::harness::*;
 
 const ROUNDS: usize = 8;
 const IN_FLIGHT: usize = 5;
+/// What a producer sends at most in a round, should the kill be long in coming.
+const ROUND_BYTES_MAX: usize = 30 << 20;
 
 /// An idempotent producer of one partition, whose record number n belongs at offset n.
 struct Producer {
@@ -25,7 +27,8 @@ impl Producer {
     /// Goes on from the first unacknowledged record, as a real client does, until the broker dies.
     fn run(&self, mut client: Client) -> io::Result<()> {
         let mut pending = VecDeque::new();
-        for number in self.acknowledged.load(Ordering::SeqCst).. {
+        let first = self.acknowledged.load(Ordering::SeqCst);
+        for number in first..first + ROUND_BYTES_MAX / self.value_bytes {
             let batch = Batch::of([self.value(number)]).producer(self.id, 0, number as i32);
             let request = produce_request("events", self.partition, batch.encode());
             pending.push_back(client.try_send(PRODUCE_VERSION, &request)?);
@@ -48,8 +51,12 @@ impl Producer {
     }
 }
 
-/// Returns the broker after its last start.
-fn crash_repeatedly(setup: Setup, configs: &[(&str, &str)]) -> Broker {
+/// Kills the broker when segments have rolled and it `is_due`. Returns it after its last start.
+fn crash_repeatedly(
+    setup: Setup,
+    configs: &[(&str, &str)],
+    is_due: impl Fn(&Broker) -> bool,
+) -> Broker {
     let mut broker = setup.brisk().set("log.segment.bytes", 1 << 20).start();
     broker.client().create_topic("events", 3, configs);
     // Small and large appends take different routes to the disk.
@@ -67,6 +74,7 @@ fn crash_repeatedly(setup: Setup, configs: &[(&str, &str)]) -> Broker {
                 scope.spawn(|| producer.run(client));
             }
             eventually("some segments have rolled", || progress() >= goal);
+            eventually("the kill is due", || is_due(&broker));
             broker.kill()
         });
         broker = setup.start();
@@ -84,19 +92,21 @@ fn crash_repeatedly(setup: Setup, configs: &[(&str, &str)]) -> Broker {
 
 #[test]
 fn nothing_acknowledged_is_lost_or_repeated() {
-    crash_repeatedly(Setup::new(), &[]);
+    crash_repeatedly(Setup::new(), &[], |_| true);
 }
 
 /// The page cache outlives the process, so this mode risks data only when the machine goes down.
 #[test]
 fn nor_with_relaxed_durability() {
-    crash_repeatedly(Setup::new().set("durability", "relaxed"), &[]);
+    crash_repeatedly(Setup::new().set("durability", "relaxed"), &[], |_| true);
 }
 
 #[test]
 fn nor_during_uploads_and_evictions_and_no_object_is_left_behind() {
     let setup = Setup::new().tiered().set("confluent.tier.topic.delete.check.interval.ms", 50);
-    let broker = crash_repeatedly(setup, &[("local.retention.bytes", "1")]);
+    // By the first eviction of each run, further uploads are queued or under way.
+    let has_evicted = |broker: &Broker| broker.metric("ottla_tier_evictions_total", &[]) > 0.0;
+    let broker = crash_repeatedly(setup, &[("local.retention.bytes", "1")], has_evicted);
     let mut client = broker.client();
     eventually("the closed segments leave the disk", || broker.setup.segments("events").len() == 1);
     assert_eq!(client.values("events").len() as i64, client.offset("events", LATEST));
@@ -104,4 +114,7 @@ fn nor_during_uploads_and_evictions_and_no_object_is_left_behind() {
 
     client.set_topic_config("events", "retention.ms", "1");
     eventually("all objects are gone", || broker.setup.objects().is_empty());
+    eventually("so are the parts of unfinished uploads", || {
+        files(&broker.setup.tier_dir(), "segment#1").is_empty()
+    });
 }

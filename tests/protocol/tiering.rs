@@ -1,9 +1,11 @@
 //! Tiering to a directory: uploads, evictions, reads from the tier, and the removal of objects.
 
 use std::fs;
+use std::path::PathBuf;
 
 use bytes::Bytes;
 use kafka_protocol::ResponseError::*;
+use rustix::fs::{CWD, RenameFlags, renameat_with};
 
 use crate::harness::*;
 
@@ -251,18 +253,25 @@ fn a_store_that_lacks_the_objects_is_refused() {
 }
 
 /// A file stands where the tier's directory was, so that every request fails, even for root.
-struct Outage(std::path::PathBuf);
+struct Outage {
+    dir: PathBuf,
+    file: PathBuf,
+}
 
 impl Outage {
     fn begin(setup: &Setup) -> Self {
-        let dir = setup.tier_dir();
-        fs::rename(&dir, dir.with_extension("away")).unwrap();
-        fs::write(&dir, "").unwrap();
-        Self(dir)
+        let outage = Self { dir: setup.tier_dir(), file: setup.root().join("stand-in") };
+        fs::write(&outage.file, "").unwrap();
+        outage.swap();
+        outage
     }
 
     fn end(self) {
-        fs::remove_file(&self.0).unwrap();
-        fs::rename(self.0.with_extension("away"), &self.0).unwrap();
+        self.swap();
+    }
+
+    /// In one step, or an upload could make a new directory in between.
+    fn swap(&self) {
+        renameat_with(CWD, &self.dir, CWD, &self.file, RenameFlags::EXCHANGE).unwrap();
     }
 }
