@@ -227,9 +227,11 @@ fn the_broker_names_itself_as_coordinator() {
 fn there_is_no_coordinator_for_transactions() {
     let (_broker, mut client) = start();
     let request = FindCoordinatorRequest::default().with_key_type(1).with_key(text("payments"));
-    let response = client.call(3, &request);
-    assert!(!error(response.error_code).unwrap().is_retriable());
-    assert!(response.error_message.unwrap().contains("transactions"));
+    for (version, expected) in [(2, TransactionalIdAuthorizationFailed), (3, InvalidRequest)] {
+        let response = client.call(version, &request);
+        assert_eq!(error(response.error_code), Some(expected));
+        assert!(response.error_message.unwrap().contains("transactions"));
+    }
 }
 
 #[test]

@@ -11,10 +11,17 @@ const GROUP: i8 = 0;
 const TRANSACTION: i8 = 1;
 const SHARE: i8 = 2;
 
+const NO_TRANSACTIONS: &str = "This broker does not support transactions.";
+
 pub(super) async fn handle(cx: &Context, request: Request) -> Response {
     let found = match request.key_type {
         GROUP => group_coordinator(cx),
-        TRANSACTION => refusal("This broker does not support transactions."),
+        // librdkafka stops at version 2, and retries every other code until it times out.
+        TRANSACTION if cx.version <= 2 => Coordinator {
+            error_code: ErrorCode::TRANSACTIONAL_ID_AUTHORIZATION_FAILED,
+            ..refusal(NO_TRANSACTIONS)
+        },
+        TRANSACTION => refusal(NO_TRANSACTIONS),
         SHARE => refusal("This broker does not support share groups."),
         _ => refusal("The key type is unknown."),
     };
