@@ -11,7 +11,7 @@ use std::sync::atomic::Ordering::{Acquire, Release};
 
 use parking_lot::Mutex;
 
-pub(crate) use append::{Acks, Appended};
+pub(crate) use append::Acks;
 pub(crate) use producer_ids::ProducerIds;
 pub(crate) use read::{Read, ReadError, Source};
 pub(crate) use registry::{Partitions, Topic};
