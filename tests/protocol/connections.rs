@@ -150,10 +150,6 @@ fn a_bad_frame_ends_its_own_connection_and_nothing_else() {
         ("a huge count", bystander.frame::<ProduceRequest>(7, &huge_count)),
         ("a huge compact count", bystander.frame::<MetadataRequest>(12, b"\xff\xff\xff\xff\x07")),
         ("too many elements", bystander.frame::<MetadataRequest>(1, &many_names)),
-        (
-            "a name that is not UTF-8",
-            bystander.frame::<MetadataRequest>(1, b"\0\0\0\x01\0\x01\xff"),
-        ),
     ];
     for (offset, (what, frame)) in (0..).zip(frames) {
         println!("sending {what}");

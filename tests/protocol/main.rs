@@ -6,6 +6,7 @@ mod admin;
 mod compression;
 mod connections;
 mod crashes;
+mod crowding;
 mod fetch;
 mod groups;
 mod harness;

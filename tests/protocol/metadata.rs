@@ -76,6 +76,7 @@ fn asking_creates_no_topic_if_the_broker_forbids_it() {
         let response = client.call(version, &metadata_request(&["new"]));
         assert_eq!(error(response.topics[0].error_code), Some(UnknownTopicOrPartition));
     }
+    assert_eq!(error(client.describe("a b").error_code), Some(InvalidTopicException));
 }
 
 #[test]

@@ -79,6 +79,23 @@ fn a_format_from_a_later_release_is_refused_by_name_and_left_alone() {
 }
 
 #[test]
+fn a_catalog_older_than_the_logs_is_refused() {
+    let setup = Broker::start().stop();
+    let path = setup.data_dir().join("volume-1/catalog");
+    let older = fs::read(&path).unwrap();
+    let broker = setup.start();
+    broker.client().create_topic("t", 1, &[]);
+    broker.client().append("t", &Batch::of(["kept"]));
+    let setup = broker.stop();
+
+    let newer = fs::read(&path).unwrap();
+    fs::write(&path, older).unwrap();
+    assert_fails_with(&setup, &["do not belong together"]);
+    fs::write(&path, newer).unwrap();
+    assert_eq!(setup.start().client().values("t"), ["kept"]);
+}
+
+#[test]
 fn s3_without_keys_is_refused_without_a_request() {
     let store = TcpListener::bind("127.0.0.1:0").unwrap();
     store.set_nonblocking(true).unwrap();

@@ -1,8 +1,10 @@
-//! The memory that requests and responses may hold. When it is used up, sockets are not read.
+//! The memory and descriptors that requests and responses may hold.
+//!
+//! Each use has a pool of its own, so that consumers who stop reading cannot stop producers.
 //!
 //! A request pays as its bytes arrive, so announcing a large one takes nothing from others. Requests
 //! that have each paid in part could then block one another for good; to rule that out, one at a
-//! time may finish on credit. The bound is the budget plus one request.
+//! time may finish on credit.
 
 use std::sync::Arc;
 
@@ -10,8 +12,15 @@ use bytes::Bytes;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 pub(super) struct Budget {
-    bytes: Arc<Semaphore>,
+    requests: Arc<Semaphore>,
     credit: Arc<Semaphore>,
+    /// Batches that are copied: into a fetch response, or by recompression.
+    copies: Arc<Semaphore>,
+    /// Produce replies that list many partitions, until they are sent.
+    replies: Arc<Semaphore>,
+    reply_bytes_max: u32,
+    /// Segment files that unsent responses keep open.
+    files: Arc<Semaphore>,
 }
 
 /// A share of the budget, which is given back on drop.
@@ -22,19 +31,27 @@ pub(super) struct Lease {
 }
 
 impl Budget {
-    pub fn new(bytes: usize) -> Self {
-        let bytes = Semaphore::new(bytes.min(Semaphore::MAX_PERMITS));
-        Self { bytes: bytes.into(), credit: Semaphore::new(1).into() }
+    pub fn new(request_bytes: usize, files: usize) -> Self {
+        let pool = |size: usize| Arc::new(Semaphore::new(size.min(Semaphore::MAX_PERMITS)));
+        let quarter = request_bytes / 4;
+        Self {
+            requests: pool(request_bytes),
+            credit: pool(1),
+            copies: pool(quarter),
+            replies: pool(quarter),
+            reply_bytes_max: quarter.try_into().unwrap_or(u32::MAX),
+            files: pool(files),
+        }
     }
 
-    /// Waits until `lease` covers `bytes` more.
+    /// Waits until a request's `lease` covers `bytes` more.
     pub async fn extend(&self, lease: &mut Lease, bytes: u32) {
         if lease.credit.is_some() {
             return;
         }
         tokio::select! {
             biased;
-            Ok(more) = self.bytes.clone().acquire_many_owned(bytes) => match &mut lease.bytes {
+            Ok(more) = self.requests.clone().acquire_many_owned(bytes) => match &mut lease.bytes {
                 Some(held) => held.merge(more),
                 None => lease.bytes = Some(more),
             },
@@ -42,9 +59,18 @@ impl Budget {
         }
     }
 
-    pub fn try_lease(&self, bytes: usize) -> Option<Lease> {
-        let bytes = self.bytes.clone().try_acquire_many_owned(bytes.try_into().ok()?).ok()?;
+    pub async fn reply(&self, bytes: usize) -> Lease {
+        let bytes = bytes.try_into().unwrap_or(u32::MAX).min(self.reply_bytes_max);
+        Lease { bytes: self.replies.clone().acquire_many_owned(bytes).await.ok(), credit: None }
+    }
+
+    pub fn try_copy(&self, bytes: usize) -> Option<Lease> {
+        let bytes = self.copies.clone().try_acquire_many_owned(bytes.try_into().ok()?).ok()?;
         Some(Lease { bytes: Some(bytes), credit: None })
+    }
+
+    pub fn try_file(&self) -> Option<OwnedSemaphorePermit> {
+        self.files.clone().try_acquire_owned().ok()
     }
 }
 
@@ -72,7 +98,7 @@ mod tests {
 
     #[test]
     fn one_request_finishes_on_credit_and_the_next_waits_for_memory_to_be_freed() {
-        let budget = Budget::new(100);
+        let budget = Budget::new(100, 0);
         let [mut first, mut second, mut third] = [(); 3].map(|()| Lease::default());
         assert!(budget.extend(&mut first, 100).now_or_never().is_some());
         assert!(budget.extend(&mut second, 500).now_or_never().is_some());

@@ -17,6 +17,7 @@ use tokio::net::tcp::OwnedWriteHalf;
 use tokio::sync::{Semaphore, mpsc};
 use tokio_util::sync::CancellationToken;
 
+use super::budget::Lease;
 use super::receive::Receiver;
 use super::send::send;
 use super::{Node, dispatch};
@@ -25,9 +26,15 @@ use crate::wire::Frame;
 const PIPELINE_DEPTH: u32 = 128;
 /// How long a stopping broker tries to deliver the replies that it owes.
 const FAREWELL: Duration = Duration::from_secs(2);
+/// A client that has only closed its own half gets this long to be answered.
+const HANG_UP_GRACE: Duration = Duration::from_secs(1);
 
-/// An empty frame sends nothing. An error ends the connection.
-pub(super) type Reply = BoxFuture<'static, io::Result<Frame>>;
+pub(super) struct Reply {
+    /// An empty frame sends nothing. An error ends the connection.
+    pub frame: BoxFuture<'static, io::Result<Frame>>,
+    /// Pays for the reply until it is sent.
+    pub lease: Lease,
+}
 
 pub(super) struct Connection {
     pub node: Arc<Node>,
@@ -67,16 +74,27 @@ impl Connection {
         queue: mpsc::UnboundedSender<(Reply, u32)>,
     ) -> io::Result<()> {
         loop {
-            let frame = tokio::select! {
+            let head = tokio::select! {
                 biased;
-                frame = receiver.next(&self.node) => frame?,
+                head = receiver.head(&self.node) => head?,
                 () = queue.closed() => None,
             };
-            let Some(frame) = frame else { return Ok(()) };
-            let needed = if dispatch::is_pipelined(&frame) { 1 } else { PIPELINE_DEPTH };
+            let Some(head) = head else { return Ok(()) };
+            // The place comes before the memory, which a client that never reads must not sit on.
+            let needed = if dispatch::is_pipelined(head.api_key) { 1 } else { PIPELINE_DEPTH };
             let Ok(taken) = places.acquire_many(needed).await else { return Ok(()) };
             taken.forget();
-            _ = queue.send((dispatch::start(self, frame).await?, needed));
+            let frame = receiver.frame(head, &self.node).await?;
+            let abandoned = async {
+                receiver.hung_up().await;
+                tokio::time::sleep(HANG_UP_GRACE).await;
+            };
+            let reply = tokio::select! {
+                biased;
+                reply = dispatch::start(self, frame) => reply?,
+                () = abandoned, if dispatch::may_be_abandoned(head.api_key) => return Ok(()),
+            };
+            _ = queue.send((reply, needed));
         }
     }
 
@@ -90,21 +108,25 @@ impl Connection {
         loop {
             let next = if waiting.is_some() { waiting.take() } else { queued.recv().await };
             let Some((reply, mut freed)) = next else { return Ok(()) };
-            let mut pieces = VecDeque::from(reply.await?);
+            let (mut pieces, mut leases) = (VecDeque::from(reply.frame.await?), vec![reply.lease]);
             // One sync releases many replies, and they go out in one write.
             while waiting.is_none()
                 && let Ok((mut reply, taken)) = queued.try_recv()
             {
-                match (&mut reply).now_or_never() {
+                match (&mut reply.frame).now_or_never() {
                     Some(Ok(frame)) => {
                         pieces.extend(frame);
+                        leases.push(reply.lease);
                         freed += taken;
                     }
-                    Some(failed) => waiting = Some((std::future::ready(failed).boxed(), taken)),
+                    Some(failed) => {
+                        reply.frame = std::future::ready(failed).boxed();
+                        waiting = Some((reply, taken));
+                    }
                     None => waiting = Some((reply, taken)),
                 }
             }
-            send(&socket, pieces, self.node.settings.connection_max_idle).await?;
+            send(&socket, pieces).await?;
             places.add_permits(freed as usize);
         }
     }

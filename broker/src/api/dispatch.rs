@@ -7,6 +7,7 @@ use bytes::Bytes;
 use futures_util::FutureExt;
 
 use super::Context;
+use super::budget::Lease;
 use super::connection::{Connection, Reply};
 use crate::wire::{self, Api, Frame, produce};
 
@@ -58,8 +59,14 @@ apis! {
     describe_cluster,
 }
 
-pub(super) fn is_pipelined(frame: &[u8]) -> bool {
-    matches!(wire::peek_api(frame), Ok((produce::Request::KEY, ..)))
+pub(super) fn is_pipelined(key: i16) -> bool {
+    key == produce::Request::KEY
+}
+
+/// These may wait for minutes, and can be dropped at any point.
+pub(super) fn may_be_abandoned(key: i16) -> bool {
+    [wire::fetch::Request::KEY, wire::join_group::Request::KEY, wire::sync_group::Request::KEY]
+        .contains(&key)
 }
 
 /// Does what must be done before the next request starts. The reply waits for the rest.
@@ -69,12 +76,13 @@ pub(super) async fn start(connection: &Connection, frame: Bytes) -> io::Result<R
     let response = match key {
         produce::Request::KEY => {
             let (cx, _, request) = decode::<produce::Request>(connection, frame)?;
+            let lease = super::produce::pay_for_reply(&cx, &request).await;
             let appending = super::produce::append(&cx, request).await;
             let encode =
                 move |it| wire::encode_response::<produce::Request>(correlation_id, version, it);
             let reply =
                 async move { Ok(appending.finish().await?.map(encode).unwrap_or_default()) };
-            return Ok(reply.boxed());
+            return Ok(Reply { frame: reply.boxed(), lease });
         }
         ApiVersions::KEY if !ApiVersions::VERSIONS.contains(&version) => {
             wire::encode_response::<ApiVersions>(
@@ -85,7 +93,7 @@ pub(super) async fn start(connection: &Connection, frame: Bytes) -> io::Result<R
         }
         _ => answer(connection, key, frame).await?,
     };
-    Ok(std::future::ready(Ok(response)).boxed())
+    Ok(Reply { frame: std::future::ready(Ok(response)).boxed(), lease: Lease::default() })
 }
 
 fn decode<A: Api>(connection: &Connection, frame: Bytes) -> io::Result<(Context, i32, A)> {

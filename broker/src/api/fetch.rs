@@ -6,6 +6,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use bytes::Bytes;
 use futures_util::future::select_all;
 use tokio::time::{Instant, timeout_at};
 
@@ -18,7 +19,7 @@ use crate::wire::{ApiError, ErrorCode, Payload};
 
 /// Up to this size, a copy costs less than `sendfile` and the change of thread that it takes.
 const COPY_BYTES_MAX: usize = 32 << 10;
-/// Bounds the descriptors that one response keeps open. Further partitions are copied.
+/// One response's share of the files that may be kept open. Further partitions are copied.
 const FILES_MAX: usize = 64;
 
 /// One partition of the request.
@@ -206,14 +207,14 @@ impl Gathered {
             match node.partitions.read(partition, wanted.offset, limit, node.clock.now())? {
                 Read::Disk { range, next_offset } => {
                     let payload = self.payload(node, range)?;
-                    self.is_final |= next_offset < limit.end_offset;
+                    self.is_final |= next_offset < limit.end_offset && taken + payload.len() > 0;
                     self.disk_bytes += payload.len();
                     payload
                 }
                 Read::Tier(batches) => {
                     self.is_final = true;
                     self.tier_bytes += batches.len();
-                    Payload::Memory(batches)
+                    Payload::Memory(detach(node, batches))
                 }
                 Read::Downloading => {
                     self.is_downloading = true;
@@ -224,14 +225,28 @@ impl Gathered {
     }
 
     fn payload(&mut self, node: &Node, range: FileRange) -> disk::Result<Payload> {
-        let has_files_left = self.files < FILES_MAX;
-        if (range.len <= COPY_BYTES_MAX || !has_files_left)
-            && let Some(lease) = node.budget.try_lease(range.len)
-        {
-            return Ok(Payload::Memory(lease.attach(range.read()?)));
+        let copy = |range: &FileRange| {
+            let lease = node.budget.try_copy(range.len)?;
+            Some(range.read().map(|bytes| Payload::Memory(lease.attach(bytes))))
+        };
+        if let Some(copied) = Some(&range).filter(|it| it.len <= COPY_BYTES_MAX).and_then(copy) {
+            return copied;
         }
-        self.files += 1;
-        // Clients rotate their partitions, so one that is left out has its turn next.
-        Ok(if has_files_left { Payload::File(range) } else { Payload::default() })
+        match node.budget.try_file().filter(|_| self.files < FILES_MAX) {
+            Some(permit) => {
+                self.files += 1;
+                Ok(Payload::File(FileRange { _permit: Some(permit.into()), ..range }))
+            }
+            // Clients rotate their partitions, so one that is left out has its turn next.
+            None => copy(&range).unwrap_or(Ok(Payload::default())),
+        }
     }
+}
+
+/// A few batches from the tier are copied, so that they do not pin their whole chunk.
+fn detach(node: &Node, batches: Bytes) -> Bytes {
+    let lease = Some(batches.len())
+        .filter(|&len| len <= COPY_BYTES_MAX)
+        .and_then(|len| node.budget.try_copy(len));
+    lease.map(|lease| lease.attach(batches.to_vec())).unwrap_or(batches)
 }

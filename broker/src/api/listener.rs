@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use tokio::net::TcpListener;
 use tokio::sync::Semaphore;
+use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
@@ -44,7 +45,15 @@ impl Listeners {
     }
 
     async fn accept(self, listener: TcpListener, broker_id: i32) {
-        while let Ok(place) = self.places.clone().acquire_owned().await {
+        let mut quiet_until = Instant::now();
+        loop {
+            if self.places.available_permits() == 0 && quiet_until <= Instant::now() {
+                tracing::warn!(
+                    "new clients must wait: raise max.connections or the open-file limit"
+                );
+                quiet_until = Instant::now() + Duration::from_secs(60);
+            }
+            let Ok(place) = self.places.clone().acquire_owned().await else { return };
             let (socket, peer) = match listener.accept().await {
                 Ok(accepted) => accepted,
                 Err(error) => {
@@ -61,7 +70,10 @@ impl Listeners {
                 open.inc();
                 match connection.serve(socket, stopping).await {
                     Err(error)
-                        if matches!(error.kind(), ErrorKind::InvalidData | ErrorKind::Other) =>
+                        if matches!(
+                            error.kind(),
+                            ErrorKind::InvalidData | ErrorKind::TimedOut | ErrorKind::Other
+                        ) =>
                     {
                         tracing::warn!(%peer, %error, "connection closed");
                     }

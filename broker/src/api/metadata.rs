@@ -6,7 +6,7 @@ use std::sync::Arc;
 use uuid::Uuid;
 
 use super::Context;
-use crate::lifecycle::NewTopic;
+use crate::lifecycle::{NewTopic, check_topic_name};
 use crate::partition::Topic;
 use crate::wire::metadata::{
     Broker, Request, RequestTopic, Response, ResponsePartition, ResponseTopic,
@@ -79,7 +79,7 @@ async fn find(
             return Err(error);
         }
     }
-    cx.node.partitions.topic(name)
+    cx.node.partitions.topic(name).or_else(|unknown| check_topic_name(name).and(Err(unknown)))
 }
 
 fn describe(topic: &Topic) -> ResponseTopic {

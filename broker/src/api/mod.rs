@@ -43,6 +43,7 @@ use uuid::Uuid;
 pub(crate) use listener::Listeners;
 
 use self::budget::Budget;
+use crate::disk::StorageError;
 use crate::group::Groups;
 use crate::lifecycle::{Core, Topics};
 use crate::partition::{Partition, ProducerIds, Topic};
@@ -70,10 +71,17 @@ pub(crate) struct Endpoint {
 }
 
 impl Node {
-    pub fn new(core: Arc<Core>, topics: Topics, groups: Groups, endpoints: Vec<Endpoint>) -> Self {
+    /// Unsent responses keep at most `files_max` files open.
+    pub fn new(
+        core: Arc<Core>,
+        topics: Topics,
+        groups: Groups,
+        endpoints: Vec<Endpoint>,
+        files_max: usize,
+    ) -> Self {
         let cores = std::thread::available_parallelism().map_or(1, Into::into);
         Self {
-            budget: Budget::new(core.settings.memory_budget),
+            budget: Budget::new(core.settings.memory_budget, files_max),
             producer_ids: ProducerIds::default(),
             codec_slots: Semaphore::new(cores),
             core,
@@ -81,6 +89,12 @@ impl Node {
             groups,
             endpoints,
         }
+    }
+
+    /// Why something that clients write is refused until the next start, if it is.
+    pub fn failure(&self) -> Option<StorageError> {
+        let volumes = self.partitions.volumes.values().filter_map(|volume| volume.failure());
+        volumes.chain(self.catalog.failure()).chain(self.groups.failure()).next().cloned()
     }
 
     /// Finds a topic the way the request's version names it.

@@ -11,6 +11,7 @@ use bytes::Bytes;
 use ottla_policy_sdk::{self as sdk, ByteSize};
 use tokio::time::{Instant, timeout_at};
 
+use super::budget::Lease;
 use super::{Context, Node};
 use crate::disk;
 use crate::partition::{Acks, Partition, Topic};
@@ -22,6 +23,8 @@ use crate::wire::{ApiError, ErrorCode};
 const INLINE_PLAIN_BYTES_MAX: usize = 2 << 20;
 const INLINE_COMPRESSED_BYTES_MAX: usize = 64 << 10;
 const INLINE_DECOMPRESSED_BYTES_MAX: u64 = 512 << 10;
+/// All of a request's batches together may decompress to this much.
+const REQUEST_DECOMPRESSED_BYTES_MAX: u64 = 4 * DECOMPRESSED_BYTES_MAX;
 /// A timeout that no disk could meet would only make the client write the batch again.
 const TIMEOUT_MIN: Duration = Duration::from_secs(1);
 
@@ -35,16 +38,36 @@ pub(super) struct Appending {
     deadline: Instant,
 }
 
+/// A reply can be far larger than its request, and outlives it.
+pub(super) async fn pay_for_reply(cx: &Context, request: &Request) -> Lease {
+    const ENTRY_BYTES: usize = 256;
+    const FREE_ENTRIES: usize = 16;
+    match request.topic_data.iter().map(|topic| 1 + topic.partition_data.len()).sum() {
+        ..=FREE_ENTRIES => Lease::default(),
+        entries => cx.node.budget.reply(entries * ENTRY_BYTES).await,
+    }
+}
+
 pub(super) async fn append(cx: &Context, request: Request) -> Appending {
     let (acks, version) = (request.acks, cx.version);
     let timeout = Duration::from_millis(request.timeout_ms.max(0) as u64).max(TIMEOUT_MIN);
     let (mut response, mut awaited) = (Response::default(), Vec::new());
+    let mut allowance = REQUEST_DECOMPRESSED_BYTES_MAX;
     for wanted in request.topic_data {
         let topic = cx.node.topic(&wanted.name, (version >= 13).then_some(wanted.topic_id));
         let mut partition_responses = Vec::with_capacity(wanted.partition_data.len());
         for RequestPartition { index, records } in wanted.partition_data {
             let mut answer = ResponsePartition { index, ..ResponsePartition::default() };
-            match append_one(cx, acks, &topic, records.unwrap_or_default(), &mut answer).await {
+            match append_one(
+                cx,
+                acks,
+                &topic,
+                records.unwrap_or_default(),
+                &mut allowance,
+                &mut answer,
+            )
+            .await
+            {
                 Ok(queued) => awaited.push(queued),
                 Err(error) => fail(&mut answer, error, version),
             }
@@ -100,6 +123,7 @@ async fn append_one(
     acks: i16,
     topic: &Result<Arc<Topic>, ApiError>,
     records: Bytes,
+    allowance: &mut u64,
     answer: &mut ResponsePartition,
 ) -> Result<(Arc<Partition>, Offset), ApiError> {
     if cx.version < 3 {
@@ -132,10 +156,11 @@ async fn append_one(
         header.record_count as u32,
     );
     let compression = node.policies.batch_codec(&topic.for_batches, &facts).map(Compression::from);
-    let mut batch = prepare(node, sent, rules, compression, config.max_message_bytes).await?;
+    let mut batch =
+        prepare(node, sent, rules, allowance, compression, config.max_message_bytes).await?;
 
     // A recompressed batch is in memory of its own, which the request has not paid for.
-    let lease = compression.map(|_| node.budget.try_lease(batch.records.len()));
+    let lease = compression.map(|_| node.budget.try_copy(batch.records.len()));
     let is_unpaid = matches!(lease, Some(None));
     if let Some(lease) = lease.flatten() {
         batch.records = lease.attach(batch.records);
@@ -179,11 +204,13 @@ fn admit(cx: &Context, topic: &Topic, batch: &Batch, codec: Codec) -> Result<(),
     Err(ApiError::new(code, message))
 }
 
-/// Checks the batch's records, and recompresses them unless they would outgrow `size_max`.
+/// Checks the batch's records, and recompresses them unless they would outgrow `size_max`. What
+/// it decompresses is taken from the request's `allowance`.
 async fn prepare(
     node: &Node,
     mut batch: Batch,
     rules: Rules,
+    allowance: &mut u64,
     compression: Option<Compression>,
     size_max: usize,
 ) -> Result<Batch, BatchError> {
@@ -192,17 +219,22 @@ async fn prepare(
         _ => INLINE_COMPRESSED_BYTES_MAX,
     };
     if compression.is_none() && batch.header.size <= inline_max {
-        match batch.check(&rules, INLINE_DECOMPRESSED_BYTES_MAX) {
-            Err(BatchError::Inflates(_)) => {}
+        match batch.check(&rules, INLINE_DECOMPRESSED_BYTES_MAX, allowance) {
+            Err(BatchError::Inflates(INLINE_DECOMPRESSED_BYTES_MAX)) => {}
             outcome => return outcome.map(|()| batch),
         }
     }
     let _slot = node.codec_slots.acquire().await;
-    disk::run(move || {
-        batch.check(&rules, DECOMPRESSED_BYTES_MAX)?;
-        Ok(compression.and_then(|it| batch.recompressed(it, size_max)).unwrap_or(batch))
+    let mut left = *allowance;
+    let outcome;
+    (outcome, *allowance) = disk::run(move || {
+        let checked = batch.check(&rules, DECOMPRESSED_BYTES_MAX, &mut left);
+        let recompress =
+            |()| compression.and_then(|it| batch.recompressed(it, size_max)).unwrap_or(batch);
+        (checked.map(recompress), left)
     })
-    .await
+    .await;
+    outcome
 }
 
 impl From<BatchError> for ApiError {

@@ -18,10 +18,16 @@ const BUFFER_BYTES: usize = 16 << 10;
 const STEP_BYTES: (usize, usize) = (64 << 10, 1 << 20);
 /// A frame of up to this size is never moved to a larger buffer.
 const FIRST_ALLOCATION_BYTES_MAX: usize = 2 << 20;
-/// For each step of a frame, so that a stalled client gives its memory back.
+/// For each step of a frame, in either direction, so that a stalled client gives its memory back.
 const STALL_TIMEOUT: Duration = Duration::from_secs(30);
 /// A request header without a client id.
 const FRAME_BYTES_MIN: usize = 10;
+
+#[derive(Clone, Copy)]
+pub(super) struct Head {
+    size: usize,
+    pub api_key: i16,
+}
 
 pub(super) struct Receiver(BufReader<OwnedReadHalf>);
 
@@ -30,8 +36,8 @@ impl Receiver {
         Self(BufReader::with_capacity(BUFFER_BYTES, socket))
     }
 
-    /// The next frame without its length, or `None` if the client has left or been idle too long.
-    pub async fn next(&mut self, node: &Node) -> io::Result<Option<Bytes>> {
+    /// The start of the next frame, or `None` if the client has left or been idle too long.
+    pub async fn head(&mut self, node: &Node) -> io::Result<Option<Head>> {
         match timeout(node.settings.connection_max_idle, self.0.fill_buf()).await {
             Err(_) | Ok(Ok([])) => return Ok(None),
             Ok(started) => _ = started?,
@@ -46,7 +52,11 @@ impl Receiver {
             );
             return Err(io::Error::new(ErrorKind::InvalidData, problem));
         }
-        let api_key = unless_stalled(self.0.read_i16()).await?;
+        Ok(Some(Head { size, api_key: unless_stalled(self.0.read_i16()).await? }))
+    }
+
+    /// The whole frame, without its length.
+    pub async fn frame(&mut self, Head { size, api_key }: Head, node: &Node) -> io::Result<Bytes> {
         // A connection has only one of these at a time. They are free, so that heartbeats and
         // fetches go on while producers are held back.
         let is_free = size <= BUFFER_BYTES && api_key != produce::Request::KEY;
@@ -67,7 +77,14 @@ impl Receiver {
             }
             unless_stalled(self.fill(&mut frame, end)).await?;
         }
-        Ok(Some(lease.attach(frame)))
+        Ok(lease.attach(frame))
+    }
+
+    /// Ends if the client hangs up without having sent anything more.
+    pub async fn hung_up(&mut self) {
+        if self.0.fill_buf().await.is_ok_and(|sent| !sent.is_empty()) {
+            std::future::pending().await
+        }
     }
 
     async fn fill(&mut self, frame: &mut Vec<u8>, end: usize) -> io::Result<()> {

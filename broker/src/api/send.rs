@@ -3,13 +3,12 @@
 use std::collections::VecDeque;
 use std::io::{self, ErrorKind, IoSlice};
 use std::sync::Arc;
-use std::time::Duration;
 
 use bytes::Buf;
 use tokio::net::TcpStream;
 use tokio::net::tcp::OwnedWriteHalf;
-use tokio::time::timeout;
 
+use super::receive::unless_stalled;
 use crate::disk::{self, FileRange};
 use crate::wire::Payload;
 
@@ -17,14 +16,12 @@ const PIECES_PER_WRITE_MAX: usize = 64;
 /// Where there is no `sendfile`, a file goes through memory in pieces of this size.
 const COPY_BYTES: usize = 256 << 10;
 
-/// Sends all of `pieces`. It gives up on a client that takes nothing for `patience`.
 pub(super) async fn send(
     socket: &Arc<OwnedWriteHalf>,
     mut pieces: VecDeque<Payload>,
-    patience: Duration,
 ) -> io::Result<()> {
     while !pieces.is_empty() {
-        timeout(patience, socket.writable()).await??;
+        unless_stalled(socket.writable()).await?;
         if pieces.iter().any(|piece| matches!(piece, Payload::File(_))) {
             // The socket never blocks, but a page that is not cached does.
             let socket = socket.clone();

@@ -18,12 +18,12 @@ const VERSION: u32 = 1;
 pub(crate) enum Refusal {
     #[error("{} is locked by another running broker; stop that one, or choose another --data-dir", .0.display())]
     Locked(PathBuf),
-    #[error("{} is missing, and the volume cannot be trusted without it; restore it from a copy", .0.display())]
+    #[error("{} is missing, and the volume cannot be trusted without it; restore the whole data directory from a copy", .0.display())]
     Missing(PathBuf),
     #[error("{} is volume {found}, not volume {wanted}; correct the id or the path in the config file", path.display())]
     OtherVolume { path: PathBuf, found: i32, wanted: i32 },
-    #[error("the files in {} come from different clusters; restore them from one copy", .0.display())]
-    OtherCluster(PathBuf),
+    #[error("the files in {} do not belong together; restore all of them from one copy", .0.display())]
+    Mismatched(PathBuf),
     #[error("topic {topic} has a replica on volume {volume}, which is not configured; add it")]
     AbsentVolume { topic: String, volume: i32 },
 }

@@ -65,15 +65,17 @@ fn storage_remedy(error: &StorageError) -> &'static str {
         StorageError::Io { .. } => {
             "; check its permissions and free space, or choose another --data-dir"
         }
-        StorageError::Damaged { .. } => "; it was left as it is: restore it from a copy",
+        StorageError::Damaged { .. } => {
+            "; it was left as it is: restore the whole data directory from a copy"
+        }
         StorageError::UnknownFormat { .. } => "",
     }
 }
 
 impl Broker {
     pub async fn start(settings: Settings) -> Result<Self, StartError> {
-        // A quarter of the descriptors is for segments and half for clients. The rest is for
-        // responses in flight, the store and the HTTP port.
+        // Half of the descriptors are for clients, a quarter for segments and an eighth for unsent
+        // responses. The rest are for the store, the HTTP port and the volumes' own files.
         let descriptors =
             getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX).min(1 << 20) as usize;
         let connections_max = settings.max_connections.min(descriptors / 2);
@@ -100,12 +102,17 @@ impl Broker {
 
         let volumes = &core.settings.volumes;
         let endpoints = volumes.iter().zip(&kafka_addresses).map(endpoint).collect();
-        let node =
-            Arc::new(Node::new(core.clone(), Topics::new(lifecycle.clone()), groups, endpoints));
+        let node = Arc::new(Node::new(
+            core.clone(),
+            Topics::new(lifecycle.clone()),
+            groups,
+            endpoints,
+            descriptors / 8,
+        ));
         lifecycle.start();
         start_upkeep(&node);
-        let serving = axum::serve(http_listener, http::router(core.clone(), registry));
-        core.tasks.spawn(async { _ = serving.await });
+        let watched = node.clone();
+        core.tasks.spawn(http::serve(http_listener, registry, move || watched.failure()));
         let listeners = Listeners::new(node.clone(), connections_max);
         for (volume, (listener, _)) in volumes.iter().zip(kafka) {
             listeners.add(listener, volume.id);

@@ -67,7 +67,7 @@ impl Storage {
         let catalog = Arc::new(Catalog::open(disk, &home.path.join(CATALOG_FILE))?);
         let mut cluster_id = catalog.read().cluster_id.clone();
         if identity.as_ref().is_some_and(|identity| identity.cluster_id != cluster_id) {
-            return Err(Refusal::OtherCluster(home.path.clone()).into());
+            return Err(Refusal::Mismatched(home.path.clone()).into());
         }
         if identity.is_none() && catalog.read().topics().next().is_some() {
             return Err(Refusal::Missing(home.path.join(IDENTITY_FILE)).into());
@@ -114,8 +114,15 @@ fn open_volumes(
     let mut recovered = Recovered::default();
     for place in &settings.volumes {
         let expected = expected.remove(&place.id).unwrap_or_default();
-        let Opened { volume, stopped_cleanly, logs } =
+        let Opened { volume, stopped_cleanly, topics, logs } =
             Volume::open(place.id, &place.path, &files, random.clone(), &expected, clock.now())?;
+        let catalog = catalog.read();
+        if topics
+            .iter()
+            .any(|&id| catalog.topic_by_id(id).is_none() && !catalog.deleted_topics.contains(&id))
+        {
+            return Err(Refusal::Mismatched(place.path.clone()).into());
+        }
         for (Expected { id, topic_name: topic, .. }, log) in expected.into_iter().zip(logs) {
             if let Err(error) = &log {
                 tracing::error!(

@@ -4,8 +4,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::TryStreamExt;
-use object_store::ObjectStore;
 use object_store::memory::InMemory;
+use object_store::{ObjectStore, ObjectStoreExt};
 use prometheus_client::registry::Registry;
 
 use super::{Storage, Surroundings, data_dir};
@@ -59,8 +59,9 @@ impl Site {
         Running { core, topics: Topics::new(lifecycle.clone()), lifecycle }
     }
 
-    async fn cut_power(&mut self, running: Running, seed: u64) -> Running {
-        self.disk = self.disk.cut_power(seed);
+    /// Starts again on what is left of the disk.
+    async fn restart(&mut self, running: Running, disk: MemoryDisk) -> Running {
+        self.disk = disk;
         running.core.tasks.stop().await;
         self.start().await
     }
@@ -177,11 +178,12 @@ async fn a_power_cut_during_tiering_loses_nothing_and_leaves_no_stray_object() {
             broker.produce(2 * BATCHES_PER_SEGMENT + 1).await;
             site.clock.advance(2 * MINUTE);
             broker.tier().await;
+            _ = broker.lifecycle.sweep().await;
             let partition = broker.partition();
             let uploaded = broker.core.catalog.read().extent(partition.id).floor();
             let safe = if durability == "durable" { partition.high_watermark() } else { uploaded };
 
-            broker = site.cut_power(broker, random.u64(..)).await;
+            broker = site.restart(broker, site.disk.cut_power(random.u64(..))).await;
             let (offsets, end) = (broker.consume().await, broker.partition().high_watermark());
             assert!(end >= safe && offsets.into_iter().eq(0..end), "{durability}, life {life}");
             assert_eq!(broker.partition().leader_epoch, life + 1);
@@ -191,4 +193,40 @@ async fn a_power_cut_during_tiering_loses_nothing_and_leaves_no_stray_object() {
         }
         assert!(broker.partition().local_start() > 10 * BATCHES_PER_SEGMENT);
     }
+}
+
+#[tokio::test]
+async fn no_object_is_swept_on_the_word_of_a_catalog_whose_commit_failed() {
+    // One of these fails the commit of the upload after its line has reached the file.
+    for successes in 0..8 {
+        let mut site = Site::new();
+        let broker = site.start().await;
+        broker.create_topic("durable").await;
+        broker.produce(BATCHES_PER_SEGMENT + 1).await;
+        broker.partition().leader().volume.checkpoint().await.unwrap();
+        site.disk.fail_after(successes);
+        broker.tier().await;
+        _ = broker.lifecycle.sweep().await;
+
+        let broker = site.restart(broker, site.disk.restart()).await;
+        let recorded = broker.core.catalog.read().extent(broker.partition().id).remote.len();
+        assert!(site.segment_objects().await >= recorded, "after {successes} changes");
+    }
+}
+
+#[tokio::test]
+async fn a_segment_whose_object_was_lost_is_uploaded_again_before_it_is_evicted() {
+    let site = Site::new();
+    let broker = site.start().await;
+    broker.create_topic("durable").await;
+    broker.produce(3 * BATCHES_PER_SEGMENT + 1).await;
+    broker.tier().await;
+    let second = broker.core.catalog.read().extent(broker.partition().id).remote[1].object;
+    site.bucket.delete(&format!("cluster/{second}").into()).await.unwrap();
+
+    site.clock.advance(2 * MINUTE);
+    broker.tier().await;
+    broker.tier().await;
+    assert_eq!(broker.partition().local_start(), 13);
+    assert!(broker.consume().await.into_iter().eq(0..13));
 }

@@ -43,7 +43,9 @@ impl Extent {
         self.remote.drain(..expired).map(|segment| segment.object).collect()
     }
 
-    pub(super) fn drop_remote(&mut self) -> Vec<ObjectId> {
-        self.remote.drain(..).map(|segment| segment.object).collect()
+    /// Returns the objects from the one that holds `offset` on.
+    pub(super) fn cut_remote(&mut self, offset: Offset) -> Vec<ObjectId> {
+        let kept = self.remote.len() - self.remote_from(offset).len();
+        self.remote.drain(kept..).map(|segment| segment.object).collect()
     }
 }

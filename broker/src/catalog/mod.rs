@@ -98,7 +98,7 @@ impl State for Contents {
                 if let Some(topic) = self.topics.remove(&id) {
                     self.ids.remove(&topic.name);
                     for log in topic.logs() {
-                        let remote = self.extents.remove(&log).map(|mut it| it.drop_remote());
+                        let remote = self.extents.remove(&log).map(|mut it| it.cut_remote(0));
                         self.release(remote.into_iter().flatten());
                     }
                 }
@@ -109,8 +109,8 @@ impl State for Contents {
                 let expired = self.extent_mut(log).map(|extent| extent.advance_start(offset));
                 self.release(expired.into_iter().flatten());
             }
-            Record::TierDropped { log } => {
-                let remote = self.extent_mut(log).map(Extent::drop_remote);
+            Record::TierCut { log, from } => {
+                let remote = self.extent_mut(log).map(|extent| extent.cut_remote(from));
                 self.release(remote.into_iter().flatten());
             }
             Record::LooseObject { object, upload_id } => {

@@ -70,9 +70,10 @@ pub(crate) enum Record {
         log: LogId,
         offset: Offset,
     },
-    /// The log gives up all of its remote segments.
-    TierDropped {
+    /// The log gives up the remote segment that holds offset `from`, and all later ones.
+    TierCut {
         log: LogId,
+        from: Offset,
     },
     LooseObject {
         object: ObjectId,

@@ -11,7 +11,7 @@ const MEMORY: Kind = Long(1 << 20, 1 << 40);
 
 pub(super) static BROKER_KEYS: &[Key] = &[
     // Topics
-    Key::new(&["num.partitions"], Kind::int_from(1))
+    Key::new(&["num.partitions"], Int(1, 10_000))
         .default("1")
         .doc("The partitions of a topic that is created without a count."),
     Key::new(&["default.replication.factor"], Int(1, i16::MAX as i32))
@@ -139,6 +139,10 @@ pub(super) fn setting_key(name: &str) -> Result<&'static Key, String> {
         match TOPIC_KEYS.iter().find(|key| key.topic_names.contains(&name)).map(|key| key.names) {
             Some([wide, ..]) => format!("{name} is a topic config; for all topics, use {wide}"),
             Some([]) => format!("{name} is a topic config; set it on each topic that needs it"),
+            None if name == "listeners" => "give the address with --listen, not listeners".into(),
+            None if name == "advertised.listeners" => {
+                "give the address with --advertise, not advertised.listeners".into()
+            }
             None => unknown("setting", name, all_settings().flat_map(|key| key.names).copied()),
         }
     })

@@ -28,7 +28,6 @@ pub(crate) struct Settings {
     pub auto_create_topics: bool,
     pub delete_topic_enable: bool,
     pub request_max_bytes: usize,
-    /// At least `request_max_bytes`.
     pub memory_budget: usize,
     pub fetch_max_bytes: usize,
     pub max_connections: usize,
@@ -117,16 +116,12 @@ impl Settings {
     }
 
     fn check(&self) -> Result<(), ConfigError> {
-        for (lesser, greater) in [
-            ("socket.request.max.bytes", "queued.max.request.bytes"),
-            ("group.min.session.timeout.ms", "group.max.session.timeout.ms"),
-        ] {
-            let (low, high): (u64, u64) = (self.given.typed(lesser), self.given.typed(greater));
-            if low > high {
-                return Err(ConfigError(format!(
-                    "{lesser} ({low}) is above {greater} ({high}); lower the one or raise the other"
-                )));
-            }
+        let (lesser, greater) = ("group.min.session.timeout.ms", "group.max.session.timeout.ms");
+        let (low, high): (u64, u64) = (self.given.typed(lesser), self.given.typed(greater));
+        if low > high {
+            return Err(ConfigError(format!(
+                "{lesser} ({low}) is above {greater} ({high}); lower the one or raise the other"
+            )));
         }
         let (replicas, volumes) = (self.default_replication_factor, self.volumes.len());
         match self.given.setting("default.replication.factor") {

@@ -201,7 +201,8 @@ fn a_wrong_flag_is_named_with_its_remedy() {
         ("tier.s3.secret.access.key:hunter2=", "write tier.s3.secret.access.key=VALUE"),
         ("log.segment.bytes=1000", "from 1048576 to 2147483647"),
         ("log.retention.check.interval.ms=0", "at least 1"),
-        ("queued.max.request.bytes=2000000", "socket.request.max.bytes (104857600) is above"),
+        ("group.max.session.timeout.ms=5", "group.min.session.timeout.ms (6000) is above"),
+        ("advertised.listeners=PLAINTEXT://h:1", "--advertise"),
         ("default.replication.factor=3", "set it to 1"),
         ("--volumes=3", "--volumes: this release has no replication"),
     ] {

@@ -1,6 +1,6 @@
 //! A disk in memory that keeps no promise a real one does not make.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::io::{ErrorKind, IoSlice};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -14,7 +14,7 @@ const SECTOR_BYTES: usize = 512;
 #[derive(Clone, Default)]
 pub(crate) struct MemoryDisk(Arc<Mutex<Contents>>);
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 struct Contents {
     names: BTreeMap<PathBuf, Node>,
     synced_names: BTreeMap<PathBuf, Node>,
@@ -34,22 +34,38 @@ enum Node {
 struct Data {
     current: Vec<u8>,
     synced: Vec<u8>,
+    /// The sectors that the next sync writes.
+    dirty: BTreeSet<usize>,
 }
 
 impl Data {
+    /// The synced contents at length `len`, with the dirty sectors that are `written`.
+    fn on_disk(&self, len: usize, mut written: impl FnMut() -> bool) -> Vec<u8> {
+        let mut kept = self.synced.clone();
+        kept.extend(vec![0; len.saturating_sub(kept.len())]);
+        kept.truncate(len);
+        let len = len.min(self.current.len());
+        for sector in self.dirty.iter().filter(|_| written()) {
+            let range = len.min(sector * SECTOR_BYTES)..len.min((sector + 1) * SECTOR_BYTES);
+            kept[range.clone()].copy_from_slice(&self.current[range]);
+        }
+        kept
+    }
+
     /// Any length between the two, with each sector either old or new.
     fn after_power_cut(&self, random: &mut fastrand::Rng) -> Self {
         let (old, new) = (self.synced.len(), self.current.len());
-        let mut kept = self.synced.clone();
-        kept.resize(random.usize(old.min(new)..=old.max(new)), 0);
+        let len = random.usize(old.min(new)..=old.max(new));
         let dropped_percent = [0, 5, 50, 100][random.usize(..4)];
-        for (old, new) in kept.chunks_mut(SECTOR_BYTES).zip(self.current.chunks(SECTOR_BYTES)) {
-            if random.u8(..100) >= dropped_percent {
-                let len = old.len().min(new.len());
-                old[..len].copy_from_slice(&new[..len]);
-            }
-        }
-        Self { current: kept.clone(), synced: kept }
+        let kept = self.on_disk(len, || random.u8(..100) >= dropped_percent);
+        Self { current: kept.clone(), synced: kept, dirty: BTreeSet::new() }
+    }
+
+    fn write(&mut self, start: usize, bytes: &[u8]) {
+        let end = start + bytes.len();
+        self.dirty.extend(start.min(self.current.len()) / SECTOR_BYTES..end.div_ceil(SECTOR_BYTES));
+        self.current.extend(vec![0; end.saturating_sub(self.current.len())]);
+        self.current[start..end].copy_from_slice(bytes);
     }
 }
 
@@ -71,14 +87,20 @@ impl MemoryDisk {
         self.0.lock().file_syncs
     }
 
+    /// Cuts off whoever uses this disk, and returns it as the next process finds it, cache and all.
+    pub fn restart(&self) -> Self {
+        let mut old = self.0.lock();
+        old.changes_left = Some(0);
+        Self(Arc::new(Mutex::new(Contents { changes_left: None, ..old.clone() })))
+    }
+
     /// Kills this disk and returns one holding all that was synced and, by chance, some of the rest.
     pub fn cut_power(&self, seed: u64) -> Self {
         let mut random = fastrand::Rng::with_seed(seed);
         let mut old = self.0.lock();
         old.changes_left = Some(0);
         let mut names = BTreeMap::new();
-        let paths: std::collections::BTreeSet<_> =
-            old.names.keys().chain(old.synced_names.keys()).collect();
+        let paths: BTreeSet<_> = old.names.keys().chain(old.synced_names.keys()).collect();
         for path in paths {
             let source = if random.bool() { &old.names } else { &old.synced_names };
             let reachable = is_root(parent(path)) || names.contains_key(parent(path));
@@ -205,7 +227,9 @@ impl File for MemoryFile {
     }
 
     fn set_len(&self, len: u64) -> Result<()> {
-        self.disk.change("resize", &self.path)?.files[self.index].current.resize(len as usize, 0);
+        let data = &mut self.disk.change("resize", &self.path)?.files[self.index];
+        data.write(len as usize, &[]);
+        data.current.truncate(len as usize);
         Ok(())
     }
 
@@ -219,23 +243,26 @@ impl File for MemoryFile {
     }
 
     fn write_vectored_at(&self, position: u64, parts: &mut [IoSlice<'_>]) -> Result<()> {
-        let mut contents = self.disk.change("write", &self.path)?;
-        let data = &mut contents.files[self.index].current;
-        let mut start = position as usize;
-        for part in parts {
-            let end = start + part.len();
-            data.extend(vec![0; end.saturating_sub(data.len())]);
-            data[start..end].copy_from_slice(part);
-            start = end;
-        }
+        let bytes = Vec::from_iter(parts.iter().map(|part| &**part)).concat();
+        self.disk.change("write", &self.path)?.files[self.index].write(position as usize, &bytes);
         Ok(())
     }
 
+    /// Like Linux, it forgets the dirty sectors even if it fails.
     fn sync(&self) -> Result<()> {
-        let mut contents = self.disk.change("sync", &self.path)?;
-        contents.file_syncs += 1;
-        let data = &mut contents.files[self.index];
-        data.synced.clone_from(&data.current);
+        let outcome = self.disk.change("sync", &self.path).map(|mut contents| {
+            contents.file_syncs += 1;
+            let data = &mut contents.files[self.index];
+            data.synced = data.on_disk(data.current.len(), || true);
+            data.dirty.clear();
+        });
+        outcome.inspect_err(|_| self.disk.0.lock().files[self.index].dirty.clear())
+    }
+
+    fn settle(&self) -> Result<()> {
+        self.sync()?;
+        let data = &mut self.disk.0.lock().files[self.index];
+        data.current.clone_from(&data.synced);
         Ok(())
     }
 }

@@ -1,8 +1,9 @@
-//! The seam between the broker and its disks, and the two tools built straight on it: a lane
-//! that batches blocking work, and a durable log of state changes.
+//! The seam between the broker and its disks, and the tools built straight on it: a lane that
+//! batches blocking work, a fuse that makes a failure final, and a durable log of state changes.
 //!
 //! Every method of [`Disk`] and [`File`] may block, so callers are on a [`Lane`] or in [`run`].
 
+mod fuse;
 mod lane;
 #[cfg(test)]
 mod memory;
@@ -17,6 +18,9 @@ use std::os::fd::BorrowedFd;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use tokio::sync::OwnedSemaphorePermit;
+
+pub(crate) use fuse::Fuse;
 pub(crate) use lane::Lane;
 #[cfg(test)]
 pub(crate) use memory::MemoryDisk;
@@ -125,6 +129,10 @@ pub(crate) trait File: Send + Sync {
     /// After a failure the file's contents are unknown, even if a later call succeeds.
     fn sync(&self) -> Result<()>;
 
+    /// Syncs, and makes later reads show what the disk really has. After a failed sync, even in
+    /// an earlier process, the page cache can hold bytes that will never be written.
+    fn settle(&self) -> Result<()>;
+
     /// A hint to start writing a range out, so that a later `sync` has less to wait for.
     fn start_writeback(&self, _range: Range<u64>) {}
 
@@ -150,6 +158,8 @@ pub(crate) struct FileRange {
     pub file: Arc<dyn File>,
     pub position: u64,
     pub len: usize,
+    /// Counts the descriptor that this keeps open against a limit.
+    pub _permit: Option<Arc<OwnedSemaphorePermit>>,
 }
 
 impl FileRange {

@@ -119,6 +119,14 @@ impl File for OsFile {
         attempt("sync", &self.path, self.file.sync_data())
     }
 
+    fn settle(&self) -> Result<()> {
+        self.sync()?;
+        #[cfg(target_os = "linux")]
+        rustix::fs::fadvise(&self.file, 0, None, rustix::fs::Advice::DontNeed)
+            .map_err(|cause| StorageError::io("reread", &self.path, cause))?;
+        Ok(())
+    }
+
     #[cfg(target_os = "linux")]
     #[expect(unsafe_code, reason = "neither std nor rustix wraps sync_file_range")]
     fn start_writeback(&self, range: std::ops::Range<u64>) {

@@ -1,15 +1,16 @@
 //! A file of state changes that is replayed at start and rewritten when it has grown.
 //!
-//! It is text: a line `ottla-NAME VERSION`, then one line `CRC JSON` per commit. Each line also
-//! says how much of the file was synced when it was written. That tells a torn tail, which is
-//! cut, from damage to something that was acknowledged, which is refused.
+//! It is text: a line `ottla-NAME VERSION`, a mark, and one line for each commit. The mark says how
+//! much of the file is synced. That tells a torn tail, which is cut, from the loss of something
+//! that was acknowledged, which is refused.
 
-use std::io;
-use std::path::{Path, PathBuf};
+use std::marker::PhantomData;
+use std::path::Path;
+use std::str::FromStr;
 use std::sync::Arc;
 
+use serde::Serialize;
 use serde::de::DeserializeOwned;
-use serde::{Deserialize, Serialize};
 
 use super::{Disk, File, Result, StorageError, if_present, parent};
 
@@ -31,137 +32,122 @@ pub(crate) trait State: Default + Send + Sync + 'static {
     fn snapshot(&self) -> Vec<Self::Record>;
 }
 
-#[derive(Serialize, Deserialize)]
-struct Line<Records> {
-    synced: u64,
-    records: Records,
-}
-
-pub(crate) struct StateFile {
+pub(crate) struct StateFile<S> {
     disk: Arc<dyn Disk>,
-    path: PathBuf,
     file: Arc<dyn File>,
     len: u64,
-    synced_len: u64,
     rewrite_at_len: u64,
+    state: PhantomData<S>,
 }
 
-impl StateFile {
+impl<S: State> StateFile<S> {
     /// Replays the file, or makes it if it is missing.
-    pub fn open<S: State>(disk: &Arc<dyn Disk>, path: &Path) -> Result<(Self, S)> {
-        let Some(text) = if_present(disk.read(path))? else {
-            return Ok((Self::create::<S>(disk, path, &[])?, S::default()));
+    pub fn open(disk: &Arc<dyn Disk>, path: &Path) -> Result<(Self, S)> {
+        let Some(file) = if_present(disk.open(path))? else {
+            return Ok((Self::create(disk, path, &[])?, S::default()));
         };
-        let (state, len) = replay::<S>(path, &text)?;
-        let file = disk.open(path)?;
-        // What a killed process left in the page cache is about to be acted on.
-        file.set_len(len)?;
-        file.sync()?;
+        file.settle()?;
         disk.sync_dir(parent(path))?;
+        let text = disk.read(path)?;
+        let (state, len) = replay(path, &text)?;
+        if len < text.len() as u64 {
+            tracing::warn!(file = %path.display(), "cutting a torn commit that was never synced");
+            file.set_len(len)?;
+            file.sync()?;
+        }
         // The live share of the file is unknown, so the first commit to a large one rewrites it.
-        Ok((Self::over(disk, file, len, REWRITE_BYTES_MIN), state))
+        let opened = Self::over(disk, file, len, REWRITE_BYTES_MIN);
+        opened.write_mark()?;
+        Ok((opened, state))
     }
 
-    fn create<S: State>(disk: &Arc<dyn Disk>, path: &Path, records: &[S::Record]) -> Result<Self> {
-        let mut text = format!("ottla-{} {}\n", S::NAME, S::VERSION).into_bytes();
-        for records in records.chunks(SNAPSHOT_RECORDS_PER_LINE).chain([&[][..]]) {
-            let synced = text.len() as u64;
-            text.extend(encode(path, &Line { synced, records })?);
-        }
-        disk.replace(path, &text)?;
-        let len = text.len() as u64;
+    fn create(disk: &Arc<dyn Disk>, path: &Path, records: &[S::Record]) -> Result<Self> {
+        let lines = records.chunks(SNAPSHOT_RECORDS_PER_LINE).map(|records| encode(path, records));
+        let (header, lines) = (header::<S>(), lines.collect::<Result<Vec<_>>>()?.concat());
+        let len = (header.len() + mark(0).len() + lines.len()) as u64;
+        disk.replace(path, &[header.into_bytes(), mark(len), lines].concat())?;
         Ok(Self::over(disk, disk.open(path)?, len, REWRITE_BYTES_MIN.max(2 * len)))
     }
 
     fn over(disk: &Arc<dyn Disk>, file: Arc<dyn File>, len: u64, rewrite_at_len: u64) -> Self {
-        let path = file.path().to_owned();
-        Self { disk: disk.clone(), path, file, len, synced_len: len, rewrite_at_len }
+        Self { disk: disk.clone(), file, len, rewrite_at_len, state: PhantomData }
     }
 
-    /// Stores all of the records or none. After an error the file must not be used again.
-    pub fn commit<R: Serialize>(&mut self, records: &[R]) -> Result<()> {
-        self.append(records)?;
-        self.file.sync()?;
-        self.synced_len = self.len;
-        // An empty line vouches for the last commit without costing a second sync.
-        self.append::<R>(&[])
-    }
-
-    fn append<R: Serialize>(&mut self, records: &[R]) -> Result<()> {
-        let line = encode(&self.path, &Line { synced: self.synced_len, records })?;
+    /// Stores all of the records or none. After an error only the next start can tell which, and
+    /// the file must not be used again.
+    pub fn commit(&mut self, records: &[S::Record]) -> Result<()> {
+        let line = encode(self.file.path(), records)?;
         self.file.write_at(self.len, &line)?;
+        self.file.sync()?;
         self.len += line.len() as u64;
-        Ok(())
+        self.write_mark()
     }
 
-    pub fn rewrite_if_grown<S: State>(
-        &mut self,
-        snapshot: impl FnOnce() -> Vec<S::Record>,
-    ) -> Result<()> {
+    /// The mark is true whenever it reaches the disk, so it needs no sync of its own.
+    fn write_mark(&self) -> Result<()> {
+        self.file.write_at(header::<S>().len() as u64, &mark(self.len))
+    }
+
+    pub fn rewrite_if_grown(&mut self, snapshot: impl FnOnce() -> Vec<S::Record>) -> Result<()> {
         if self.len >= self.rewrite_at_len {
-            *self = Self::create::<S>(&self.disk, &self.path, &snapshot())?;
+            *self = Self::create(&self.disk, self.file.path(), &snapshot())?;
         }
         Ok(())
     }
 }
 
-fn encode(path: &Path, line: &impl Serialize) -> Result<Vec<u8>> {
-    let json = serde_json::to_vec(line)
-        .map_err(|cause| StorageError::io("encode", path, io::Error::from(cause)))?;
-    Ok([format!("{:08x} ", crc32c::crc32c(&json)).as_bytes(), &json, b"\n"].concat())
+fn header<S: State>() -> String {
+    format!("ottla-{} {}\n", S::NAME, S::VERSION)
 }
 
-/// The JSON of a line that is whole.
-fn intact(line: &[u8]) -> Option<&[u8]> {
-    let (crc, json) = line.strip_suffix(b"\n")?.split_at_checked(9)?;
-    (crc == format!("{:08x} ", crc32c::crc32c(json)).as_bytes()).then_some(json)
+/// Always of one length, and within the file's first sector.
+fn mark(synced_len: u64) -> Vec<u8> {
+    line(format!("{synced_len:020}").as_bytes())
 }
 
-/// Whether any whole line in `rest` was written after `position` had been synced.
-fn vouches_for(rest: &[u8], position: u64) -> bool {
-    // Damage may have hit a line's end, so lines are found by how they start.
-    const START: &[u8] = b" {\"synced\":";
-    (8..rest.len())
-        .filter(|&at| rest[at..].starts_with(START))
-        .filter_map(|at| intact(rest[at - 8..].split_inclusive(|&byte| byte == b'\n').next()?))
-        .filter_map(|json| serde_json::from_slice::<Line<serde::de::IgnoredAny>>(json).ok())
-        .any(|line| line.synced > position)
+fn encode(path: &Path, records: &[impl Serialize]) -> Result<Vec<u8>> {
+    Ok(line(&serde_json::to_vec(records).map_err(|cause| StorageError::io("encode", path, cause))?))
+}
+
+fn line(contents: &[u8]) -> Vec<u8> {
+    [format!("{:08x} ", crc32c::crc32c(contents)).as_bytes(), contents, b"\n"].concat()
+}
+
+/// The contents of a line that is whole.
+fn intact(found: &[u8]) -> Option<&[u8]> {
+    let contents = found.strip_suffix(b"\n")?.get("01234567 ".len()..)?;
+    (found == line(contents)).then_some(contents)
 }
 
 /// Returns the state and the length of the text that built it.
 fn replay<S: State>(path: &Path, text: &[u8]) -> Result<(S, u64)> {
+    fn number<T: FromStr>(digits: Option<&[u8]>) -> Option<T> {
+        str::from_utf8(digits?).ok()?.parse().ok()
+    }
     let mut lines = text.split_inclusive(|&byte| byte == b'\n');
-    let header = lines.next().unwrap_or_default();
-    let version = str::from_utf8(header).ok().and_then(|header| {
-        header.strip_prefix(&format!("ottla-{} ", S::NAME))?.strip_suffix('\n')?.parse().ok()
-    });
-    match version {
-        None => return Err(StorageError::damaged(path, "its first line is not a format header")),
-        Some(found) if found != S::VERSION => {
-            return Err(StorageError::UnknownFormat {
-                path: path.into(),
-                found,
-                known: S::VERSION,
-            });
-        }
-        Some(_) => {}
+    let [header, mark] = [(); 2].map(|()| lines.next().unwrap_or_default());
+    let version = header.trim_ascii_end().strip_prefix(format!("ottla-{} ", S::NAME).as_bytes());
+    if let Some(found) = number(version).filter(|&found| found != S::VERSION) {
+        return Err(StorageError::UnknownFormat { path: path.into(), found, known: S::VERSION });
     }
+    let Some(synced_len) =
+        number(intact(mark)).filter(|_| header == self::header::<S>().as_bytes())
+    else {
+        return Err(StorageError::damaged(path, "it does not start with its header and mark"));
+    };
 
-    let mut state = S::default();
-    let mut position = header.len();
-    for (number, line) in (2..).zip(lines) {
-        let Some(json) = intact(line) else {
-            if vouches_for(&text[position..], position as u64) {
-                return Err(StorageError::damaged(path, format!("line {number} fails its CRC")));
-            }
-            break;
-        };
-        let parsed: Line<Vec<S::Record>> = serde_json::from_slice(json)
-            .map_err(|cause| StorageError::damaged(path, format!("line {number}: {cause}")))?;
-        parsed.records.into_iter().for_each(|record| state.apply(record));
-        position += line.len();
+    let (mut state, mut len) = (S::default(), header.len() + mark.len());
+    for (line, json) in lines.map_while(|line| Some((line, intact(line)?))) {
+        let records: Vec<S::Record> = serde_json::from_slice(json)
+            .map_err(|cause| StorageError::damaged(path, format!("at byte {len}: {cause}")))?;
+        records.into_iter().for_each(|record| state.apply(record));
+        len += line.len();
     }
-    Ok((state, position as u64))
+    if len < synced_len {
+        let detail = format!("{synced_len} bytes were synced, and only the first {len} are whole");
+        return Err(StorageError::damaged(path, detail));
+    }
+    Ok((state, len as u64))
 }
 
 #[cfg(test)]
@@ -188,14 +174,14 @@ pub(super) mod tests {
         }
     }
 
-    fn open(disk: &MemoryDisk) -> Result<(StateFile, Recent)> {
+    fn open(disk: &MemoryDisk) -> Result<(StateFile<Recent>, Recent)> {
         StateFile::open(&(Arc::new(disk.clone()) as _), Path::new("/state"))
     }
 
     fn with_commits(records: &[&str]) -> MemoryDisk {
         let disk = MemoryDisk::default();
         let (mut file, _) = open(&disk).unwrap();
-        records.iter().for_each(|record| file.commit(&[record]).unwrap());
+        records.iter().for_each(|record| file.commit(&[record.to_string()]).unwrap());
         disk
     }
 
@@ -206,7 +192,8 @@ pub(super) mod tests {
             let (mut file, _) = open(&disk).unwrap();
             let long = "c".repeat(3000);
             disk.fail_after(seed % 8);
-            let acknowledged = (0..2).take_while(|_| file.commit(&[&long]).is_ok()).count();
+            let acknowledged =
+                (0..2).take_while(|_| file.commit(std::slice::from_ref(&long)).is_ok()).count();
             let (_, Recent(kept)) = open(&disk.cut_power(seed)).unwrap();
             let history = ["a", "b", &long, &long];
             let possible = |count: usize| kept == history[count.saturating_sub(3)..count];
@@ -215,16 +202,34 @@ pub(super) mod tests {
     }
 
     #[test]
-    fn damage_to_any_byte_of_a_commit_is_refused() {
-        let text = with_commits(&["a", "b"]).read(Path::new("/state")).unwrap();
-        let last_line = text[..text.len() - 1].iter().rposition(|&byte| byte == b'\n').unwrap();
-        for position in 0..=last_line {
-            let disk = with_commits(&["a", "b"]);
-            let file = disk.open(Path::new("/state")).unwrap();
-            file.write_at(position as u64, &[text[position] ^ 0x40]).unwrap();
-            assert!(matches!(open(&disk), Err(StorageError::Damaged { .. })), "byte {position}");
-            assert_eq!(file.len().unwrap(), text.len() as u64);
+    fn a_changed_byte_or_a_lost_tail_is_refused_and_left_as_it_is() {
+        let path = Path::new("/state");
+        let text = with_commits(&["a", "b"]).read(path).unwrap();
+        for position in 0..text.len() {
+            let (mut changed, mut zeroed) = (text.clone(), text.clone());
+            changed[position] ^= 0x40;
+            zeroed[position..].fill(0);
+            for damaged in [&changed, &zeroed, &text[..position]] {
+                let disk = MemoryDisk::default();
+                disk.replace(path, damaged).unwrap();
+                assert!(
+                    matches!(open(&disk), Err(StorageError::Damaged { .. })),
+                    "byte {position}"
+                );
+                assert_eq!(disk.read(path).unwrap(), damaged);
+            }
         }
+    }
+
+    #[test]
+    fn a_commit_whose_sync_failed_is_not_believed_from_the_page_cache() {
+        let disk = with_commits(&["a"]);
+        let (mut file, _) = open(&disk).unwrap();
+        disk.fail_after(1);
+        assert!(file.commit(&["b".repeat(3000)]).is_err());
+        let disk = disk.restart();
+        let (_, believed) = open(&disk).unwrap();
+        assert_eq!(open(&disk.cut_power(0)).unwrap().1, believed);
     }
 
     #[test]

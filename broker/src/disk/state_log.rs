@@ -6,7 +6,7 @@ use std::sync::Arc;
 use parking_lot::{RwLock, RwLockReadGuard};
 use tokio::sync::oneshot;
 
-use super::{Disk, Lane, Result, State, StateFile, StorageError};
+use super::{Disk, Fuse, Lane, Result, State, StateFile, StorageError};
 
 pub(crate) struct StateLog<S: State> {
     shared: Arc<Shared<S>>,
@@ -15,8 +15,7 @@ pub(crate) struct StateLog<S: State> {
 
 struct Shared<S> {
     state: RwLock<S>,
-    /// The first failure is final: a sync that failed once cannot be trusted again.
-    failure: std::sync::OnceLock<StorageError>,
+    fuse: Fuse,
 }
 
 struct Commit<Record> {
@@ -27,8 +26,8 @@ struct Commit<Record> {
 impl<S: State> StateLog<S> {
     /// Blocks while it replays the file, which is made if it is missing.
     pub fn open(disk: &Arc<dyn Disk>, path: &Path) -> Result<Self> {
-        let (mut file, state) = StateFile::open::<S>(disk, path)?;
-        let shared = Arc::new(Shared { state: RwLock::new(state), failure: Default::default() });
+        let (mut file, state) = StateFile::open(disk, path)?;
+        let shared = Arc::new(Shared { state: RwLock::new(state), fuse: Fuse::new(path) });
         let writer = shared.clone();
         let lane = Lane::new(move |commits: Vec<Commit<S::Record>>| {
             let (records, waiting): (Vec<_>, Vec<_>) =
@@ -45,8 +44,9 @@ impl<S: State> StateLog<S> {
         self.shared.state.read_recursive()
     }
 
+    /// After one, the file may hold a commit that [`Self::read`] does not show.
     pub fn failure(&self) -> Option<&StorageError> {
-        self.shared.failure.get()
+        self.shared.fuse.failure()
     }
 
     /// Queues the records now, behind those of earlier calls. The future ends once they are
@@ -66,27 +66,19 @@ impl<S: State> StateLog<S> {
 }
 
 impl<S: State> Shared<S> {
-    fn store(&self, file: &mut StateFile, records: Vec<S::Record>) -> Result<()> {
-        if let Some(failure) = self.failure.get() {
-            return Err(failure.clone());
-        }
+    fn store(&self, file: &mut StateFile<S>, records: Vec<S::Record>) -> Result<()> {
         if records.is_empty() {
-            return Ok(());
+            return self.fuse.attempt(|| Ok(()));
         }
-        file.commit(&records).inspect_err(|error| self.fail(error))?;
-        let mut state = self.state.write();
-        records.into_iter().for_each(|record| state.apply(record));
-        drop(state);
+        self.fuse.attempt(|| {
+            file.commit(&records)?;
+            let mut state = self.state.write();
+            records.into_iter().for_each(|record| state.apply(record));
+            Ok(())
+        })?;
         // These records are safe whatever becomes of the rewrite.
-        if let Err(error) = file.rewrite_if_grown::<S>(|| self.state.read().snapshot()) {
-            self.fail(&error);
-        }
+        _ = self.fuse.attempt(|| file.rewrite_if_grown(|| self.state.read().snapshot()));
         Ok(())
-    }
-
-    fn fail(&self, error: &StorageError) {
-        tracing::error!(%error, "{} changes are refused until the broker is restarted", S::NAME);
-        _ = self.failure.set(error.clone());
     }
 }
 

@@ -141,6 +141,10 @@ impl Groups {
         .await
     }
 
+    pub fn failure(&self) -> Option<&disk::StorageError> {
+        self.log.failure()
+    }
+
     /// The time to put in a [`Committed`].
     pub fn now(&self) -> UnixMillis {
         self.clock.now()

@@ -1,24 +1,54 @@
 //! The HTTP port: `/metrics` for Prometheus and `/healthz` for whatever watches the process.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use axum::Router;
 use axum::extract::State;
 use axum::http::{StatusCode, header};
 use axum::response::IntoResponse;
 use axum::routing::get;
+use hyper::server::conn::http1;
+use hyper_util::rt::TokioIo;
+use hyper_util::service::TowerToHyperService;
 use prometheus_client::encoding::text;
 use prometheus_client::registry::Registry;
+use tokio::net::TcpListener;
+use tokio::task::JoinSet;
+use tokio::time::{sleep, timeout};
 
-use crate::lifecycle::Core;
+use crate::disk::StorageError;
 
 const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 
-pub(crate) fn router(core: Arc<Core>, registry: Registry) -> Router {
-    Router::new()
+// A probe that leaks connections must not use up the descriptors that the logs need.
+const CONNECTIONS_MAX: usize = 16;
+const CONNECTION_TIMEOUT: Duration = Duration::from_secs(10);
+const ACCEPT_DELAY: Duration = Duration::from_millis(100);
+
+/// Serves until it is dropped. `failure` tells why the broker takes no writes, if it does not.
+pub(crate) async fn serve(
+    listener: TcpListener,
+    registry: Registry,
+    failure: impl Fn() -> Option<StorageError> + Clone + Send + Sync + 'static,
+) {
+    let router = Router::new()
         .route("/", get("Ottla\n\n/metrics\n/healthz\n"))
         .route("/metrics", get(metrics).with_state(Arc::new(registry)))
-        .route("/healthz", get(health).with_state(core))
+        .route("/healthz", get(move || std::future::ready(health(failure()))));
+    let mut connections = JoinSet::new();
+    loop {
+        if connections.len() >= CONNECTIONS_MAX {
+            connections.join_next().await;
+        }
+        let Ok((socket, _)) = listener.accept().await else {
+            sleep(ACCEPT_DELAY).await;
+            continue;
+        };
+        let (socket, service) = (TokioIo::new(socket), TowerToHyperService::new(router.clone()));
+        let connection = http1::Builder::new().keep_alive(false).serve_connection(socket, service);
+        connections.spawn(timeout(CONNECTION_TIMEOUT, connection));
+    }
 }
 
 async fn metrics(State(registry): State<Arc<Registry>>) -> Result<impl IntoResponse, StatusCode> {
@@ -27,10 +57,8 @@ async fn metrics(State(registry): State<Arc<Registry>>) -> Result<impl IntoRespo
     Ok(([(header::CONTENT_TYPE, OPEN_METRICS)], body))
 }
 
-/// Healthy means that every volume takes writes.
-async fn health(State(core): State<Arc<Core>>) -> (StatusCode, String) {
-    let volumes = core.partitions.volumes.values().filter_map(|volume| volume.failure());
-    match volumes.chain(core.catalog.failure()).next() {
+fn health(failure: Option<StorageError>) -> (StatusCode, String) {
+    match failure {
         None => (StatusCode::OK, "ok\n".into()),
         Some(failure) => (StatusCode::SERVICE_UNAVAILABLE, format!("{failure}\n")),
     }

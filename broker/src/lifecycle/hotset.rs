@@ -1,40 +1,60 @@
 //! The hotset pass: rolls, uploads and evicts what the policy says.
+//!
+//! Whatever needs the store is an errand for a task of the partition's own, so that a slow store
+//! never holds up a pass.
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Acquire;
 
+use ottla_policy_sdk::HotsetAction;
+
 use super::{Core, Lifecycle};
 use crate::catalog::Record;
 use crate::disk::{self, Result};
-use crate::partition::{Partition, Topic};
-use crate::record::Offset;
+use crate::partition::Partition;
 
 impl Lifecycle {
     pub async fn hotset_pass(self: &Arc<Self>) -> Result<()> {
         self.drop_disabled_tiers().await?;
-        self.roll_aged_segments().await?;
-        let lifecycle = self.clone();
-        disk::run(move || {
-            let core = &lifecycle.core;
+        let core = self.core.clone();
+        let (actions, shown) = disk::run(move || {
             let (facts, shown) = core.log_facts(|topic| topic.config.tiered);
-            let store_checked = lifecycle.store_checked.load(Acquire);
-            for action in core.policies.hotset(&facts) {
-                let Some((topic, partition)) = shown.find(&action.topic, action.partition) else {
-                    continue;
-                };
-                if action.roll {
-                    partition.roll(partition.leader().log.active().base_offset);
-                }
-                if let Some(below) = action.upload_below.filter(|_| store_checked) {
-                    lifecycle.upload_below(partition, below);
-                }
-                if let Some(below) = action.evict_below.filter(|_| store_checked) {
-                    core.evict(topic, partition, below, &action.reason)?;
-                }
-            }
-            Ok(())
+            (core.policies.hotset(&facts), shown)
         })
-        .await
+        .await;
+        for action in actions {
+            let Some((_, partition)) = shown.find(&action.topic, action.partition) else {
+                continue;
+            };
+            if action.roll {
+                partition.roll(partition.leader().log.active().base_offset);
+            }
+            if self.store_checked.load(Acquire)
+                && self.errands.lock().insert(partition.id, action).is_none()
+            {
+                self.core.tasks.spawn(self.clone().run_errands(partition.clone()));
+            }
+        }
+        Ok(())
+    }
+
+    /// Ends when nothing is left or something fails. The next pass asks again.
+    async fn run_errands(self: Arc<Self>, partition: Arc<Partition>) {
+        while self.run_errand(&partition).await {}
+        self.errands.lock().remove(&partition.id);
+    }
+
+    /// Evicts or uploads one segment, and says whether it did.
+    async fn run_errand(&self, partition: &Arc<Partition>) -> bool {
+        let _slot = self.errand_slots.acquire().await;
+        let action = self.errands.lock().get(&partition.id).cloned();
+        let topic = self.core.partitions.topic_by_id(partition.id.topic).ok();
+        let Some((action, topic)) = action.zip(topic.filter(|topic| topic.config.tiered)) else {
+            return false;
+        };
+        let HotsetAction { evict_below, upload_below, reason, .. } = action;
+        self.evict_next(&topic, partition, evict_below.unwrap_or(0), &reason).await
+            || self.upload_next(&topic, partition, upload_below.unwrap_or(0)).await
     }
 
     /// Erases the remote data of topics that stopped tiering and asked for that.
@@ -44,43 +64,17 @@ impl Lifecycle {
             if topic.config.tiered || !topic.config.delete_on_disable {
                 continue;
             }
-            for partition in topic.online() {
+            // An errand from before the change could still evict.
+            for partition in topic.online().filter(|it| !self.errands.lock().contains_key(&it.id)) {
                 let (log, offset) = (partition.id, partition.local_start());
                 if !catalog.read().extent(log).remote.is_empty() && partitions.is_current(&topic) {
-                    catalog
-                        .commit(vec![Record::LogStart { log, offset }, Record::TierDropped { log }])
-                        .await?;
+                    let records =
+                        vec![Record::LogStart { log, offset }, Record::TierCut { log, from: 0 }];
+                    catalog.commit(records).await?;
                     partition.advance_log_start(offset);
                     self.sweep_wanted.notify_one();
                 }
             }
-        }
-        Ok(())
-    }
-}
-
-impl Core {
-    /// Blocks.
-    fn evict(
-        &self,
-        topic: &Topic,
-        partition: &Partition,
-        below: Offset,
-        reason: &str,
-    ) -> Result<()> {
-        // The answer was checked against the facts. The catalog has the last word.
-        let below = below.min(self.catalog.read().extent(partition.id).floor());
-        for segment in partition.remove_local(below)? {
-            self.metrics.evictions.inc();
-            tracing::info!(
-                topic = topic.entry.name,
-                partition = partition.id.partition,
-                first_offset = segment.base_offset,
-                last_offset = segment.end_offset - 1,
-                bytes = segment.size,
-                reason,
-                "segment evicted"
-            );
         }
         Ok(())
     }

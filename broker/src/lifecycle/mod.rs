@@ -3,6 +3,7 @@
 //! Every act is recorded in the catalog before anything is removed, so it can be interrupted at
 //! any point: the next pass, in this run or another, finishes it.
 
+mod evict;
 mod facts;
 mod hotset;
 mod placement;
@@ -12,26 +13,30 @@ mod sweep;
 mod topics;
 mod upload;
 
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
+use ottla_policy_sdk::HotsetAction;
+use parking_lot::Mutex;
 use tokio::sync::{Notify, Semaphore};
 use tokio::time::{MissedTickBehavior, interval};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
 pub(crate) use store_check::StoreCheckError;
-pub(crate) use topics::{NewTopic, Topics};
+pub(crate) use topics::{NewTopic, Topics, check_topic_name};
 
 use crate::catalog::Catalog;
 use crate::clock::{Clock, Random};
 use crate::config::Settings;
-use crate::disk::Result;
+use crate::disk::{Result, StorageError};
+use crate::log::LogId;
 use crate::metrics::Metrics;
 use crate::partition::Partitions;
 use crate::policy::Policies;
-use crate::tier::Store;
+use crate::tier::{ObjectId, Store, TierError};
 
 /// As in Kafka. It leaves a moment to stop a broker that was started with a wrong retention.
 const FIRST_RETENTION_DELAY: Duration = Duration::from_secs(30);
@@ -75,18 +80,33 @@ impl Tasks {
 
 pub(crate) struct Lifecycle {
     core: Arc<Core>,
-    uploads: parking_lot::Mutex<upload::Uploads>,
-    upload_slots: Semaphore,
+    /// The latest wishes of the hotset policy, for each partition that has a task seeing to them.
+    errands: Mutex<HashMap<LogId, HotsetAction>>,
+    errand_slots: Semaphore,
+    /// Loose in the catalog, but not to be swept.
+    uploading: Mutex<HashSet<ObjectId>>,
     sweep_wanted: Notify,
     /// Until the store has shown that it is the right one, nothing is trusted to it.
     store_checked: AtomicBool,
 }
 
+/// Why a segment could not be moved between the disk and the store.
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum MoveError {
+    #[error(transparent)]
+    Disk(#[from] StorageError),
+    #[error(transparent)]
+    Tier(#[from] TierError),
+    #[error(transparent)]
+    Footer(#[from] serde_json::Error),
+}
+
 impl Lifecycle {
     pub fn new(core: Arc<Core>) -> Arc<Self> {
         Arc::new(Self {
-            uploads: Default::default(),
-            upload_slots: Semaphore::new(core.settings.tier.upload_concurrency),
+            errands: Mutex::default(),
+            uploading: Mutex::default(),
+            errand_slots: Semaphore::new(core.settings.tier.upload_concurrency),
             sweep_wanted: Notify::new(),
             store_checked: false.into(),
             core,
@@ -109,11 +129,19 @@ impl Lifecycle {
             });
         retention.reset_after(settings.retention_check_interval.min(FIRST_RETENTION_DELAY));
         loop {
-            let outcome = tokio::select! {
-                _ = retention.tick() => self.retention_pass().await,
-                _ = hotset.tick() => self.hotset_pass().await,
+            let is_retention_due = tokio::select! {
+                _ = retention.tick() => true,
+                _ = hotset.tick() => false,
             };
-            if let Err(error) = outcome {
+            let pass = async {
+                self.roll_aged_segments().await?;
+                if is_retention_due {
+                    self.retention_pass().await
+                } else {
+                    self.hotset_pass().await
+                }
+            };
+            if let Err(error) = pass.await {
                 tracing::error!(%error, "a pass over the logs was cut short");
             }
         }

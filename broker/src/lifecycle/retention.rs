@@ -17,7 +17,6 @@ struct Cut {
 
 impl Lifecycle {
     pub async fn retention_pass(&self) -> Result<()> {
-        self.roll_aged_segments().await?;
         let core = self.core.clone();
         let (deletions, shown) = disk::run(move || {
             let (facts, shown) = core.log_facts(|_| true);

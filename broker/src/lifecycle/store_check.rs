@@ -8,7 +8,7 @@ use tokio::time::timeout;
 use super::Lifecycle;
 use crate::catalog::Record;
 use crate::disk::StorageError;
-use crate::tier::{ObjectId, TierError};
+use crate::tier::{ObjectId, RemoteSegment, TierError};
 
 /// A start waits no longer than this for the store.
 const START_TIMEOUT: Duration = Duration::from_secs(5);
@@ -56,8 +56,8 @@ impl Lifecycle {
     pub(super) async fn check_store(&self) -> Result<(), StoreCheckError> {
         let (store, catalog) = (&self.core.store, &self.core.catalog);
         let location = store.location.clone();
-        for object in self.samples() {
-            if !store.contains(object).await.map_err(|cause| self.explain(cause))? {
+        for segment @ RemoteSegment { object, .. } in self.samples() {
+            if !store.holds(&segment).await.map_err(|cause| self.explain(cause))? {
                 return Err(StoreCheckError::Lacking {
                     location,
                     previous: self.previous_store(),
@@ -73,13 +73,13 @@ impl Lifecycle {
         Ok(())
     }
 
-    /// The objects that the right store must have.
-    fn samples(&self) -> Vec<ObjectId> {
+    /// The segments that the right store must have.
+    fn samples(&self) -> Vec<RemoteSegment> {
         let catalog = self.core.catalog.read();
         let mut newest: Vec<_> = catalog.extents().filter_map(|it| it.remote.last()).collect();
         newest.sort_unstable_by_key(|segment| std::cmp::Reverse(segment.last_write));
         let count = if self.core.settings.tier.accept_missing_objects { 0 } else { SAMPLES };
-        newest.iter().take(count).map(|segment| segment.object).collect()
+        newest.into_iter().take(count).copied().collect()
     }
 
     fn previous_store(&self) -> String {

@@ -7,8 +7,9 @@ use std::time::Duration;
 use futures_util::future::join_all;
 use tokio::time::{sleep, timeout};
 
-use super::Lifecycle;
+use super::{Lifecycle, MoveError};
 use crate::catalog::Record;
+use crate::tier::ObjectId;
 
 /// So many are deleted at once, and recorded with one sync.
 const OBJECTS_PER_ROUND: usize = 32;
@@ -19,9 +20,9 @@ impl Lifecycle {
         let settings = &self.core.settings;
         loop {
             let outcome = if self.store_checked.load(Acquire) {
-                self.sweep().await
+                self.sweep().await.map_err(|error| error.to_string())
             } else {
-                self.check_store().await.map_err(Into::into)
+                self.check_store().await.map_err(|error| error.to_string())
             };
             match outcome {
                 Ok(()) if self.sweepable().is_empty() => {
@@ -38,8 +39,8 @@ impl Lifecycle {
         }
     }
 
-    /// Tries each loose object once. One that cannot be deleted holds up no other.
-    pub async fn sweep(&self) -> Result<(), Box<dyn std::error::Error + Send + Sync>> {
+    /// Tries each loose object once, unless the store is down.
+    pub async fn sweep(&self) -> Result<(), MoveError> {
         let core = &self.core;
         let mut failure = None;
         for round in self.sweepable().chunks(OBJECTS_PER_ROUND) {
@@ -56,7 +57,9 @@ impl Lifecycle {
                     Err(error) => failure = Some(error),
                 }
             }
-            if deleted.is_empty() {
+            if deleted.is_empty()
+                && failure.as_ref().is_some_and(|it| core.store.remedy(it).is_none())
+            {
                 break;
             }
             core.catalog.commit(deleted).await?;
@@ -64,13 +67,16 @@ impl Lifecycle {
         failure.map_or(Ok(()), |error| Err(error.into()))
     }
 
-    fn sweepable(&self) -> Vec<(crate::tier::ObjectId, Option<String>)> {
+    fn sweepable(&self) -> Vec<(ObjectId, Option<String>)> {
         // An upload is in progress from before it is loose until after it is recorded, and this
         // lock keeps it so while the catalog is read.
-        let uploads = self.uploads.lock();
+        let uploading = self.uploading.lock();
+        if self.core.catalog.failure().is_some() {
+            // The commit that failed may yet turn out to have recorded one of these as uploaded.
+            return Vec::new();
+        }
         let catalog = self.core.catalog.read();
-        let loose =
-            catalog.loose_objects.iter().filter(|(it, _)| !uploads.in_progress.contains(it));
+        let loose = catalog.loose_objects.iter().filter(|(it, _)| !uploading.contains(it));
         loose.map(|(object, upload_id)| (*object, upload_id.clone())).collect()
     }
 }

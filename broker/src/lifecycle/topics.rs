@@ -42,6 +42,17 @@ impl From<StorageError> for ApiError {
     }
 }
 
+pub(crate) fn check_topic_name(name: &str) -> Result<(), ApiError> {
+    const RULE: &str = "a topic's name is 1 to 249 ASCII letters, digits, '.', '_' and '-', \
+                        and is not '.' or '..'";
+    let is_legal = |byte: u8| byte.is_ascii_alphanumeric() || b"._-".contains(&byte);
+    if matches!(name, "" | "." | "..") || name.len() > NAME_BYTES_MAX || !name.bytes().all(is_legal)
+    {
+        return Err(ApiError::new(ErrorCode::INVALID_TOPIC_EXCEPTION, RULE));
+    }
+    Ok(())
+}
+
 impl Topics {
     pub fn new(lifecycle: Arc<Lifecycle>) -> Self {
         Self { lifecycle, changing: Mutex::new(()), deleted: Notify::new() }
@@ -181,14 +192,7 @@ impl Topics {
     }
 
     fn check_new_name(&self, name: &str) -> Result<(), ApiError> {
-        let is_legal = |byte: u8| byte.is_ascii_alphanumeric() || b"._-".contains(&byte);
-        if matches!(name, "" | "." | "..")
-            || name.len() > NAME_BYTES_MAX
-            || !name.bytes().all(is_legal)
-        {
-            let rule = "a topic's name is 1 to 249 ASCII letters, digits, '.', '_' and '-', and not '.' or '..'";
-            return Err(ApiError::new(ErrorCode::INVALID_TOPIC_EXCEPTION, rule));
-        }
+        check_topic_name(name)?;
         let alike = |(a, b): (u8, u8)| a == b || matches!((a, b), (b'.', b'_') | (b'_', b'.'));
         let collides =
             |other: &str| other.len() == name.len() && other.bytes().zip(name.bytes()).all(alike);

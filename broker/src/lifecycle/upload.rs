@@ -1,57 +1,37 @@
 //! Uploads each partition's closed segments, oldest first, and records them in the catalog.
 
-use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 
 use bytes::Bytes;
 use ottla_policy_sdk::{ByteSize, UploadFacts};
 use tokio::time::Instant;
 
 use super::facts::segment_facts;
-use super::{Core, Lifecycle};
+use super::{Core, Lifecycle, MoveError};
 use crate::catalog::Record;
 use crate::disk::{self, StorageError};
-use crate::log::{LogId, Segment, Walk};
+use crate::log::{Segment, Walk};
 use crate::partition::{Partition, Topic};
 use crate::record::Offset;
-use crate::tier::{Encoder, ObjectId, Origin, PART_BYTES, RemoteSegment, TierError};
-
-#[derive(Default)]
-pub(super) struct Uploads {
-    /// How far to go, for each partition that has a task uploading it.
-    targets: HashMap<LogId, Offset>,
-    /// Loose in the catalog, but not to be swept.
-    pub in_progress: HashSet<ObjectId>,
-}
-
-#[derive(Debug, thiserror::Error)]
-enum UploadError {
-    #[error(transparent)]
-    Disk(#[from] StorageError),
-    #[error(transparent)]
-    Tier(#[from] TierError),
-    #[error(transparent)]
-    Footer(#[from] serde_json::Error),
-}
+use crate::tier::{Encoder, ObjectId, Origin, PART_BYTES, RemoteSegment};
 
 impl Lifecycle {
-    /// Has the segments that end by `below` uploaded in the background.
-    pub(super) fn upload_below(self: &Arc<Self>, partition: &Arc<Partition>, below: Offset) {
-        if self.uploads.lock().targets.insert(partition.id, below).is_some() {
-            return;
-        }
-        let (lifecycle, partition) = (self.clone(), partition.clone());
-        self.core.tasks.spawn(async move {
-            // After a failure the next pass asks again.
-            while lifecycle.upload_next(&partition).await {}
-            lifecycle.uploads.lock().targets.remove(&partition.id);
-        });
-    }
-
-    /// Whether a segment was due, and is now uploaded.
-    async fn upload_next(&self, partition: &Partition) -> bool {
-        let _slot = self.upload_slots.acquire().await;
-        let Some((topic, segment)) = self.next_due(partition) else { return false };
+    /// Whether a segment that ends by `below` was due, and is now uploaded.
+    pub(super) async fn upload_next(
+        &self,
+        topic: &Arc<Topic>,
+        partition: &Partition,
+        below: Offset,
+    ) -> bool {
+        let floor = self.core.catalog.read().extent(partition.id).floor();
+        let is_due = |segment: &Arc<Segment>| {
+            let summary = segment.summary();
+            summary.closed && summary.end_offset <= below && !segment.is_damaged.load(Relaxed)
+        };
+        let Some(segment) = partition.leader().log.segment_at(floor).filter(is_due) else {
+            return false;
+        };
         let (core, summary) = (&self.core, segment.summary());
         let object = ObjectId {
             topic: partition.id.topic,
@@ -75,9 +55,9 @@ impl Lifecycle {
 
         report!(info, "upload started");
         let started = Instant::now();
-        self.uploads.lock().in_progress.insert(object);
-        let outcome = core.upload(&topic, partition, segment, object).await;
-        self.uploads.lock().in_progress.remove(&object);
+        self.uploading.lock().insert(object);
+        let outcome = core.upload(topic, partition, segment.clone(), object).await;
+        self.uploading.lock().remove(&object);
         if core.catalog.read().loose_objects.contains_key(&object) {
             self.sweep_wanted.notify_one();
         }
@@ -88,22 +68,18 @@ impl Lifecycle {
                 let duration_ms = started.elapsed().as_millis();
                 report!(info, stored_bytes = object_size, duration_ms, %object, "upload finished");
             }
+            Err(MoveError::Disk(error @ StorageError::Damaged { .. })) => {
+                core.metrics.upload_failures.inc();
+                segment.is_damaged.store(true, Relaxed);
+                report!(error, %error, "this partition's uploads stop until the file is restored \
+                    and the broker restarted, or until retention deletes the segment");
+            }
             Err(error) => {
                 core.metrics.upload_failures.inc();
                 report!(warn, %error, "upload failed; the segment stays on the disk");
             }
         }
         outcome.is_ok()
-    }
-
-    fn next_due(&self, partition: &Partition) -> Option<(Arc<Topic>, Arc<Segment>)> {
-        let topic = self.core.partitions.topic_by_id(partition.id.topic).ok()?;
-        let floor = self.core.catalog.read().extent(partition.id).floor();
-        let segment = partition.leader().log.segment_at(floor)?;
-        let (summary, target) =
-            (segment.summary(), *self.uploads.lock().targets.get(&partition.id)?);
-        let is_due = topic.config.tiered && summary.closed && summary.end_offset <= target;
-        is_due.then_some((topic, segment))
     }
 }
 
@@ -114,7 +90,7 @@ impl Core {
         partition: &Partition,
         segment: Arc<Segment>,
         object: ObjectId,
-    ) -> Result<RemoteSegment, UploadError> {
+    ) -> Result<RemoteSegment, MoveError> {
         // The tier must never hold an offset that a power cut could have given out again.
         for replica in &partition.replicas {
             if replica.log.checkpointed() < segment.summary().end_offset {
@@ -167,7 +143,7 @@ impl Parts {
         Ok(Self { walk: segment.walk()?, encoder, finished: None })
     }
 
-    async fn next(mut self) -> Result<(Self, Bytes), UploadError> {
+    async fn next(mut self) -> Result<(Self, Bytes), MoveError> {
         disk::run(move || {
             while self.finished.is_none() && self.encoder.ready() < PART_BYTES {
                 match self.walk.next_checked()? {

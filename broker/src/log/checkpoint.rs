@@ -29,6 +29,12 @@ pub(super) struct Mark {
     pub synced: Offset,
 }
 
+impl Mark {
+    pub fn end_offset(&self) -> Offset {
+        self.segments.last().map_or(0, |last| last.end_offset)
+    }
+}
+
 #[derive(Clone, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub(super) enum Record {
@@ -109,7 +115,7 @@ impl Capture {
 }
 
 pub(super) struct Checkpointer {
-    file: StateFile,
+    file: StateFile<Checkpoints>,
     pub state: Checkpoints,
 }
 
@@ -138,6 +144,6 @@ impl Checkpointer {
         self.file.commit(&records)?;
         records.into_iter().for_each(|record| self.state.apply(record));
         reached.iter().for_each(|(log, end_offset)| log.checkpointed.store(*end_offset, Release));
-        self.file.rewrite_if_grown::<Checkpoints>(|| self.state.snapshot())
+        self.file.rewrite_if_grown(|| self.state.snapshot())
     }
 }

@@ -8,7 +8,7 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use bytes::{Buf, BufMut};
+use bytes::{Buf, BufMut, Bytes};
 use uuid::Uuid;
 
 use super::LogId;
@@ -53,10 +53,11 @@ impl Journal {
         Ok(journal)
     }
 
-    /// Visits the entries of each file up to its first bad one. Their order does not matter.
-    pub fn replay(&self, mut visit: impl FnMut(Entry, &[u8]) -> Result<()>) -> Result<()> {
+    /// The entries of each file up to its first bad one, by log and offset, with their bytes.
+    pub fn entries(&self) -> Result<Vec<(Entry, Bytes)>> {
+        let mut entries = Vec::new();
         for file in &self.files {
-            let bytes = file.read_vec(0, file.len()?.min(LAP_BYTES) as usize)?;
+            let bytes = Bytes::from(file.read_vec(0, file.len()?.min(LAP_BYTES) as usize)?);
             let after_magic = bytes.strip_prefix(MAGIC).filter(|_| bytes.len() >= LAP_HEADER_BYTES);
             let Some(mut rest) = after_magic else { continue };
             let (found, salt) = (rest.get_u32(), rest.get_u32());
@@ -65,10 +66,11 @@ impl Journal {
                 return Err(StorageError::UnknownFormat { path, found, known: VERSION });
             }
             while let Some((entry, payload)) = next_entry(&mut rest, salt) {
-                visit(entry, payload)?;
+                entries.push((entry, bytes.slice_ref(payload)));
             }
         }
-        Ok(())
+        entries.sort_by_key(|(entry, _)| (entry.log, entry.end_offset));
+        Ok(entries)
     }
 
     /// Whether this lap can take as many more entries, with as many bytes of batches.

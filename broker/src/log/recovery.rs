@@ -4,17 +4,19 @@
 //! and cut at the first bad batch. A log that would end below what is known to have been synced
 //! is damaged, not torn: it is left as it is and reported.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeSet, HashMap};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use bytes::Bytes;
+
 use super::checkpoint::{Capture, Checkpointer, Mark, Record};
 use super::files::Files;
-use super::journal::Journal;
+use super::journal::{Entry, Journal};
 use super::walk::{self, Walk};
 use super::{Log, LogId, Progress, Segment, Summary};
 use crate::clock::UnixMillis;
-use crate::disk::{Disk, Result, StorageError, if_present, parent};
+use crate::disk::{Disk, Result, StorageError, if_present};
 use crate::record::Offset;
 
 /// A log that the catalog places on this volume.
@@ -39,18 +41,21 @@ pub(super) fn recover(
     expected: &[Expected],
     now: UnixMillis,
 ) -> Result<Vec<Result<Arc<Log>>>> {
-    let journaled = if checkpointer.state.stopped_cleanly {
-        HashMap::new()
-    } else {
-        redo(files, logs_dir, journal, expected)?
-    };
+    let entries =
+        if checkpointer.state.stopped_cleanly { Vec::new() } else { journal.entries()? };
+    let journaled: HashMap<_, _> = entries
+        .chunk_by(|a, b| a.0.log == b.0.log)
+        .map(|entries| (entries[0].0.log, entries))
+        .collect();
 
     let (mut logs, mut captures, mut records) = (Vec::new(), Vec::new(), vec![Record::Running]);
     for expected in expected {
         let mut mark = checkpointer.state.logs.get(&expected.id).cloned().unwrap_or_default();
-        let synced = mark.synced.max(journaled.get(&expected.id).copied().unwrap_or(0));
-        mark.synced = synced.max(expected.floor);
+        let entries = journaled.get(&expected.id).copied().unwrap_or_default();
         let dir = log_dir(logs_dir, expected.id, &expected.topic_name);
+        redo(&*files.disk, &dir, entries, expected.floor, mark.end_offset())?;
+        let synced = mark.synced.max(entries.last().map_or(0, |(last, _)| last.end_offset));
+        mark.synced = synced.max(expected.floor);
         let log = recover_log(files, dir, expected, mark, now);
         match &log {
             Ok(log) if log.written() > log.checkpointed() => {
@@ -69,44 +74,44 @@ pub(super) fn recover(
     Ok(logs)
 }
 
-/// Restores the bytes that the journal holds, and returns how far it vouches for each log.
+/// Writes one log's journal entries back to its segments, durably.
 fn redo(
-    files: &Arc<Files>,
-    logs_dir: &Path,
-    journal: &Journal,
-    expected: &[Expected],
-) -> Result<HashMap<LogId, Offset>> {
-    let expected: HashMap<_, _> = expected.iter().map(|log| (log.id, log)).collect();
-    let mut synced = HashMap::new();
-    let mut segments = BTreeMap::new();
-    journal.replay(|entry, bytes| {
-        let Some(log) = expected.get(&entry.log).filter(|log| entry.end_offset > log.floor) else {
-            return Ok(());
-        };
-        let reached = synced.entry(log.id).or_insert(0);
-        *reached = entry.end_offset.max(*reached);
-        if bytes.is_empty() {
-            return Ok(());
-        }
-        let segment = segments.entry((log.id, entry.segment)).or_insert_with(|| {
-            let dir = log_dir(logs_dir, log.id, &log.topic_name);
-            files.lazy(Segment::path(&dir, entry.segment, "log"))
-        });
-        let file = match if_present(segment.open())? {
-            Some(file) => file,
-            None => {
-                files.disk.create_dir_all(parent(segment.path()))?;
-                segment.open_or_create()?
+    disk: &dyn Disk,
+    dir: &Path,
+    entries: &[(Entry, Bytes)],
+    floor: Offset,
+    checkpointed: Offset,
+) -> Result<()> {
+    for entries in entries.chunk_by(|a, b| a.0.segment == b.0.segment) {
+        let path = Segment::path(dir, entries[0].0.segment, "log");
+        let mut len = len_if_present(disk, &path)?;
+        let mut file = None;
+        for (entry, bytes) in entries {
+            let end = entry.position + bytes.len() as u64;
+            let is_there = entry.end_offset <= checkpointed && end <= len;
+            // A hole would disguise the loss of what came before.
+            if bytes.is_empty() || entry.end_offset <= floor || is_there || entry.position > len {
+                continue;
             }
-        };
-        let holds_it = file.read_vec(entry.position, bytes.len()).is_ok_and(|held| held == bytes);
-        if holds_it { Ok(()) } else { file.write_at(entry.position, bytes) }
-    })?;
-    for segment in segments.values() {
-        segment.open()?.sync()?;
-        segment.path().ancestors().skip(1).take(3).try_for_each(|dir| files.disk.sync_dir(dir))?;
+            let file = match &file {
+                Some(file) => file,
+                None => {
+                    file.insert(disk.create_dir_all(dir).and_then(|()| disk.open_or_create(&path))?)
+                }
+            };
+            file.write_at(entry.position, bytes)?;
+            len = len.max(end);
+        }
+        if let Some(file) = file {
+            file.sync()?;
+            dir.ancestors().take(3).try_for_each(|dir| disk.sync_dir(dir))?;
+        }
     }
-    Ok(synced)
+    Ok(())
+}
+
+fn len_if_present(disk: &dyn Disk, path: &Path) -> Result<u64> {
+    if_present(disk.open(path))?.map_or(Ok(0), |file| file.len())
 }
 
 fn recover_log(
@@ -127,7 +132,14 @@ fn recover_log(
     };
     let kept = mark.segments.rsplit(was_removed).next().unwrap_or_default();
     kept.iter().try_for_each(|summary| check_length(disk, &dir, summary))?;
-    let end_offset = mark.segments.last().map_or(0, |last| last.end_offset);
+    let end_offset = mark.end_offset();
+    let start_offset = kept.first().map_or(end_offset, |first| first.base_offset);
+    if start_offset > expected.floor {
+        let (first, last) = (expected.floor, start_offset - 1);
+        let detail =
+            format!("offsets {first} to {last} are not here, and not in the catalog's tier");
+        return Err(StorageError::damaged(&dir, detail));
+    }
     let progress = expected.progress.clone();
     let log = Log::new(expected.id, dir, files, progress, (kept, end_offset), mark.history);
 
@@ -171,7 +183,7 @@ fn recover_log(
 
 fn check_length(disk: &dyn Disk, dir: &Path, summary: &Summary) -> Result<()> {
     let path = Segment::path(dir, summary.base_offset, "log");
-    let len = if_present(disk.open(&path))?.map_or(Ok(0), |file| file.len())?;
+    let len = len_if_present(disk, &path)?;
     if len >= summary.size {
         return Ok(());
     }
@@ -189,6 +201,9 @@ fn read_tail(
 ) -> Result<Option<StorageError>> {
     let (file, known) = (segment.file.open()?, segment.summary());
     let positions = known.size..file.len()?;
+    if !positions.is_empty() {
+        file.settle()?;
+    }
     let mut walk = Walk::new(file, positions, walk::Expected::BaseOffset(known.end_offset));
     loop {
         match walk.next_checked() {

@@ -141,15 +141,15 @@ impl Log {
         segments[segments.len() - 1].clone()
     }
 
-    /// Removes the closed, checkpointed segments that end by `offset`, and says which. Blocks.
-    pub fn remove_below(&self, offset: Offset) -> Result<Vec<Summary>> {
+    /// Removes the closed, checkpointed segments that end by `offset`, and counts them. Blocks.
+    pub fn remove_below(&self, offset: Offset) -> Result<usize> {
         let offset = offset.min(self.checkpointed());
         let mut segments = self.segments.lock();
         let count = segments.partition_point(|it| it.base_offset <= offset).saturating_sub(1);
         // Readers stop finding the segments before their files go.
         let removed: Vec<_> = segments.drain(..count).collect();
         drop(segments);
-        removed.iter().map(|segment| segment.remove().map(|()| segment.summary())).collect()
+        removed.iter().try_for_each(|segment| segment.remove()).map(|()| count)
     }
 
     /// Closes the active segment, which must not be empty, and returns the next.
@@ -173,11 +173,14 @@ impl Log {
         self.progress.committed.notify_waiters();
     }
 
-    /// Once this returns, no sync touches the log's files again.
     pub(super) fn mark_deleted(&self) {
         self.deleted.store(true, Release);
-        drop(self.synced.lock());
         self.progress.wake_all();
+    }
+
+    /// For a deleted log: once this returns, no sync touches its files again.
+    pub(super) fn await_last_sync(&self) {
+        drop(self.synced.lock());
     }
 
     /// Syncs, in place, all that is written, and the names that lead to it.

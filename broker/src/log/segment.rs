@@ -5,7 +5,7 @@
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicI64, AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicI64, AtomicU64, Ordering::Relaxed};
 
 use parking_lot::Mutex;
 
@@ -29,6 +29,8 @@ pub(crate) struct Segment {
     inherited_bytes: u64,
     checked_bytes: AtomicU64,
     last_read: AtomicI64,
+    /// Set when an upload meets damage, so that it is not tried at every pass.
+    pub is_damaged: AtomicBool,
 }
 
 impl Segment {
@@ -50,6 +52,7 @@ impl Segment {
             inherited_bytes: summary.size,
             checked_bytes: AtomicU64::new(0),
             last_read: AtomicI64::new(0),
+            is_damaged: AtomicBool::new(false),
         })
     }
 
@@ -109,7 +112,12 @@ impl Segment {
         let summary = self.summary();
         let mut walk = self.walk_to(&summary, from)?;
         let (file, start) = (walk.file().clone(), walk.position());
-        let range = |end: u64| FileRange { file, position: start, len: (end - start) as usize };
+        let range = |end: u64| FileRange {
+            file,
+            position: start,
+            len: (end - start) as usize,
+            _permit: None,
+        };
         let position_max = start.saturating_add(limit.bytes as u64);
 
         let checked = self.checked_bytes.load(Relaxed);
@@ -127,27 +135,26 @@ impl Segment {
             }
         }
 
-        let mut step = || -> Result<Option<Offset>> {
-            let Some(header) = walk.peek()? else { return Ok(Some(summary.end_offset)) };
-            if !limit.admits((walk.position() - start) as usize, &header) {
-                return Ok(Some(header.base_offset.max(from)));
+        let mut next_offset = from;
+        let mut take_batches = || {
+            while let Some(header) = walk.peek()? {
+                next_offset = header.base_offset.max(from);
+                if !limit.admits((walk.position() - start) as usize, &header) {
+                    return Ok(());
+                }
+                if trusted { walk.skip(&header) } else { walk.next_checked().map(drop)? }
             }
-            if trusted {
-                walk.skip(&header)
-            } else {
-                walk.next_checked().map(drop)?
-            }
-            Ok(None)
+            next_offset = summary.end_offset;
+            Ok(())
         };
-        let stop = std::iter::repeat_with(&mut step).find_map(Result::transpose);
+        let outcome = take_batches();
         if !trusted && start <= checked {
             self.checked_bytes.fetch_max(walk.position(), Relaxed);
         }
-        match stop {
-            Some(Ok(next_offset)) => Ok((range(walk.position()), next_offset)),
-            // The good batches are served, and the next read meets the damage first.
-            Some(Err(error)) if walk.position() == start => Err(error),
-            _ => Ok((range(walk.position()), from)),
+        match outcome {
+            Err(error) if walk.position() == start => Err(error),
+            // Good batches before any damage are served, and the next read meets it first.
+            _ => Ok((range(walk.position()), next_offset)),
         }
     }
 

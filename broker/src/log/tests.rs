@@ -155,7 +155,10 @@ async fn a_power_cut_at_any_moment_keeps_a_prefix_with_all_that_was_acknowledged
                 }
             }
             let committed = Vec::from_iter((0..PARTITIONS).map(|it| rig.log(it).committed()));
-            rig = rig.after_power_cut(random.u64(..));
+            // A restart finds the page cache as a failed sync left it.
+            let is_power_cut = life == 2 || random.bool();
+            let disk = if is_power_cut { rig.disk.cut_power(seed) } else { rig.disk.restart() };
+            rig = Rig::open(disk, PARTITIONS as i32);
             checkpoints.abort();
 
             for (partition, sent) in sent.iter_mut().enumerate() {
@@ -298,7 +301,7 @@ async fn offsets_and_producers_outlive_the_last_segment() {
         rig.settle().await;
         rig.volume.roll(rig.log(0).clone(), rig.log(0).active().base_offset);
         rig.volume.checkpoint().await.unwrap();
-        assert_eq!(rig.log(0).remove_below(101).unwrap().len(), 2);
+        assert_eq!(rig.log(0).remove_below(101).unwrap(), 2);
 
         let reopened = Rig::open_above(rig.disk.cut_power(seed), 1, 101);
         assert_eq!(reopened.log(0).written(), 101);
@@ -315,4 +318,44 @@ async fn a_missing_segment_is_damage_unless_the_tier_has_it() {
     rig.disk.remove_file(&rig.path(0, "log")).unwrap();
     assert!(Rig::open_above(rig.disk.clone(), 1, second - 1).logs[0].is_err());
     assert_eq!(Rig::open_above(rig.disk.clone(), 1, second).log(0).start_offset(), second);
+}
+
+#[tokio::test]
+async fn the_journal_does_not_paper_over_a_missing_segment() {
+    let mut rig = Rig::open(MemoryDisk::default(), 1);
+    rig.append(0, Builder::values(&[&[1; 5_000]]).build(), true);
+    rig.volume.checkpoint().await.unwrap();
+    rig.fill(2).await;
+    let (disk, path) = (rig.disk.restart(), rig.path(0, "log"));
+    disk.remove_file(&path).unwrap();
+    assert!(Rig::open(disk.clone(), 1).logs[0].is_err());
+    assert!(disk.open(&path).is_err());
+}
+
+#[tokio::test]
+async fn an_evicted_segment_that_the_catalog_does_not_know_is_damage() {
+    let mut rig = Rig::open(MemoryDisk::default(), 1);
+    rig.fill(100).await;
+    rig.volume.checkpoint().await.unwrap();
+    assert_eq!(rig.log(0).remove_below(100).unwrap(), 1);
+    rig.fill(1).await;
+    rig.volume.stop().await.unwrap();
+    let error = rig.after_power_cut(0).logs.remove(0).err().unwrap().to_string();
+    assert!(error.contains("offsets 0 to 73 are not here"), "{error}");
+}
+
+#[tokio::test]
+async fn what_is_served_after_a_failed_sync_is_really_on_the_disk() {
+    for successes in 0..8 {
+        let mut rig = Rig::open(MemoryDisk::default(), 1);
+        rig.fill(4).await;
+        rig.append(0, Builder::values(&[&[1; 5_000]]).build(), false);
+        rig.settle().await;
+        rig.disk.fail_after(successes);
+        assert!(rig.volume.checkpoint().await.is_err());
+        let rig = Rig::open(rig.disk.restart(), 1);
+        let served = rig.contents(0);
+        assert!(served.len() >= 4);
+        assert_eq!(rig.after_power_cut(0).contents(0), served);
+    }
 }

@@ -3,10 +3,11 @@
 //! The first failed write or sync takes the volume offline for the rest of the run. What it had
 //! committed can still be read.
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::SeqCst;
-use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use tokio::sync::{Notify, oneshot};
@@ -20,7 +21,7 @@ use super::syncer::{self, Run};
 use super::writer::{Append, Writer};
 use super::{History, Log, LogId, Progress};
 use crate::clock::{Random, UnixMillis};
-use crate::disk::{self, Lane, Result, Space, StorageError, if_present};
+use crate::disk::{self, Fuse, Lane, Result, Space, StorageError, if_present};
 use crate::record::Offset;
 
 pub(crate) const CHECKPOINT_FILE: &str = "checkpoint";
@@ -37,20 +38,21 @@ pub(crate) struct Volume {
 pub(crate) struct Opened {
     pub volume: Arc<Volume>,
     pub stopped_cleanly: bool,
+    /// Those that the volume has data of, whether or not they were asked for.
+    pub topics: BTreeSet<Uuid>,
     /// In the order asked for. A damaged log takes no other with it.
     pub logs: Vec<Result<Arc<Log>>>,
 }
 
-#[derive(Default)]
 struct Shared {
     path: PathBuf,
-    failure: OnceLock<StorageError>,
+    fuse: Fuse,
     checkpoint_wanted: Notify,
     checkpoints_begun: AtomicU64,
     checkpoints_done: AtomicU64,
 }
 
-/// The writer's work. It is done in order, as far as any one log can tell.
+/// The writer's work. A log's appends keep their order, and nothing overtakes an append.
 enum Order {
     Append(Append),
     Roll { log: Arc<Log>, base_offset: Offset },
@@ -79,14 +81,21 @@ impl Volume {
         let mut checkpointer = Checkpointer::open(&files.disk, &path.join(CHECKPOINT_FILE))?;
         let journal = Journal::open(&*files.disk, path, random)?;
         let stopped_cleanly = checkpointer.state.stopped_cleanly;
+        let topics = checkpointer.state.logs.keys().map(|log| log.topic).collect();
         let logs = recovery::recover(files, &logs_dir, &mut checkpointer, &journal, expected, now)?;
 
-        let shared = Arc::new(Shared { path: path.to_owned(), ..Shared::default() });
+        let shared = Arc::new(Shared {
+            path: path.to_owned(),
+            fuse: Fuse::new(path),
+            checkpoint_wanted: Notify::new(),
+            checkpoints_begun: 0.into(),
+            checkpoints_done: 0.into(),
+        });
         let syncer = sync_lane(shared.clone(), journal);
         let checkpointer = checkpoint_lane(shared.clone(), checkpointer);
         let writer = write_lane(shared.clone(), syncer, checkpointer);
         let volume = Arc::new(Self { id, files: files.clone(), shared, writer });
-        Ok(Opened { volume, stopped_cleanly, logs })
+        Ok(Opened { volume, stopped_cleanly, topics, logs })
     }
 
     /// An empty log. It touches the disk only when it is first written to.
@@ -96,7 +105,7 @@ impl Volume {
     }
 
     pub fn failure(&self) -> Option<&StorageError> {
-        self.shared.failure.get()
+        self.shared.fuse.failure()
     }
 
     /// Blocks.
@@ -129,9 +138,10 @@ impl Volume {
 
     /// Removes all that the volume holds of a topic, of which `logs` are open.
     pub async fn remove_topic(&self, topic: Uuid, logs: Vec<Arc<Log>>) -> Result<()> {
-        self.checkpoint_with(logs, vec![Record::TopicRemoved { topic }]).await?;
+        self.checkpoint_with(logs.clone(), vec![Record::TopicRemoved { topic }]).await?;
         let (disk, logs_dir) = (self.files.disk.clone(), self.shared.path.join(LOGS_DIR));
         disk::run(move || {
+            logs.iter().for_each(|log| log.await_last_sync());
             if_present(disk.remove_dir_all(&logs_dir.join(topic.to_string())))?;
             disk.sync_dir(&logs_dir)
         })
@@ -151,36 +161,20 @@ impl Volume {
     }
 }
 
-impl Shared {
-    /// Does `work` unless the volume is offline, and takes it offline if `work` fails.
-    fn attempt(&self, work: impl FnOnce() -> Result<()>) -> Result<()> {
-        if let Some(failure) = self.failure.get() {
-            return Err(failure.clone());
-        }
-        work().inspect_err(|error| {
-            if self.failure.set(error.clone()).is_ok() {
-                tracing::error!(
-                    volume = %self.path.display(), %error,
-                    "volume offline: it takes no writes until the fault is mended and the broker restarted"
-                );
-            }
-        })
-    }
-}
-
 fn write_lane(shared: Arc<Shared>, syncer: Lane<Run>, checkpointer: Lane<Job>) -> Lane<Order> {
     let mut writer = Writer::default();
     Lane::new(move |orders| {
-        let (mut appends, mut others) = (Vec::with_capacity(orders.len()), Vec::new());
+        let (mut appends, mut rolls, mut requests) = (Vec::new(), Vec::new(), Vec::new());
         for order in orders {
             match order {
                 Order::Append(append) => appends.push(append),
-                other => others.push(other),
+                Order::Roll { log, base_offset } => rolls.push((log, base_offset)),
+                Order::Checkpoint(request) => requests.push(request),
             }
         }
         appends.sort_by_key(|append| append.log.id);
         for appends in appends.chunk_by(|a, b| a.log.id == b.log.id) {
-            if shared.attempt(|| writer.append(appends)).is_err() {
+            if shared.fuse.attempt(|| writer.append(appends)).is_err() {
                 appends[0].log.progress.wake_all();
             }
         }
@@ -188,16 +182,11 @@ fn write_lane(shared: Arc<Shared>, syncer: Lane<Run>, checkpointer: Lane<Job>) -
         if std::mem::take(&mut writer.rolled) {
             shared.checkpoint_wanted.notify_one();
         }
-        for order in others {
-            match order {
-                Order::Append(_) => {}
-                Order::Roll { log, base_offset } => writer.roll(&log, base_offset),
-                Order::Checkpoint(request) => {
-                    request.deleted.iter().for_each(|log| log.mark_deleted());
-                    shared.checkpoints_begun.fetch_add(1, SeqCst);
-                    checkpointer.push((writer.capture(), request));
-                }
-            }
+        rolls.into_iter().for_each(|(log, base_offset)| writer.roll(&log, base_offset));
+        for request in requests {
+            request.deleted.iter().for_each(|log| log.mark_deleted());
+            shared.checkpoints_begun.fetch_add(1, SeqCst);
+            checkpointer.push((writer.capture(), request));
         }
     })
 }
@@ -214,7 +203,7 @@ fn sync_lane(shared: Arc<Shared>, mut journal: Journal) -> Lane<Run> {
             }
             is_free
         };
-        if shared.attempt(|| syncer::sync(&mut journal, finish_lap, &mut runs)).is_err() {
+        if shared.fuse.attempt(|| syncer::sync(&mut journal, finish_lap, &mut runs)).is_err() {
             runs.iter().for_each(|run| run.log.progress.wake_all());
         }
     })
@@ -225,7 +214,7 @@ type Job = (Vec<Capture>, Request);
 fn checkpoint_lane(shared: Arc<Shared>, mut checkpointer: Checkpointer) -> Lane<Job> {
     Lane::new(move |jobs: Vec<Job>| {
         for (captures, Request { records, done, .. }) in jobs {
-            let outcome = shared.attempt(|| checkpointer.store(captures, records));
+            let outcome = shared.fuse.attempt(|| checkpointer.store(captures, records));
             shared.checkpoints_done.fetch_add(outcome.is_ok().into(), SeqCst);
             _ = done.send(outcome);
         }

@@ -19,7 +19,7 @@ pub(crate) use registry::{Partitions, Topic};
 use crate::catalog::Assignment;
 use crate::clock::UnixMillis;
 use crate::disk;
-use crate::log::{History, Log, LogId, Progress, Summary, Volume};
+use crate::log::{History, Log, LogId, Progress, Volume};
 use crate::record::Offset;
 use crate::wire::{ApiError, ErrorCode};
 
@@ -116,13 +116,9 @@ impl Partition {
         self.replicas.iter().for_each(|it| it.volume.roll(it.log.clone(), base_offset));
     }
 
-    /// Removes the segments that end by `offset` from every disk, and lists them. Blocks.
-    pub fn remove_local(&self, offset: Offset) -> disk::Result<Vec<Summary>> {
-        let mut removed = Vec::new();
-        for replica in &self.replicas {
-            removed.extend(replica.log.remove_below(offset)?);
-        }
-        Ok(removed)
+    /// Removes the segments that end by `offset` from every disk, and says if there were any. Blocks.
+    pub fn remove_local(&self, offset: Offset) -> disk::Result<bool> {
+        self.replicas.iter().try_fold(false, |any, it| Ok(it.log.remove_below(offset)? > 0 || any))
     }
 
     pub fn expire_producers(&self, silent_since: UnixMillis) {

@@ -54,14 +54,21 @@ impl Batch {
     }
 
     /// Checks the CRC and each record, and makes the header tell the truth about their times.
-    /// An error leaves the batch as it was.
-    pub fn check(&mut self, rules: &Rules, decompressed_max: u64) -> Result<(), BatchError> {
+    /// An error leaves the batch as it was. What is decompressed, which is never more than
+    /// `decompressed_max`, is taken from `allowance`.
+    pub fn check(
+        &mut self,
+        rules: &Rules,
+        decompressed_max: u64,
+        allowance: &mut u64,
+    ) -> Result<(), BatchError> {
         self.header.check_crc(&self.records)?;
         let earliest = rules.now.saturating_sub(rules.timestamp_before_max_ms);
         let latest = rules.now.saturating_add(rules.timestamp_after_max_ms);
         let mut next_delta = 0;
         let mut max_timestamp = NO_TIMESTAMP;
-        records::for_each(&self.header, &self.records, decompressed_max, |record| {
+        let bytes_max = decompressed_max.min(*allowance);
+        records::for_each(&self.header, &self.records, bytes_max, allowance, |record| {
             let timestamp = record.timestamp;
             if record.offset_delta != next_delta {
                 return Err(BatchError::Invalid("the records' offsets are not consecutive"));
@@ -111,7 +118,7 @@ impl Header {
         target: UnixMillis,
     ) -> Result<Option<Found>, BatchError> {
         let mut found = None;
-        records::for_each(self, records, DECOMPRESSED_BYTES_MAX, |record| {
+        records::for_each(self, records, DECOMPRESSED_BYTES_MAX, &mut 0, |record| {
             let offset = self.base_offset.saturating_add(record.offset_delta);
             let timestamp =
                 if self.has_log_append_time() { self.max_timestamp } else { record.timestamp };
@@ -163,7 +170,7 @@ mod tests {
         let plain = Builder::values(&[&[7; 100_000], b"b", b""]).producer(9, 1, 40).build();
         for codec in Codec::ALL {
             let mut packed = under(codec, &plain);
-            packed.check(&RULES, DECOMPRESSED_BYTES_MAX).unwrap();
+            packed.check(&RULES, DECOMPRESSED_BYTES_MAX, &mut { u64::MAX }).unwrap();
             assert_eq!(packed.header.codec(), Ok(codec));
             let unpacked = under(Codec::None, &packed);
             assert_eq!((unpacked.header, unpacked.records), (plain.header, plain.records.clone()));
@@ -178,7 +185,7 @@ mod tests {
             for records in cut.chain([[&whole.records[..], b"more"].concat().into()]) {
                 let mut batch = Batch { header: whole.header, records };
                 batch.header.seal(&batch.records);
-                let outcome = batch.check(&RULES, DECOMPRESSED_BYTES_MAX);
+                let outcome = batch.check(&RULES, DECOMPRESSED_BYTES_MAX, &mut { u64::MAX });
                 assert!(outcome.is_err(), "{codec:?} with {} bytes", batch.records.len());
             }
         }
@@ -188,7 +195,16 @@ mod tests {
     fn a_bomb_stops_at_the_limit() {
         for codec in &Codec::ALL[1..] {
             let mut bomb = under(*codec, &Builder::values(&[&[0; 1 << 20]]).build());
-            assert_eq!(bomb.check(&RULES, 1000), Err(BatchError::Inflates(1000)));
+            assert_eq!(
+                bomb.check(&RULES, 1000, &mut { u64::MAX }),
+                Err(BatchError::Inflates(1000))
+            );
+            let mut allowance = 3 << 19;
+            assert_eq!(bomb.check(&RULES, 2 << 20, &mut allowance), Ok(()));
+            assert!(matches!(
+                bomb.check(&RULES, 2 << 20, &mut allowance),
+                Err(BatchError::Inflates(_))
+            ));
         }
     }
 
@@ -197,7 +213,7 @@ mod tests {
         let mut batch = Builder::times(&[30, 90, 60]).build();
         batch.header.max_timestamp = NO_TIMESTAMP;
         batch.header.seal(&batch.records);
-        batch.check(&RULES, 0).unwrap();
+        batch.check(&RULES, 0, &mut { u64::MAX }).unwrap();
         assert_eq!(batch.header.max_timestamp, 90);
         assert_eq!(batch.header.check_crc(&batch.records), Ok(()));
     }
@@ -205,8 +221,11 @@ mod tests {
     #[test]
     fn a_timestamp_too_far_ahead_is_refused_unless_the_broker_sets_it() {
         let mut batch = Builder::times(&[6_001]).build();
-        assert!(matches!(batch.check(&RULES, 0), Err(BatchError::Timestamp { latest: 6_000, .. })));
-        batch.check(&Rules { log_append_time: true, ..RULES }, 0).unwrap();
+        assert!(matches!(
+            batch.check(&RULES, 0, &mut { u64::MAX }),
+            Err(BatchError::Timestamp { latest: 6_000, .. })
+        ));
+        batch.check(&Rules { log_append_time: true, ..RULES }, 0, &mut { u64::MAX }).unwrap();
         let found = batch.header.find_time(&batch.records, 0, 0).unwrap();
         assert_eq!(found.unwrap().timestamp, 5_000);
     }
@@ -224,7 +243,7 @@ mod tests {
             }
             if let Ok(mut batch) = Batch::from_producer(bytes.into()) {
                 batch.header.seal(&batch.records);
-                if batch.check(&RULES, 1 << 20).is_ok() {
+                if batch.check(&RULES, 1 << 20, &mut { u64::MAX }).is_ok() {
                     prop_assert!(batch.header.find_time(&batch.records, 0, 0).is_ok());
                 }
             }

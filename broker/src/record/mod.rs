@@ -22,8 +22,8 @@ pub(crate) type Offset = i64;
 /// The timestamp of a record that has none.
 pub(crate) const NO_TIMESTAMP: UnixMillis = -1;
 
-/// The most that one batch's records may take once decompressed. They are streamed, so this
-/// bounds time and not memory. No client's default settings come within a tenth of it.
+/// The most that one batch's records may take once decompressed. They are streamed, so only the
+/// codec's window is in memory: at most 128 MiB for zstd, or one block of snappy.
 pub(crate) const DECOMPRESSED_BYTES_MAX: u64 = 256 << 20;
 
 /// A record found by its time.

@@ -18,11 +18,13 @@ pub(super) struct Record {
     pub has_key: bool,
 }
 
-/// Fails once the records have decompressed to more than `bytes_max`.
+/// Fails once the records have decompressed to more than `bytes_max`. Whatever they came to is
+/// taken from `allowance`.
 pub(super) fn for_each(
     header: &Header,
     records: &[u8],
     bytes_max: u64,
+    allowance: &mut u64,
     visit: impl FnMut(Record) -> Result<()>,
 ) -> Result<()> {
     match header.codec()? {
@@ -30,7 +32,10 @@ pub(super) fn for_each(
         codec => {
             let decoder = codec.decoder(records).map_err(unreadable)?;
             let source: BufReader<Box<dyn Read>> = BufReader::with_capacity(BUFFER_BYTES, decoder);
-            Input { source, position: 0 }.walk(header, bytes_max, visit)
+            let mut input = Input { source, position: 0 };
+            let outcome = input.walk(header, bytes_max, visit);
+            *allowance = allowance.saturating_sub(input.position);
+            outcome
         }
     }
 }
@@ -46,7 +51,7 @@ struct Input<R> {
 
 impl<R: BufRead> Input<R> {
     fn walk(
-        mut self,
+        &mut self,
         header: &Header,
         bytes_max: u64,
         mut visit: impl FnMut(Record) -> Result<()>,

@@ -1,17 +1,19 @@
-//! The memory that holds downloaded footers and chunks, within a fixed number of bytes.
+//! Holds downloads within a fixed number of bytes.
 //!
-//! Room is claimed before a download starts. A chunk is held for its reader until it has been
-//! read to its end or the reader has gone quiet, so too many readers wait their turn and do not
-//! evict each other's downloads unread.
+//! Room is claimed before a download starts. What arrives is then held for its reader, until that
+//! is done with it or has gone quiet. So too many readers take turns, and do not evict each
+//! other's downloads unread.
 
 use std::collections::HashMap;
+use std::hash::Hash;
 use std::sync::Arc;
+use std::task::Poll;
 use std::time::Duration;
 
+use parking_lot::Mutex;
 use tokio::time::Instant;
 
-use super::object::Footer;
-use super::{ObjectId, TierError};
+use super::TierError;
 
 const HOLD: Duration = Duration::from_secs(5);
 /// A failed download is not tried again sooner.
@@ -19,19 +21,7 @@ const FAILURE_HOLD: Duration = Duration::from_millis(500);
 /// Also bounds the number of entries.
 const ENTRY_BYTES_MIN: usize = 16 << 10;
 
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub(super) enum Key {
-    Footer(ObjectId),
-    Chunk(ObjectId, usize),
-}
-
-#[derive(Clone)]
-pub(super) enum Value {
-    Loading,
-    Failed(TierError),
-    Footer(Arc<Footer>),
-    Chunk(Arc<Vec<u8>>),
-}
+pub(super) type Polled<T> = Poll<Result<T, TierError>>;
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Need {
@@ -40,57 +30,61 @@ pub(super) enum Need {
     Soon,
 }
 
-pub(super) struct Cache {
+pub(super) struct Cache<K, V> {
     capacity: usize,
-    entries: HashMap<Key, Entry>,
+    entries: Mutex<HashMap<K, Entry<V>>>,
 }
 
-struct Entry {
-    value: Value,
+struct Entry<V> {
+    value: Polled<Arc<V>>,
     bytes: usize,
     held_until: Instant,
 }
 
-impl Entry {
+impl<V> Entry<V> {
     fn is_spare(&self, now: Instant) -> bool {
         match &self.value {
-            Value::Loading => false,
+            Poll::Pending => false,
             // A response that is still being sent keeps the memory in use.
-            Value::Chunk(chunk) if Arc::strong_count(chunk) > 1 => false,
-            _ => self.held_until <= now,
+            Poll::Ready(Ok(value)) if Arc::strong_count(value) > 1 => false,
+            Poll::Ready(_) => self.held_until <= now,
         }
+    }
+
+    fn is_due_for_retry(&self, now: Instant) -> bool {
+        matches!(self.value, Poll::Ready(Err(_))) && self.held_until <= now
     }
 }
 
-impl Cache {
+impl<K: Copy + Eq + Hash, V> Cache<K, V> {
     pub fn new(capacity: usize) -> Self {
-        Self { capacity, entries: HashMap::new() }
+        Self { capacity, entries: Mutex::default() }
     }
 
-    pub fn get(&mut self, key: Key) -> Option<Value> {
-        let (entry, now) = (self.entries.get_mut(&key)?, Instant::now());
-        match entry.value {
-            Value::Failed(_) if entry.held_until <= now => return None,
-            Value::Footer(_) => entry.held_until = now,
-            _ => {}
-        }
+    /// `None` if it has to be downloaded.
+    pub fn get(&self, key: K) -> Option<Polled<Arc<V>>> {
+        let (mut entries, now) = (self.entries.lock(), Instant::now());
+        let entry = entries.get_mut(&key).filter(|entry| !entry.is_due_for_retry(now))?;
+        entry.held_until = entry.held_until.max(now);
         Some(entry.value.clone())
     }
 
-    /// Notes that a chunk was read, and whether its reader will be back for more of it.
-    pub fn note_read(&mut self, key: Key, has_more: bool) {
-        if let Some(entry) = self.entries.get_mut(&key) {
-            entry.held_until = Instant::now() + if has_more { HOLD } else { Duration::ZERO };
+    /// Notes whether a reader will be back for more of `key`.
+    pub fn hold(&self, key: K, is_needed: bool) {
+        if let Some(entry) = self.entries.lock().get_mut(&key) {
+            entry.held_until = Instant::now() + if is_needed { HOLD } else { Duration::ZERO };
         }
     }
 
-    /// Marks all of `wanted`, each with its size, as loading if there is room for them.
-    pub fn claim(&mut self, wanted: &[(Key, usize)], need: Need) -> bool {
-        let now = Instant::now();
+    /// Takes on the download of `wanted`, each with its size, if there is room for all of them and
+    /// nobody else has. The caller must then [`Self::fill`] them.
+    pub fn claim(&self, wanted: &[(K, usize)], need: Need) -> bool {
+        let (mut entries, now) = (self.entries.lock(), Instant::now());
+        entries.retain(|_, entry| !entry.is_due_for_retry(now));
         let charge = |bytes: usize| bytes.max(ENTRY_BYTES_MIN);
         let wanted_bytes: usize = wanted.iter().map(|&(_, bytes)| charge(bytes)).sum();
         let (mut spare, mut spare_bytes, mut held_bytes) = (Vec::new(), 0, 0);
-        for (key, entry) in &self.entries {
+        for (key, entry) in entries.iter() {
             if entry.is_spare(now) {
                 spare.push((entry.held_until, *key));
                 spare_bytes += entry.bytes;
@@ -99,39 +93,35 @@ impl Cache {
             }
         }
         let fits = match need {
-            // A batch larger than the whole cache still has to be readable.
+            // What is larger than the whole cache still has to be readable.
             Need::Now => held_bytes + wanted_bytes <= self.capacity || held_bytes == 0,
             Need::Soon => held_bytes + wanted_bytes <= self.capacity / 2,
         };
-        if !fits {
+        if !fits || wanted.iter().any(|(key, _)| entries.contains_key(key)) {
             return false;
         }
         spare.sort_unstable_by_key(|&(last_used, _)| std::cmp::Reverse(last_used));
         while held_bytes + spare_bytes + wanted_bytes > self.capacity
             && let Some((_, oldest)) = spare.pop()
         {
-            spare_bytes -= self.entries.remove(&oldest).map_or(0, |entry| entry.bytes);
+            spare_bytes -= entries.remove(&oldest).map_or(0, |entry| entry.bytes);
         }
         for &(key, bytes) in wanted {
-            let entry = Entry { value: Value::Loading, bytes: charge(bytes), held_until: now };
-            self.entries.insert(key, entry);
+            entries
+                .insert(key, Entry { value: Poll::Pending, bytes: charge(bytes), held_until: now });
         }
         true
     }
 
-    pub fn fill(&mut self, key: Key, value: Value) {
-        if let Some(entry) = self.entries.get_mut(&key) {
-            let hold = match value {
-                Value::Chunk(_) => HOLD,
-                Value::Failed(_) => FAILURE_HOLD,
-                Value::Loading | Value::Footer(_) => Duration::ZERO,
-            };
-            (entry.value, entry.held_until) = (value, Instant::now() + hold);
+    pub fn fill(&self, key: K, value: Result<V, TierError>) {
+        if let Some(entry) = self.entries.lock().get_mut(&key) {
+            entry.held_until = Instant::now() + if value.is_ok() { HOLD } else { FAILURE_HOLD };
+            entry.value = Poll::Ready(value.map(Arc::new));
         }
     }
 
     #[cfg(test)]
     pub fn bytes(&self) -> usize {
-        self.entries.values().map(|entry| entry.bytes).sum()
+        self.entries.lock().values().map(|entry| entry.bytes).sum()
     }
 }

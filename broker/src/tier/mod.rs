@@ -63,7 +63,7 @@ pub(crate) struct RemoteSegment {
 
 #[derive(Clone, Debug, thiserror::Error)]
 pub(crate) enum TierError {
-    #[error("{0}")]
+    #[error("{}", abridge(.0))]
     Store(Arc<object_store::Error>),
     #[error("the store did not answer in time")]
     Timeout,
@@ -85,5 +85,15 @@ impl From<object_store::Error> for TierError {
 impl TierError {
     fn damaged(key: impl fmt::Display, detail: impl fmt::Display) -> Self {
         Self::Damaged { key: key.to_string(), detail: detail.to_string() }
+    }
+}
+
+/// Of a page of XML from the store, only the code and the message are worth showing.
+fn abridge(error: &object_store::Error) -> String {
+    let text = error.to_string();
+    let element = |name| text.split_once(&format!("<{name}>"))?.1.split_once('<').map(|it| it.0);
+    match (element("Code"), element("Message")) {
+        (Some(code), Some(message)) => format!("{code}: {}", message.trim_end_matches('.')),
+        _ => text,
     }
 }

@@ -3,17 +3,17 @@
 //! A read never waits. It starts what is missing and says "not yet"; the download goes on
 //! whether or not that fetch does, so a store slower than a poll still makes progress.
 
+use std::hash::Hash;
 use std::ops::Range;
 use std::sync::Arc;
 use std::task::{Poll, ready};
 use std::time::Duration;
 
 use bytes::Bytes;
-use parking_lot::Mutex;
 use tokio::sync::Notify;
 use tokio::time::timeout;
 
-use super::cache::{Cache, Key, Need, Value};
+use super::cache::{Cache, Need, Polled};
 use super::object::{Chunk, Footer};
 use super::{ObjectId, RemoteSegment, Store, TierError};
 use crate::clock::UnixMillis;
@@ -27,11 +27,11 @@ const SPAN_CHUNKS: usize = 4;
 const DOWNLOAD_TIMEOUT: Duration = Duration::from_secs(60);
 const LOOKUP_TIMEOUT: Duration = Duration::from_secs(25);
 
-type Polled<T> = Poll<Result<T, TierError>>;
-
 pub(crate) struct Reader {
     store: Arc<Store>,
-    pub(super) cache: Mutex<Cache>,
+    /// Apart from the chunks, or each could keep the other out.
+    footers: Arc<Cache<ObjectId, Footer>>,
+    pub(super) chunks: Arc<Cache<(ObjectId, usize), Vec<u8>>>,
     /// Fires whenever a read that was pending may be worth another try.
     pub progress: Notify,
     metrics: Metrics,
@@ -50,8 +50,9 @@ impl Reader {
     pub const SEGMENTS_AHEAD: usize = 8;
 
     pub fn new(store: Arc<Store>, cache_bytes: usize, metrics: Metrics) -> Arc<Self> {
-        let cache = Mutex::new(Cache::new(cache_bytes));
-        Arc::new(Self { store, cache, progress: Notify::new(), metrics })
+        let footers = Cache::new(cache_bytes / 8).into();
+        let chunks = Cache::new(cache_bytes - cache_bytes / 8).into();
+        Arc::new(Self { store, footers, chunks, progress: Notify::new(), metrics })
     }
 
     /// The batch of `segment` that holds offset `from`, and those after it in the same chunk.
@@ -78,7 +79,10 @@ impl Reader {
             }
             taken.end += header.size;
         }
-        self.cache.lock().note_read(Key::Chunk(segment.object, index), taken.end < chunk.len());
+        self.chunks.hold((segment.object, index), taken.end < chunk.len());
+        if taken.end == chunk.len() && index + 1 == footer.chunks.len() {
+            self.footers.hold(segment.object, false);
+        }
         Poll::Ready(Ok(Bytes::from_owner(SharedChunk(chunk)).slice(taken)))
     }
 
@@ -91,10 +95,11 @@ impl Reader {
     ) -> Result<Option<Found>, TierError> {
         let object = segment.object;
         let footer = self.wait_for(|| self.footer(segment, Need::Now)).await?;
+        self.footers.hold(object, false);
         let chunks = footer.chunks.iter().enumerate().skip(footer.chunk_at(from));
         for (index, _) in chunks.filter(|(_, chunk)| chunk.max_timestamp >= target) {
             let chunk = self.wait_for(|| self.chunk(object, &footer, index)).await?;
-            self.cache.lock().note_read(Key::Chunk(object, index), false);
+            self.chunks.hold((object, index), false);
             let search = move || {
                 record::batches(&chunk).find_map(|batch| match batch {
                     Ok((header, _)) if header.max_timestamp < target => None,
@@ -123,22 +128,16 @@ impl Reader {
         timeout(LOOKUP_TIMEOUT, waiting).await.unwrap_or(Err(TierError::Timeout))
     }
 
-    fn footer(self: &Arc<Self>, segment: &RemoteSegment, need: Need) -> Polled<Arc<Footer>> {
-        let (key, range) =
-            (Key::Footer(segment.object), segment.footer_position..segment.object_size);
-        let mut cache = self.cache.lock();
-        match cache.get(key) {
-            Some(Value::Footer(footer)) => return Poll::Ready(Ok(footer)),
-            Some(Value::Failed(error)) => return Poll::Ready(Err(error)),
-            None if cache.claim(&[(key, (range.end - range.start) as usize)], need) => {
-                let segment = *segment;
-                self.download(segment.object, range, vec![key], move |bytes| {
-                    vec![Footer::parse(&segment, &bytes).map(|footer| Value::Footer(footer.into()))]
-                });
+    fn footer(self: &Arc<Self>, &segment: &RemoteSegment, need: Need) -> Polled<Arc<Footer>> {
+        self.footers.get(segment.object).unwrap_or_else(|| {
+            let range = segment.footer_position..segment.object_size;
+            let wanted = vec![(segment.object, (range.end - range.start) as usize)];
+            if self.footers.claim(&wanted, need) {
+                let decode = move |bytes: Bytes| vec![Footer::parse(&segment, &bytes)];
+                self.download(segment.object, range, self.footers.clone(), wanted, decode);
             }
-            _ => {}
-        }
-        Poll::Pending
+            Poll::Pending
+        })
     }
 
     fn chunk(
@@ -147,14 +146,10 @@ impl Reader {
         footer: &Footer,
         index: usize,
     ) -> Polled<Arc<Vec<u8>>> {
-        let mut cache = self.cache.lock();
-        match cache.get(Key::Chunk(object, index)) {
-            Some(Value::Chunk(chunk)) => return Poll::Ready(Ok(chunk)),
-            Some(Value::Failed(error)) => return Poll::Ready(Err(error)),
-            None => _ = self.load_chunks(&mut cache, object, footer, index..index + 1, Need::Now),
-            _ => {}
-        }
-        Poll::Pending
+        self.chunks.get((object, index)).unwrap_or_else(|| {
+            self.load_chunks(object, footer, index..index + 1, Need::Now);
+            Poll::Pending
+        })
     }
 
     /// Starts on the chunks from `first` of the first segment on, across as many as it takes.
@@ -172,15 +167,13 @@ impl Reader {
                 ahead += segment.size;
                 continue;
             };
-            let mut cache = self.cache.lock();
             let mut index = std::mem::take(&mut first);
             while index < footer.chunks.len() && ahead < READ_AHEAD_BYTES {
                 let span = index..footer.chunks.len().min(index + SPAN_CHUNKS);
                 let missing =
-                    span.take_while(|&it| cache.get(Key::Chunk(segment.object, it)).is_none());
+                    span.take_while(|&it| self.chunks.get((segment.object, it)).is_none());
                 let span = index..index + missing.count();
-                if !span.is_empty()
-                    && !self.load_chunks(&mut cache, segment.object, &footer, span, Need::Soon)
+                if !span.is_empty() && !self.load_chunks(segment.object, &footer, span, Need::Soon)
                 {
                     return;
                 }
@@ -193,7 +186,6 @@ impl Reader {
     /// Downloads consecutive chunks in one request, if the cache has room for them.
     fn load_chunks(
         self: &Arc<Self>,
-        cache: &mut Cache,
         object: ObjectId,
         footer: &Footer,
         indexes: Range<usize>,
@@ -204,31 +196,32 @@ impl Reader {
         else {
             return false;
         };
-        let keys: Vec<_> = indexes.map(|index| Key::Chunk(object, index)).collect();
-        let wanted: Vec<_> =
-            keys.iter().zip(chunks).map(|(key, it)| (*key, it.size as usize)).collect();
-        if !cache.claim(&wanted, need) {
+        let wanted = Vec::from_iter(
+            indexes.zip(chunks).map(|(index, it)| ((object, index), it.size as usize)),
+        );
+        if !self.chunks.claim(&wanted, need) {
             return false;
         }
         let (start, chunks) = (first.range().start, chunks.to_vec());
-        self.download(object, start..last.range().end, keys, move |bytes| {
+        self.download(object, start..last.range().end, self.chunks.clone(), wanted, move |bytes| {
             let decode = |chunk: &Chunk| {
                 let within =
                     (chunk.range().start - start) as usize..(chunk.range().end - start) as usize;
-                chunk.decode(object, &bytes[within]).map(|batches| Value::Chunk(batches.into()))
+                chunk.decode(object, &bytes[within])
             };
             chunks.iter().map(decode).collect()
         });
         true
     }
 
-    /// Fills `keys`, which are claimed, with what `decode` makes of a range of `object`.
-    fn download(
+    /// Fills the `claimed` entries of `cache` with what `decode` makes of a range of `object`.
+    fn download<K: Copy + Eq + Hash + Send + 'static, V: Send + Sync + 'static>(
         self: &Arc<Self>,
         object: ObjectId,
         range: Range<u64>,
-        keys: Vec<Key>,
-        decode: impl FnOnce(Bytes) -> Vec<Result<Value, TierError>> + Send + 'static,
+        cache: Arc<Cache<K, V>>,
+        claimed: Vec<(K, usize)>,
+        decode: impl FnOnce(Bytes) -> Vec<Result<V, TierError>> + Send + 'static,
     ) {
         let reader = self.clone();
         tokio::spawn(async move {
@@ -238,17 +231,13 @@ impl Reader {
                     reader.metrics.downloaded_bytes.inc_by(bytes.len() as u64);
                     disk::run(move || decode(bytes)).await
                 }
-                Err(error) => vec![Err(error); keys.len()],
+                Err(error) => claimed.iter().map(|_| Err(error.clone())).collect(),
             };
             if let Some(Err(error)) = values.iter().find(|value| value.is_err()) {
                 reader.metrics.download_failures.inc();
                 tracing::warn!(%object, %error, "download failed");
             }
-            let mut cache = reader.cache.lock();
-            for (key, value) in keys.into_iter().zip(values) {
-                cache.fill(key, value.unwrap_or_else(Value::Failed));
-            }
-            drop(cache);
+            claimed.into_iter().zip(values).for_each(|((key, _), value)| cache.fill(key, value));
             reader.progress.notify_waiters();
         });
     }

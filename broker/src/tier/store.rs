@@ -13,7 +13,7 @@ use object_store::path::Path;
 use object_store::{ClientOptions, Error, ObjectStore, ObjectStoreExt, RetryConfig};
 use serde::{Deserialize, Serialize};
 
-use super::{ObjectId, TierError};
+use super::{ObjectId, RemoteSegment, TierError};
 use crate::config::{Credentials, S3Settings, TierLocation};
 use crate::disk::{self, Disk, OsDisk, if_present};
 
@@ -90,8 +90,10 @@ impl Store {
         }
     }
 
-    pub async fn contains(&self, object: ObjectId) -> Result<bool, TierError> {
-        Ok(found(self.objects.head(&self.path(object)).await)?.is_some())
+    /// Whether the segment's object is there, at its full size.
+    pub async fn holds(&self, segment: &RemoteSegment) -> Result<bool, TierError> {
+        let head = found(self.objects.head(&self.path(segment.object)).await)?;
+        Ok(head.is_some_and(|head| head.size == segment.object_size))
     }
 
     /// Checks the format of the cluster's prefix, or marks it if it is new. That also shows

@@ -97,21 +97,23 @@ async fn a_reader_finds_the_next_chunks_already_there() {
 
 #[tokio::test]
 async fn many_readers_of_a_small_cache_all_finish_and_download_nothing_twice() {
-    const CACHE_BYTES: usize = 3 << 20;
-    let (store, metrics) = (store(), Metrics::default());
-    let reader = Reader::new(store.clone(), CACHE_BYTES, metrics.clone());
-    let mut segments = Vec::new();
-    for partition in 0..8 {
-        segments.push(upload(&store, partition, 9, Codec::None).await);
+    // The smaller cache cannot hold even one chunk.
+    for cache_bytes in [3 << 20, 1 << 19] {
+        let (store, metrics) = (store(), Metrics::default());
+        let reader = Reader::new(store.clone(), cache_bytes, metrics.clone());
+        let mut segments = Vec::new();
+        for partition in 0..8 {
+            segments.push(upload(&store, partition, 6, Codec::None).await);
+        }
+        futures_util::future::join_all(segments.iter().map(async |(segment, original)| {
+            assert!(read_all(&reader, segment).await.unwrap() == *original);
+            assert!(reader.chunks.bytes() <= cache_bytes.max(1 << 20));
+        }))
+        .await;
+        let stored: u64 = segments.iter().map(|(segment, _)| segment.object_size).sum();
+        // Only footers may be fetched again.
+        assert!(metrics.downloaded_bytes.get() < stored + RECORD_BYTES as u64);
     }
-    futures_util::future::join_all(segments.iter().map(async |(segment, original)| {
-        assert!(read_all(&reader, segment).await.unwrap() == *original);
-        assert!(reader.cache.lock().bytes() <= CACHE_BYTES);
-    }))
-    .await;
-    let stored: u64 = segments.iter().map(|(segment, _)| segment.object_size).sum();
-    // Only footers may be fetched again.
-    assert!(metrics.downloaded_bytes.get() < stored + RECORD_BYTES as u64);
 }
 
 #[tokio::test]

@@ -26,8 +26,6 @@ pub(crate) enum DecodeError {
     VarintTooLong,
     #[error("a string of {0} bytes is over the limit of {STRING_BYTES_MAX}")]
     StringTooLong(usize),
-    #[error("a string is not valid UTF-8")]
-    InvalidUtf8,
     #[error("the request has more than {ELEMENTS_MAX} array elements and tagged fields")]
     TooManyElements,
 }
@@ -164,7 +162,8 @@ impl Decode for Option<String> {
             return Err(DecodeError::StringTooLong(len));
         }
         let bytes = reader.rest.get(..len).ok_or(DecodeError::Truncated)?;
-        let string = str::from_utf8(bytes).map_err(|_| DecodeError::InvalidUtf8)?.to_owned();
+        // Like Kafka: C and Go clients put any bytes in client ids and commit metadata.
+        let string = String::from_utf8_lossy(bytes).into_owned();
         reader.rest.advance(len);
         Ok(Some(string))
     }

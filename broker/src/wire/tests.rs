@@ -252,7 +252,8 @@ fn each_kind_of_malformed_field_has_its_error() {
     assert_eq!(classic(b"\xff\xff\xff\xfe"), DecodeError::NegativeLength(-2));
     assert_eq!(classic(b"\xff\xff\xff\xff"), DecodeError::UnexpectedNull);
     assert_eq!(classic(b"\0\0\0\x01\xff\xff"), DecodeError::UnexpectedNull);
-    assert_eq!(classic(b"\0\0\0\x01\0\x01\xc3"), DecodeError::InvalidUtf8);
+    let mangled = decode::<delete_groups::Request>(0, b"\0\0\0\x01\0\x02a\xc3").unwrap();
+    assert_eq!(mangled.groups_names, ["a\u{fffd}"]);
 
     let flexible = |body: &[u8]| decode::<delete_groups::Request>(2, body).unwrap_err();
     assert_eq!(flexible(b"\xff\xff\xff\xff\x0f"), DecodeError::TooManyElements);

@@ -170,6 +170,13 @@ impl Broker {
         self.setup
     }
 
+    #[cfg(target_os = "linux")]
+    pub fn limit_open_files(&self, limit: u64) {
+        use rustix::process::{Resource, Rlimit, prlimit};
+        let limit = Rlimit { current: Some(limit), maximum: Some(limit) };
+        prlimit(Some(Pid::from_child(&self.process.child)), Resource::Nofile, limit).unwrap();
+    }
+
     /// What this process has written to standard error so far.
     pub fn log(&self) -> String {
         self.process.log()
