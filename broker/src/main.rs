@@ -1,7 +1,7 @@
 //! The `ottla` binary.
 
 /// glibc gives each large request's buffer back to the kernel, and faulting the next one in took
-/// a quarter of the broker's time under large batches.
+/// a fifth of the broker's time under large batches.
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 

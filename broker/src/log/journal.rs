@@ -23,7 +23,7 @@ const LAP_HEADER_BYTES: usize = 16;
 const ENTRY_HEADER_BYTES: usize = 48;
 
 /// Bounds what a recovery replays. Checkpoints must keep up with one lap.
-pub(super) const LAP_BYTES: u64 = if cfg!(test) { 64 << 10 } else { 32 << 20 };
+const LAP_BYTES: u64 = if cfg!(test) { 64 << 10 } else { 32 << 20 };
 
 /// Says that `log` is safe up to `end_offset`, given the entry's bytes.
 #[derive(Clone, Copy)]

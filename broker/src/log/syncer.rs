@@ -8,13 +8,13 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{Acquire, Release};
 
-use super::journal::{Entry, Journal, LAP_BYTES};
+use super::journal::{Entry, Journal};
 use super::{Log, Segment};
 use crate::disk::{Result, if_present};
 use crate::record::{Batch, Offset};
 
 /// From about here, writing the bytes again costs more than one more sync does.
-const IN_PLACE_BYTES_MIN: u64 = LAP_BYTES / 128;
+const IN_PLACE_BYTES_MIN: u64 = if cfg!(test) { 512 } else { 128 << 10 };
 
 /// Consecutive batches that are written to a segment and not yet synced.
 pub(super) struct Run {
