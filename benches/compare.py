@@ -25,7 +25,7 @@ def parse_arguments() -> argparse.Namespace:
     option("--systems", nargs="+", choices=systems, default=systems)
     option("--rounds", type=int, default=5, help="measured rounds (default: 5)")
     option("--seconds", type=float, default=3, help="length of a run (default: 3)")
-    option("--warm-up", type=float, default=4, help="length of the unmeasured runs (default: 4)")
+    option("--warm-up", type=float, default=8, help="length of the unmeasured runs (default: 8)")
     option("--toy", action="store_true", help="one tiny round, to check that all of this works")
     option("--dir", type=Path, help="where the data goes (default: the temporary directory)")
     option("--set", action="append", default=[], metavar="KEY=VALUE", help="a setting for Ottla")

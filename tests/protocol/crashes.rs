@@ -108,6 +108,8 @@ fn nor_during_uploads_and_evictions_and_no_object_is_left_behind() {
     let has_evicted = |broker: &Broker| broker.metric("ottla_tier_evictions_total", &[]) > 0.0;
     let broker = crash_repeatedly(setup, &[("local.retention.bytes", "1")], has_evicted);
     let mut client = broker.client();
+    // The last kill may have left the active segment empty, and then the limit keeps another.
+    client.append("events", &Batch::of(["last"]));
     eventually("the closed segments leave the disk", || broker.setup.segments("events").len() == 1);
     assert_eq!(client.values("events").len() as i64, client.offset("events", LATEST));
     assert!(broker.metric("ottla_bytes_out_total", &[r#"source="tier""#]) > 0.0);

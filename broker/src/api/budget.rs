@@ -14,10 +14,10 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 pub(super) struct Budget {
     requests: Arc<Semaphore>,
     credit: Arc<Semaphore>,
-    /// Batches that are copied: into a fetch response, or by recompression.
+    /// Batches that are copied into a fetch response.
     copies: Arc<Semaphore>,
-    /// Produce replies that list many partitions, until they are sent.
-    replies: Arc<Semaphore>,
+    /// What a write takes beyond its request: recompressed batches, and a long reply.
+    writes: Arc<Semaphore>,
     reply_bytes_max: u32,
     /// Segment files that unsent responses keep open.
     files: Arc<Semaphore>,
@@ -38,7 +38,7 @@ impl Budget {
             requests: pool(request_bytes),
             credit: pool(1),
             copies: pool(quarter),
-            replies: pool(quarter),
+            writes: pool(quarter),
             reply_bytes_max: quarter.try_into().unwrap_or(u32::MAX),
             files: pool(files),
         }
@@ -61,17 +61,25 @@ impl Budget {
 
     pub async fn reply(&self, bytes: usize) -> Lease {
         let bytes = bytes.try_into().unwrap_or(u32::MAX).min(self.reply_bytes_max);
-        Lease { bytes: self.replies.clone().acquire_many_owned(bytes).await.ok(), credit: None }
+        Lease { bytes: self.writes.clone().acquire_many_owned(bytes).await.ok(), credit: None }
     }
 
     pub fn try_copy(&self, bytes: usize) -> Option<Lease> {
-        let bytes = self.copies.clone().try_acquire_many_owned(bytes.try_into().ok()?).ok()?;
-        Some(Lease { bytes: Some(bytes), credit: None })
+        try_lease(&self.copies, bytes)
+    }
+
+    pub fn try_recompressed(&self, bytes: usize) -> Option<Lease> {
+        try_lease(&self.writes, bytes)
     }
 
     pub fn try_file(&self) -> Option<OwnedSemaphorePermit> {
         self.files.clone().try_acquire_owned().ok()
     }
+}
+
+fn try_lease(pool: &Arc<Semaphore>, bytes: usize) -> Option<Lease> {
+    let bytes = pool.clone().try_acquire_many_owned(bytes.try_into().ok()?).ok()?;
+    Some(Lease { bytes: Some(bytes), credit: None })
 }
 
 impl Lease {

@@ -21,6 +21,7 @@ use crate::wire::{ApiError, ErrorCode, Payload};
 const COPY_BYTES_MAX: usize = 32 << 10;
 /// One response's share of the files that may be kept open. Further partitions are copied.
 const FILES_MAX: usize = 64;
+const RETRY_DELAY: Duration = Duration::from_millis(100);
 
 /// One partition of the request.
 struct Wanted {
@@ -39,6 +40,8 @@ struct Gathered {
     /// There is an error, or more data than was taken, so waiting would add nothing.
     is_final: bool,
     is_downloading: bool,
+    /// Some data was left out for want of memory or descriptors.
+    is_starved: bool,
 }
 
 pub(super) async fn handle(cx: &Context, request: Request) -> Response {
@@ -119,6 +122,8 @@ async fn poll(node: &Arc<Node>, wanted: &Arc<[Wanted]>, request: &Request) -> Ga
             return gathered;
         }
         let is_downloading = gathered.is_downloading;
+        // Nothing announces that room has come free, in the budget or in the tier's cache.
+        let retry = (is_downloading || gathered.is_starved).then(|| Instant::now() + RETRY_DELAY);
         drop(gathered);
 
         // Counting what arrives saves reading everything again at each append.
@@ -142,7 +147,7 @@ async fn poll(node: &Arc<Node>, wanted: &Arc<[Wanted]>, request: &Request) -> Ga
                 () = download, if is_downloading => {}
             }
         };
-        _ = timeout_at(deadline, changed).await;
+        _ = timeout_at(retry.map_or(deadline, |retry| retry.min(deadline)), changed).await;
     }
 }
 
@@ -238,7 +243,10 @@ impl Gathered {
                 Ok(Payload::File(FileRange { _permit: Some(permit.into()), ..range }))
             }
             // Clients rotate their partitions, so one that is left out has its turn next.
-            None => copy(&range).unwrap_or(Ok(Payload::default())),
+            None => copy(&range).unwrap_or_else(|| {
+                self.is_starved = true;
+                Ok(Payload::default())
+            }),
         }
     }
 }

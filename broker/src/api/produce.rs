@@ -160,7 +160,7 @@ async fn append_one(
         prepare(node, sent, rules, allowance, compression, config.max_message_bytes).await?;
 
     // A recompressed batch is in memory of its own, which the request has not paid for.
-    let lease = compression.map(|_| node.budget.try_copy(batch.records.len()));
+    let lease = compression.map(|_| node.budget.try_recompressed(batch.records.len()));
     let is_unpaid = matches!(lease, Some(None));
     if let Some(lease) = lease.flatten() {
         batch.records = lease.attach(batch.records);

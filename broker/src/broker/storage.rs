@@ -95,6 +95,12 @@ impl Storage {
         let reader = Reader::new(store.clone(), settings.tier.cache_bytes, metrics.clone());
         let defaults = settings.topic_defaults.clone();
         let partitions = Partitions::new(catalog.clone(), volumes, logs, reader, defaults);
+        if settings.policy_dir != settings.data_dir.join("policies")
+            && !settings.policy_dir.exists()
+        {
+            let dir = settings.policy_dir.display();
+            tracing::warn!("{dir} is missing and is made empty, so default retention applies");
+        }
         let policies = Policies::load(&settings.policy_dir, registry)?;
         tracing::info!(cluster_id, data_dir = %settings.data_dir.display(), tier = store.location, "storage opened");
         let tasks = Tasks::default();
@@ -114,13 +120,14 @@ fn open_volumes(
     let mut recovered = Recovered::default();
     for place in &settings.volumes {
         let expected = expected.remove(&place.id).unwrap_or_default();
-        let Opened { volume, stopped_cleanly, topics, logs } =
+        let Opened { volume, stopped_cleanly, known, logs } =
             Volume::open(place.id, &place.path, &files, random.clone(), &expected, clock.now())?;
         let catalog = catalog.read();
-        if topics
-            .iter()
-            .any(|&id| catalog.topic_by_id(id).is_none() && !catalog.deleted_topics.contains(&id))
-        {
+        let is_in_catalog = |log: &LogId| match catalog.topic_by_id(log.topic) {
+            Some(topic) => (log.partition as usize) < topic.partitions.len(),
+            None => catalog.deleted_topics.contains(&log.topic),
+        };
+        if !known.iter().all(is_in_catalog) {
             return Err(Refusal::Mismatched(place.path.clone()).into());
         }
         for (Expected { id, topic_name: topic, .. }, log) in expected.into_iter().zip(logs) {

@@ -227,6 +227,7 @@ async fn a_segment_whose_object_was_lost_is_uploaded_again_before_it_is_evicted(
     site.clock.advance(2 * MINUTE);
     broker.tier().await;
     broker.tier().await;
-    assert_eq!(broker.partition().local_start(), 13);
+    // One for each of the four segments, and one replacement.
+    assert_eq!((broker.core.metrics.uploads.get(), broker.partition().local_start()), (5, 13));
     assert!(broker.consume().await.into_iter().eq(0..13));
 }

@@ -25,15 +25,22 @@ impl Extent {
         &self.remote[self.remote.partition_point(|segment| segment.end_offset <= offset)..]
     }
 
-    /// Adds `segment` if it is the next one.
-    pub(super) fn extend(&mut self, segment: RemoteSegment) -> bool {
-        let offsets = segment.object.base_offset..segment.end_offset;
+    /// Adds `segment` if it is the next one, or swaps it for one with the same offsets. Returns the
+    /// segment that has no place afterwards, if there is one.
+    pub(super) fn take_in(&mut self, segment: RemoteSegment) -> Option<RemoteSegment> {
+        let offsets = |it: &RemoteSegment| it.object.base_offset..it.end_offset;
+        let index = self.remote.len() - self.remote_from(segment.object.base_offset).len();
+        if let Some(same) = self.remote.get_mut(index).filter(|it| offsets(it) == offsets(&segment))
+        {
+            return Some(std::mem::replace(same, segment))
+                .filter(|old| old.object != segment.object);
+        }
         let is_next = match self.remote.last() {
-            Some(last) => offsets.start == last.end_offset,
-            None => offsets.contains(&self.log_start),
+            Some(last) => segment.object.base_offset == last.end_offset,
+            None => offsets(&segment).contains(&self.log_start),
         };
         self.remote.extend(is_next.then_some(segment));
-        is_next
+        (!is_next).then_some(segment)
     }
 
     /// Returns the objects that hold nothing of the log any more.
@@ -43,9 +50,7 @@ impl Extent {
         self.remote.drain(..expired).map(|segment| segment.object).collect()
     }
 
-    /// Returns the objects from the one that holds `offset` on.
-    pub(super) fn cut_remote(&mut self, offset: Offset) -> Vec<ObjectId> {
-        let kept = self.remote.len() - self.remote_from(offset).len();
-        self.remote.drain(kept..).map(|segment| segment.object).collect()
+    pub(super) fn drop_remote(&mut self) -> Vec<ObjectId> {
+        self.remote.drain(..).map(|segment| segment.object).collect()
     }
 }

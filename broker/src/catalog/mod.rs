@@ -98,7 +98,7 @@ impl State for Contents {
                 if let Some(topic) = self.topics.remove(&id) {
                     self.ids.remove(&topic.name);
                     for log in topic.logs() {
-                        let remote = self.extents.remove(&log).map(|mut it| it.cut_remote(0));
+                        let remote = self.extents.remove(&log).map(|mut it| it.drop_remote());
                         self.release(remote.into_iter().flatten());
                     }
                 }
@@ -109,8 +109,8 @@ impl State for Contents {
                 let expired = self.extent_mut(log).map(|extent| extent.advance_start(offset));
                 self.release(expired.into_iter().flatten());
             }
-            Record::TierCut { log, from } => {
-                let remote = self.extent_mut(log).map(|extent| extent.cut_remote(from));
+            Record::TierDropped { log } => {
+                let remote = self.extent_mut(log).map(Extent::drop_remote);
                 self.release(remote.into_iter().flatten());
             }
             Record::LooseObject { object, upload_id } => {
@@ -119,9 +119,10 @@ impl State for Contents {
             Record::Uploaded(segment) => {
                 let log =
                     LogId { topic: segment.object.topic, partition: segment.object.partition };
-                if self.extent_mut(log).is_some_and(|extent| extent.extend(segment)) {
-                    self.loose_objects.remove(&segment.object);
-                }
+                let left_over =
+                    self.extent_mut(log).map_or(Some(segment), |it| it.take_in(segment));
+                self.loose_objects.remove(&segment.object);
+                self.release(left_over.map(|segment| segment.object));
             }
             Record::ObjectDeleted { object } => _ = self.loose_objects.remove(&object),
         }

@@ -70,16 +70,15 @@ pub(crate) enum Record {
         log: LogId,
         offset: Offset,
     },
-    /// The log gives up the remote segment that holds offset `from`, and all later ones.
-    TierCut {
+    /// The log gives up all of its remote segments.
+    TierDropped {
         log: LogId,
-        from: Offset,
     },
     LooseObject {
         object: ObjectId,
         upload_id: Option<String>,
     },
-    /// If the segment no longer continues its log's remote ones, its object stays loose.
+    /// Continues its log's remote segments, or replaces one. If it does neither, it stays loose.
     Uploaded(RemoteSegment),
     ObjectDeleted {
         object: ObjectId,

@@ -49,6 +49,12 @@ impl Merged {
         }
     }
 
+    /// Whether the topic would be tiered but for compaction. Nobody has asked to turn that off.
+    pub fn is_passed_over(&self) -> bool {
+        let is_unset = self.winner("remote.storage.enable").source != Source::Topic;
+        self.tiered_by_default && self.is_compacted() && is_unset
+    }
+
     fn is_tiered_by_confluent_name(&self) -> bool {
         let switch = self.winner("remote.storage.enable");
         let by_broker = self.broker.get("confluent.tier.enable");

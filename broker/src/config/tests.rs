@@ -344,10 +344,12 @@ fn tiering_stops_only_with_consent_to_delete() {
     let before = defaults.resolve(&Overrides::new(), true);
     let change = |configs| defaults.validate(&overrides(configs), true, Some(&before));
     assert_refused(change(&["remote.storage.enable=false"]), "remote.log.delete.on.disable=true");
-    assert_refused(change(&["cleanup.policy=compact"]), "would stop tiering");
+    assert_refused(change(&["cleanup.policy=compact"]), "a compacted topic cannot be tiered");
     let after =
         change(&["confluent.tier.enable=false", "remote.log.delete.on.disable=true"]).unwrap();
     assert!(!after.tiered && after.delete_on_disable);
+    let compacted = ["cleanup.policy=compact,delete", "remote.log.delete.on.disable=true"];
+    assert_refused(change(&compacted), "a compacted topic cannot be tiered");
 }
 
 #[test]

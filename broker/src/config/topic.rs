@@ -78,7 +78,8 @@ impl TopicDefaults {
             compact: merged.is_compacted(),
             zstd: is("compression.type", "zstd"),
             tiered: merged.typed("remote.storage.enable"),
-            delete_on_disable: merged.typed("remote.log.delete.on.disable"),
+            delete_on_disable: merged.typed("remote.log.delete.on.disable")
+                && !merged.is_passed_over(),
             // Whoever bounds Kafka's unsynced data gets at least that: none.
             durable: is("durability", "durable")
                 || is_finite("flush.messages")
@@ -118,10 +119,14 @@ impl TopicDefaults {
     fn check_tiering(&self, config: &TopicConfig, was_tiered: bool) -> Result<(), &'static str> {
         let allowed: bool = self.broker.typed("remote.log.storage.system.enable");
         match (was_tiered, config.tiered) {
-            (_, true) if config.compact => Err(
-                "a compacted topic cannot be tiered; take compact out of cleanup.policy, or set \
+            _ if config.compact && config.tiered
+                || was_tiered && config.merged.is_passed_over() =>
+            {
+                Err(
+                    "a compacted topic cannot be tiered; take compact out of cleanup.policy, or set \
                  remote.storage.enable=false",
-            ),
+                )
+            }
             (false, true) if !allowed => Err(
                 "tiering is off on this broker; start it with remote.log.storage.system.enable=true",
             ),

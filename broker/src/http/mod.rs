@@ -1,5 +1,6 @@
 //! The HTTP port: `/metrics` for Prometheus and `/healthz` for whatever watches the process.
 
+use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -14,8 +15,8 @@ use hyper_util::service::TowerToHyperService;
 use prometheus_client::encoding::text;
 use prometheus_client::registry::Registry;
 use tokio::net::TcpListener;
-use tokio::task::JoinSet;
-use tokio::time::{sleep, timeout};
+use tokio::time::{Instant, sleep, timeout, timeout_at};
+use tokio_util::task::AbortOnDropHandle;
 
 use crate::disk::StorageError;
 
@@ -24,6 +25,8 @@ const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset
 // A probe that leaks connections must not use up the descriptors that the logs need.
 const CONNECTIONS_MAX: usize = 16;
 const CONNECTION_TIMEOUT: Duration = Duration::from_secs(10);
+/// With every place taken, the oldest connection gets only this long.
+const CROWDED_TIMEOUT: Duration = Duration::from_millis(500);
 const ACCEPT_DELAY: Duration = Duration::from_millis(100);
 
 /// Serves until it is dropped. `failure` tells why the broker takes no writes, if it does not.
@@ -36,10 +39,15 @@ pub(crate) async fn serve(
         .route("/", get("Ottla\n\n/metrics\n/healthz\n"))
         .route("/metrics", get(metrics).with_state(Arc::new(registry)))
         .route("/healthz", get(move || std::future::ready(health(failure()))));
-    let mut connections = JoinSet::new();
+    let mut connections: VecDeque<(Instant, AbortOnDropHandle<_>)> = VecDeque::new();
     loop {
-        if connections.len() >= CONNECTIONS_MAX {
-            connections.join_next().await;
+        connections.retain(|(_, task)| !task.is_finished());
+        if connections.len() >= CONNECTIONS_MAX
+            && let Some((accepted, mut oldest)) = connections.pop_front()
+            && timeout_at(accepted + CROWDED_TIMEOUT, &mut oldest).await.is_err()
+        {
+            oldest.abort();
+            _ = oldest.await;
         }
         let Ok((socket, _)) = listener.accept().await else {
             sleep(ACCEPT_DELAY).await;
@@ -47,7 +55,8 @@ pub(crate) async fn serve(
         };
         let (socket, service) = (TokioIo::new(socket), TowerToHyperService::new(router.clone()));
         let connection = http1::Builder::new().keep_alive(false).serve_connection(socket, service);
-        connections.spawn(timeout(CONNECTION_TIMEOUT, connection));
+        let task = tokio::spawn(timeout(CONNECTION_TIMEOUT, connection));
+        connections.push_back((Instant::now(), AbortOnDropHandle::new(task)));
     }
 }
 

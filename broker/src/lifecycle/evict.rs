@@ -3,65 +3,63 @@
 use std::sync::Arc;
 
 use super::{Lifecycle, MoveError};
-use crate::catalog::Record;
 use crate::disk;
 use crate::partition::{Partition, Topic};
 use crate::record::Offset;
-use crate::tier::RemoteSegment;
 
 impl Lifecycle {
     /// Whether the oldest local segment ends by `below`, and is now evicted.
     pub(super) async fn evict_next(
         &self,
-        topic: &Topic,
+        topic: &Arc<Topic>,
         partition: &Arc<Partition>,
         below: Offset,
         reason: &str,
     ) -> bool {
-        let oldest = partition.local_start();
-        let remote =
-            self.core.catalog.read().extent(partition.id).remote_from(oldest).first().copied();
-        let Some(remote) = remote.filter(|remote| remote.end_offset <= below) else { return false };
-        let (topic, index) = (&topic.entry.name, partition.id.partition);
-        match self.evict(partition, &remote).await {
-            Ok(true) => {
-                self.core.metrics.evictions.inc();
-                tracing::info!(
-                    topic,
-                    partition = index,
-                    first_offset = remote.object.base_offset,
-                    last_offset = remote.end_offset - 1,
-                    bytes = remote.size,
-                    reason,
-                    "segment evicted"
-                );
-                return true;
-            }
-            Ok(false) => {}
-            Err(error) => tracing::warn!(topic, partition = index, %error, "eviction put off"),
-        }
-        false
+        self.try_to_evict(topic, partition, below, reason).await.unwrap_or_else(|error| {
+            let (topic, partition) = (&topic.entry.name, partition.id.partition);
+            tracing::warn!(topic, partition, %error, "eviction put off");
+            false
+        })
     }
 
-    async fn evict(
+    async fn try_to_evict(
         &self,
+        topic: &Arc<Topic>,
         partition: &Arc<Partition>,
-        remote: &RemoteSegment,
+        below: Offset,
+        reason: &str,
     ) -> Result<bool, MoveError> {
-        // A bucket's expiry rule or a careless hand may have taken it since.
-        let is_held = self.core.store.holds(remote).await?;
-        if !self.core.catalog.read().extent(partition.id).remote.contains(remote) {
+        let (core, oldest) = (&self.core, partition.local_start());
+        let recorded =
+            || core.catalog.read().extent(partition.id).remote_from(oldest).first().copied();
+        let Some(remote) = recorded().filter(|it| it.end_offset <= below) else { return Ok(false) };
+        let is_held = core.store.holds(&remote).await?;
+        core.store.check_mounted().await?;
+        if recorded() != Some(remote) {
             // Retention, or the topic's deletion, came first.
             return Ok(false);
         }
         if !is_held {
-            let (object, from) = (remote.object, remote.object.base_offset);
-            tracing::error!(%object, "the store has lost an object; uploading again from there");
-            self.core.catalog.commit(vec![Record::TierCut { log: partition.id, from }]).await?;
-            self.sweep_wanted.notify_one();
+            // A bucket's expiry rule or a careless hand has taken it.
+            tracing::error!(object = %remote.object, "the store has lost an object; replacing it");
+            self.upload(topic, partition, oldest, below).await;
             return Ok(false);
         }
-        let (partition, below) = (partition.clone(), remote.end_offset);
-        Ok(disk::run(move || partition.remove_local(below)).await?)
+        let evicting = partition.clone();
+        if !disk::run(move || evicting.remove_local(remote.end_offset)).await? {
+            return Ok(false);
+        }
+        core.metrics.evictions.inc();
+        tracing::info!(
+            topic = topic.entry.name,
+            partition = partition.id.partition,
+            first_offset = remote.object.base_offset,
+            last_offset = remote.end_offset - 1,
+            bytes = remote.size,
+            reason,
+            "segment evicted"
+        );
+        Ok(true)
     }
 }

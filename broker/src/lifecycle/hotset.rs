@@ -22,6 +22,9 @@ impl Lifecycle {
             (core.policies.hotset(&facts), shown)
         })
         .await;
+        // Errands under way learn of a change of mind, even from an answer that omits them.
+        let mut errands = self.errands.lock();
+        errands.values_mut().for_each(|it| (it.evict_below, it.upload_below) = (None, None));
         for action in actions {
             let Some((_, partition)) = shown.find(&action.topic, action.partition) else {
                 continue;
@@ -29,9 +32,7 @@ impl Lifecycle {
             if action.roll {
                 partition.roll(partition.leader().log.active().base_offset);
             }
-            if self.store_checked.load(Acquire)
-                && self.errands.lock().insert(partition.id, action).is_none()
-            {
+            if self.store_checked.load(Acquire) && errands.insert(partition.id, action).is_none() {
                 self.core.tasks.spawn(self.clone().run_errands(partition.clone()));
             }
         }
@@ -53,8 +54,9 @@ impl Lifecycle {
             return false;
         };
         let HotsetAction { evict_below, upload_below, reason, .. } = action;
+        let floor = self.core.catalog.read().extent(partition.id).floor();
         self.evict_next(&topic, partition, evict_below.unwrap_or(0), &reason).await
-            || self.upload_next(&topic, partition, upload_below.unwrap_or(0)).await
+            || self.upload(&topic, partition, floor, upload_below.unwrap_or(0)).await
     }
 
     /// Erases the remote data of topics that stopped tiering and asked for that.
@@ -69,7 +71,7 @@ impl Lifecycle {
                 let (log, offset) = (partition.id, partition.local_start());
                 if !catalog.read().extent(log).remote.is_empty() && partitions.is_current(&topic) {
                     let records =
-                        vec![Record::LogStart { log, offset }, Record::TierCut { log, from: 0 }];
+                        vec![Record::LogStart { log, offset }, Record::TierDropped { log }];
                     catalog.commit(records).await?;
                     partition.advance_log_start(offset);
                     self.sweep_wanted.notify_one();

@@ -75,8 +75,18 @@ impl Lifecycle {
             // The commit that failed may yet turn out to have recorded one of these as uploaded.
             return Vec::new();
         }
+        // A damaged log may mean that the catalog is behind, and that an object is the only copy.
+        let is_offline = |object: &ObjectId| {
+            let topic = self.core.partitions.topic_by_id(object.topic);
+            topic.is_ok_and(|it| {
+                matches!(it.partitions.get(object.partition as usize), Some(Err(_)))
+            })
+        };
         let catalog = self.core.catalog.read();
-        let loose = catalog.loose_objects.iter().filter(|(it, _)| !uploading.contains(it));
+        let loose = catalog
+            .loose_objects
+            .iter()
+            .filter(|(it, _)| !uploading.contains(it) && !is_offline(it));
         loose.map(|(object, upload_id)| (*object, upload_id.clone())).collect()
     }
 }

@@ -17,19 +17,19 @@ use crate::record::Offset;
 use crate::tier::{Encoder, ObjectId, Origin, PART_BYTES, RemoteSegment};
 
 impl Lifecycle {
-    /// Whether a segment that ends by `below` was due, and is now uploaded.
-    pub(super) async fn upload_next(
+    /// Whether the local segment that holds `offset` is closed, ends by `below`, and is now uploaded.
+    pub(super) async fn upload(
         &self,
         topic: &Arc<Topic>,
         partition: &Partition,
+        offset: Offset,
         below: Offset,
     ) -> bool {
-        let floor = self.core.catalog.read().extent(partition.id).floor();
         let is_due = |segment: &Arc<Segment>| {
             let summary = segment.summary();
             summary.closed && summary.end_offset <= below && !segment.is_damaged.load(Relaxed)
         };
-        let Some(segment) = partition.leader().log.segment_at(floor).filter(is_due) else {
+        let Some(segment) = partition.leader().log.segment_at(offset).filter(is_due) else {
             return false;
         };
         let (core, summary) = (&self.core, segment.summary());
@@ -58,7 +58,7 @@ impl Lifecycle {
         self.uploading.lock().insert(object);
         let outcome = core.upload(topic, partition, segment.clone(), object).await;
         self.uploading.lock().remove(&object);
-        if core.catalog.read().loose_objects.contains_key(&object) {
+        if !core.catalog.read().loose_objects.is_empty() {
             self.sweep_wanted.notify_one();
         }
         match &outcome {

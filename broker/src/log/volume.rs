@@ -3,7 +3,6 @@
 //! The first failed write or sync takes the volume offline for the rest of the run. What it had
 //! committed can still be read.
 
-use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
@@ -38,8 +37,8 @@ pub(crate) struct Volume {
 pub(crate) struct Opened {
     pub volume: Arc<Volume>,
     pub stopped_cleanly: bool,
-    /// Those that the volume has data of, whether or not they were asked for.
-    pub topics: BTreeSet<Uuid>,
+    /// The logs that the volume has data of, whether or not they were asked for.
+    pub known: Vec<LogId>,
     /// In the order asked for. A damaged log takes no other with it.
     pub logs: Vec<Result<Arc<Log>>>,
 }
@@ -81,7 +80,7 @@ impl Volume {
         let mut checkpointer = Checkpointer::open(&files.disk, &path.join(CHECKPOINT_FILE))?;
         let journal = Journal::open(&*files.disk, path, random)?;
         let stopped_cleanly = checkpointer.state.stopped_cleanly;
-        let topics = checkpointer.state.logs.keys().map(|log| log.topic).collect();
+        let known = checkpointer.state.logs.keys().copied().collect();
         let logs = recovery::recover(files, &logs_dir, &mut checkpointer, &journal, expected, now)?;
 
         let shared = Arc::new(Shared {
@@ -95,7 +94,7 @@ impl Volume {
         let checkpointer = checkpoint_lane(shared.clone(), checkpointer);
         let writer = write_lane(shared.clone(), syncer, checkpointer);
         let volume = Arc::new(Self { id, files: files.clone(), shared, writer });
-        Ok(Opened { volume, stopped_cleanly, topics, logs })
+        Ok(Opened { volume, stopped_cleanly, known, logs })
     }
 
     /// An empty log. It touches the disk only when it is first written to.

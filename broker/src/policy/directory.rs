@@ -133,7 +133,7 @@ impl Directory {
             (true, _) => self.read_settings(&name),
             (false, false) => Ok(Settings::default()),
             // It would suddenly govern every topic.
-            (false, true) => Err("it is gone; an empty file stands for no settings".into()),
+            (false, true) => Err(r#"it is gone; topics = ".*" stands for no settings"#.into()),
         };
         let settings = settings.map_err(|cause| format!("{name}.toml: {cause}"));
         let code = self.compile(&name);
@@ -180,6 +180,10 @@ impl Directory {
 
     fn read_settings(&self, name: &str) -> Result<Settings, String> {
         let bytes = read(&self.file(name, "toml")).map_err(|error| error.to_string())?;
+        // A write that failed or has just begun leaves this, and it would mean every topic.
+        if bytes.trim_ascii().is_empty() {
+            return Err(r#"it is empty; topics = ".*" stands for no settings"#.into());
+        }
         Settings::parse(str::from_utf8(&bytes).map_err(|error| error.to_string())?)
     }
 }

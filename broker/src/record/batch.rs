@@ -167,7 +167,7 @@ mod tests {
 
     #[test]
     fn every_codec_gives_back_the_same_batch() {
-        let plain = Builder::values(&[&[7; 100_000], b"b", b""]).producer(9, 1, 40).build();
+        let plain = Builder::values(&[&vec![7; 5 << 20], b"b", b""]).producer(9, 1, 40).build();
         for codec in Codec::ALL {
             let mut packed = under(codec, &plain);
             packed.check(&RULES, DECOMPRESSED_BYTES_MAX, &mut { u64::MAX }).unwrap();

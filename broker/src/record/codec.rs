@@ -70,9 +70,22 @@ impl Compression {
                 io::copy(&mut input, &mut encoder)?;
                 encoder.finish().1
             }
-            Codec::Zstd => zstd::stream::copy_encode(input, output, self.level.unwrap_or(0)),
+            Codec::Zstd => encode_zstd(input, output, self.level.unwrap_or(0)),
         }
     }
+}
+
+/// Told the input's size, zstd sizes its tables to fit. Untold, its top levels take most of a
+/// gigabyte, so a longer input gets a level that needs about 50 MiB.
+fn encode_zstd(mut input: impl Read, mut output: impl Write, level: i32) -> io::Result<()> {
+    const AT_ONCE_BYTES_MAX: u64 = 4 << 20;
+    const STREAMING_LEVEL_MAX: i32 = 12;
+    let mut start = Vec::new();
+    if input.by_ref().take(AT_ONCE_BYTES_MAX).read_to_end(&mut start)? < AT_ONCE_BYTES_MAX as usize
+    {
+        return output.write_all(&zstd::bulk::compress(&start, level)?);
+    }
+    zstd::stream::copy_encode(start.chain(input), output, level.min(STREAMING_LEVEL_MAX))
 }
 
 /// Java frames snappy blocks behind this magic and two version numbers; librdkafka sends one

@@ -10,7 +10,7 @@ use std::task::{Poll, ready};
 use std::time::Duration;
 
 use bytes::Bytes;
-use tokio::sync::Notify;
+use tokio::sync::{Notify, Semaphore};
 use tokio::time::timeout;
 
 use super::cache::{Cache, Need, Polled};
@@ -24,6 +24,8 @@ use crate::record::{self, Found, Limit, Offset};
 const READ_AHEAD_BYTES: u64 = 16 << 20;
 /// Read-ahead takes this many chunks in one request.
 const SPAN_CHUNKS: usize = 4;
+/// Each takes a connection, and so a descriptor.
+const DOWNLOADS_MAX: usize = 32;
 const DOWNLOAD_TIMEOUT: Duration = Duration::from_secs(60);
 const LOOKUP_TIMEOUT: Duration = Duration::from_secs(25);
 
@@ -34,6 +36,7 @@ pub(crate) struct Reader {
     pub(super) chunks: Arc<Cache<(ObjectId, usize), Vec<u8>>>,
     /// Fires whenever a read that was pending may be worth another try.
     pub progress: Notify,
+    download_slots: Semaphore,
     metrics: Metrics,
 }
 
@@ -52,7 +55,14 @@ impl Reader {
     pub fn new(store: Arc<Store>, cache_bytes: usize, metrics: Metrics) -> Arc<Self> {
         let footers = Cache::new(cache_bytes / 8).into();
         let chunks = Cache::new(cache_bytes - cache_bytes / 8).into();
-        Arc::new(Self { store, footers, chunks, progress: Notify::new(), metrics })
+        Arc::new(Self {
+            store,
+            footers,
+            chunks,
+            progress: Notify::new(),
+            download_slots: Semaphore::new(DOWNLOADS_MAX),
+            metrics,
+        })
     }
 
     /// The batch of `segment` that holds offset `from`, and those after it in the same chunk.
@@ -225,6 +235,7 @@ impl Reader {
     ) {
         let reader = self.clone();
         tokio::spawn(async move {
+            let _slot = reader.download_slots.acquire().await;
             let fetched = timeout(DOWNLOAD_TIMEOUT, reader.store.get(object, range)).await;
             let values = match fetched.unwrap_or(Err(TierError::Timeout)) {
                 Ok(bytes) => {

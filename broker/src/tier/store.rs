@@ -96,6 +96,14 @@ impl Store {
         Ok(head.is_some_and(|head| head.size == segment.object_size))
     }
 
+    /// A directory whose file system is gone still takes writes, and loses them at the next mount.
+    pub async fn check_mounted(&self) -> Result<(), TierError> {
+        if let Backend::Directory(_) = self.backend {
+            self.objects.head(&self.path(MARKER_KEY)).await?;
+        }
+        Ok(())
+    }
+
     /// Checks the format of the cluster's prefix, or marks it if it is new. That also shows
     /// whether the bucket is there and the keys are good.
     pub async fn claim(&self) -> Result<(), TierError> {

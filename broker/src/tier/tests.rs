@@ -152,3 +152,14 @@ async fn an_upload_to_a_directory_that_a_crash_cut_short_leaves_nothing_once_del
     store.delete(object(0), None).await.unwrap();
     assert_eq!(files(), 0);
 }
+
+#[tokio::test]
+async fn a_directory_that_has_lost_its_marker_is_not_taken_for_the_store() {
+    let dir = tempfile::tempdir().unwrap();
+    let store = Store::open(&TierLocation::Directory(dir.path().into()), "cluster").unwrap();
+    store.claim().await.unwrap();
+    store.check_mounted().await.unwrap();
+    std::fs::remove_dir_all(dir.path().join("cluster")).unwrap();
+    upload(&store, 0, 1, Codec::None).await;
+    assert!(store.check_mounted().await.is_err());
+}

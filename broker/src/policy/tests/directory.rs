@@ -36,7 +36,8 @@ fn a_bad_version_leaves_the_last_good_one_active() {
     for (file, contents, cause) in [
         ("keep.toml", &b"parameters.records = 'few'"[..], "parameter `records`: `few` is not"),
         ("keep.toml", b"parameters = { records = 1, days = 2 }", "parameter `days`"),
-        ("keep.toml", b"", "parameter `records` is missing"),
+        ("keep.toml", b"topics = 'a'", "parameter `records` is missing"),
+        ("keep.toml", b"", "keep.toml: it is empty"),
         ("keep.toml", b"mood = 'calm'", "keep.toml: line 1: unknown field `mood`"),
         ("keep.wasm", &KEEP_NEWEST[..KEEP_NEWEST.len() / 2], "it is damaged"),
         ("keep.wasm", b"#!/bin/sh", "not a module built for wasm32-unknown-unknown"),
