@@ -231,3 +231,19 @@ async fn a_segment_whose_object_was_lost_is_uploaded_again_before_it_is_evicted(
     assert_eq!((broker.core.metrics.uploads.get(), broker.partition().local_start()), (5, 13));
     assert!(broker.consume().await.into_iter().eq(0..13));
 }
+
+#[tokio::test]
+async fn what_a_relaxed_topic_has_uploaded_survives_a_power_cut() {
+    for seed in 0..3 {
+        let mut site = Site::new();
+        let broker = site.start().await;
+        broker.create_topic("relaxed").await;
+        broker.produce(BATCHES_PER_SEGMENT + 1).await;
+        broker.lifecycle.hotset_pass().await.unwrap();
+        broker.core.tasks.idle().await;
+        assert_eq!(site.segment_objects().await, 1);
+
+        let broker = site.restart(broker, site.disk.cut_power(seed)).await;
+        assert!(broker.consume().await.starts_with(&[0, 1, 2, 3]));
+    }
+}

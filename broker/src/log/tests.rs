@@ -359,3 +359,14 @@ async fn what_is_served_after_a_failed_sync_is_really_on_the_disk() {
         assert_eq!(rig.after_power_cut(0).contents(0), served);
     }
 }
+
+#[tokio::test]
+async fn the_journal_is_not_written_over_while_checkpoints_lag() {
+    let mut rig = Rig::open(MemoryDisk::default(), 1);
+    rig.layout.segment_bytes = 1 << 30;
+    // Three laps' worth, and no checkpoint.
+    rig.fill(600).await;
+    for seed in 0..10 {
+        assert_eq!(rig.after_power_cut(seed).contents(0).len(), 600);
+    }
+}
