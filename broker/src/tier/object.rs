@@ -3,13 +3,14 @@
 //! Each chunk is compressed and checksummed on its own, so a reader can fetch any range of them
 //! and get the original batches back. The footer makes an object readable without the catalog.
 
+use std::collections::VecDeque;
 use std::io::Read;
 use std::ops::Range;
 
 use bytes::{Buf, BufMut, Bytes, BytesMut};
 use serde::{Deserialize, Serialize};
 
-use super::{ObjectId, RemoteSegment, TierError};
+use super::{ObjectId, PART_BYTES, RemoteSegment, TierError};
 use crate::clock::UnixMillis;
 use crate::record::{Codec, Compression, Header, NO_TIMESTAMP, Offset};
 
@@ -19,6 +20,8 @@ const VERSION: u32 = 1;
 const TRAILER_BYTES: usize = 20;
 /// What a consumer asks for by default, so that one fetch takes one chunk.
 const CHUNK_BYTES: usize = 1 << 20;
+/// A part, and the chunk that runs over its end.
+const OUTPUT_BYTES: usize = PART_BYTES + CHUNK_BYTES;
 
 /// What the footer says of a segment besides its batches.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -56,11 +59,14 @@ pub(crate) struct Encoder {
     max_timestamp: UnixMillis,
     output: BytesMut,
     taken: u64,
+    /// The latest parts. Once sent, their memory takes the next ones.
+    lent: VecDeque<Bytes>,
 }
 
 impl Encoder {
     pub fn new(origin: Origin, compression: Compression) -> Self {
-        let mut output = BytesMut::from(&MAGIC[..]);
+        let mut output = BytesMut::with_capacity(OUTPUT_BYTES);
+        output.put_slice(MAGIC);
         output.put_u32(VERSION);
         Self {
             end_offset: origin.object.base_offset,
@@ -70,6 +76,7 @@ impl Encoder {
             max_timestamp: NO_TIMESTAMP,
             output,
             taken: 0,
+            lent: VecDeque::new(),
         }
     }
 
@@ -89,9 +96,14 @@ impl Encoder {
     }
 
     pub fn take(&mut self, len: usize) -> Bytes {
-        let part = self.output.split_to(len.min(self.output.len()));
-        self.taken += part.len() as u64;
-        part.freeze()
+        let len = len.min(self.output.len());
+        let sent = self.lent.pop_front_if(|part| part.is_unique()).map(BytesMut::from);
+        let mut rest = sent.unwrap_or_else(|| BytesMut::with_capacity(OUTPUT_BYTES));
+        rest.clear();
+        rest.put_slice(&self.output[len..]);
+        self.output.truncate(len);
+        self.taken += len as u64;
+        self.lent.push_back_mut(std::mem::replace(&mut self.output, rest).freeze()).clone()
     }
 
     /// Makes the rest of the object ready.
