@@ -18,9 +18,9 @@ wasmtime::component::bindgen!({
     ",
 });
 
+pub(super) use self::ottla::policy::host::Level;
+pub(super) use self::ottla::policy::types::{Column, Parameters, Values};
 pub(super) use exports::ottla::policy::{compression, hotset, placement, retention};
-pub(super) use ottla::policy::host::Level;
-pub(super) use ottla::policy::types::{Column, Parameters, Values};
 
 pub(super) const HOST_INTERFACE: &str = "ottla:policy/host@1.0.0";
 
