@@ -165,12 +165,18 @@ def test_a_wrong_bucket_fails_the_start(tmp_path, store):
     assert "--tier" in message
 
 
-@pytest.mark.parametrize("variable", ["AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"])
-def test_a_wrong_key_fails_the_start(tmp_path, store, variable):
+@pytest.mark.parametrize(
+    ("variable", "cause"),
+    [
+        ("AWS_ACCESS_KEY_ID", "InvalidAccessKeyId"),
+        ("AWS_SECRET_ACCESS_KEY", "SignatureDoesNotMatch"),
+    ],
+)
+def test_a_wrong_key_fails_the_start(tmp_path, store, variable, cause):
     broker = tiered_broker(tmp_path, store)
     broker.env[variable] = "mistyped"
     message = refusal(broker)
-    assert "403 Forbidden" in message
+    assert cause in message
     assert "check AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY" in message
     assert broker.env["AWS_SECRET_ACCESS_KEY"] not in message
 
