@@ -101,7 +101,7 @@ fn overrides(configs: Vec<RequestConfig>) -> Result<Overrides, ApiError> {
 
 fn response_config(description: Description) -> ResponseConfig {
     ResponseConfig {
-        name: description.name.to_owned(),
+        name: description.name.to_string(),
         value: description.value,
         config_source: source_id(description.source),
         ..ResponseConfig::default()

@@ -21,7 +21,7 @@ pub(super) async fn handle(cx: &Context, mut request: Request) -> Response {
             Ok((descriptions, read_only)) => {
                 let keys: HashSet<_> = configuration_keys.into_iter().flatten().collect();
                 let wanted =
-                    descriptions.into_iter().filter(|d| keys.is_empty() || keys.contains(d.name));
+                    descriptions.into_iter().filter(|d| keys.is_empty() || keys.contains(&*d.name));
                 result.configs = wanted.map(|wanted| config(wanted, read_only, &request)).collect();
             }
             Err(error) => {
@@ -77,7 +77,7 @@ fn describe(
 fn config(description: Description, read_only: bool, request: &Request) -> Config {
     let synonyms = description.synonyms.iter().filter(|_| request.include_synonyms);
     Config {
-        name: description.name.to_owned(),
+        name: description.name.to_string(),
         read_only,
         is_default: description.source == Source::Default,
         config_source: source_id(description.source),
@@ -98,7 +98,7 @@ fn config(description: Description, read_only: bool, request: &Request) -> Confi
 fn type_id(kind: Kind) -> i8 {
     match kind {
         Kind::Bool => 1,
-        Kind::OneOf(_) | Kind::Text => 2,
+        Kind::OneOf(_) | Kind::Name | Kind::Text => 2,
         Kind::Int(..) | Kind::GzipLevel => 3,
         Kind::Long(..) => 5,
         Kind::Ratio => 6,

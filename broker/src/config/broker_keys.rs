@@ -98,6 +98,13 @@ pub(super) static BROKER_KEYS: &[Key] = &[
     Key::new(&["tier.accept.missing.objects"], Bool)
         .default("false")
         .doc("Starts the broker even against a store that lacks the objects it has uploaded."),
+    // Policies
+    Key::new(&["policy.retention.grace.ms"], Kind::long_from(0))
+        .default("3600000")
+        .doc("How long `undelete` can bring back what a custom retention policy has deleted."),
+    Key::new(&["policy.decision.log.bytes"], MEMORY)
+        .default("67108864")
+        .doc("The disk space for the decision log."),
     // S3
     Key::new(&["confluent.tier.backend"], OneOf(&["S3"])).doc("Insists that the tier is in S3."),
     Key::new(&["confluent.tier.s3.bucket"], Text).doc("The bucket, in place of `--tier`."),

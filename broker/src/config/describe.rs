@@ -1,8 +1,10 @@
 //! Describes the configuration of a topic or of the broker: each value, and where it came from.
 
+use std::borrow::Cow;
+
 use super::broker_keys::all_settings;
 use super::key::Key;
-use super::topic_keys::TOPIC_KEYS;
+use super::topic_keys::{POLICY_PARAMETER, TOPIC_KEYS};
 use super::{Kind, Settings, TopicConfig};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -32,7 +34,7 @@ impl Synonym {
 
 #[derive(Debug)]
 pub(crate) struct Description {
-    pub name: &'static str,
+    pub name: Cow<'static, str>,
     /// `None` for a secret, and for a setting that is unset and has no default.
     pub value: Option<String>,
     pub source: Source,
@@ -69,9 +71,16 @@ impl TopicConfig {
                     None => (self.merged.value(key), inherited[0].source),
                 };
                 let (value, synonyms) = (Some(value), synonyms.clone());
-                descriptions.push(Description { name, value, source, synonyms, key });
+                descriptions.push(Description { name: name.into(), value, source, synonyms, key });
             }
         }
+        descriptions.extend(self.policy_parameters().map(|(name, value)| Description {
+            name: name.to_owned().into(),
+            value: Some(value.to_owned()),
+            source: Source::Topic,
+            synonyms: Vec::new(),
+            key: &POLICY_PARAMETER,
+        }));
         descriptions
     }
 }
@@ -87,10 +96,10 @@ impl Settings {
                 .chain(key.default.map(|value| Synonym::new(key.names[0], value, Source::Default)))
                 .collect();
             let shown = !matches!(key.kind, Kind::Secret);
-            let mut describe = |name, value: Option<String>, source| {
+            let mut describe = |name: &'static str, value: Option<String>, source| {
                 let value = value.filter(|_| shown);
                 let synonyms = if shown { synonyms.clone() } else { Vec::new() };
-                descriptions.push(Description { name, value, source, synonyms, key });
+                descriptions.push(Description { name: name.into(), value, source, synonyms, key });
             };
             let winner = synonyms.first();
             let value = winner.map(|winner| key.in_own_unit(winner.name, &winner.value));

@@ -16,6 +16,8 @@ pub(crate) enum Kind {
     ListOf(&'static [&'static str]),
     /// A list of `partition:broker`, or `*`.
     Replicas,
+    /// Empty, or the name of a policy or of a parameter.
+    Name,
     Text,
     /// Text that is never shown.
     Secret,
@@ -32,6 +34,12 @@ impl Kind {
 
     pub fn is_list(self) -> bool {
         matches!(self, Self::ListOf(_) | Self::Replicas)
+    }
+
+    /// Whether `text` can name a policy or a parameter. Names become file names and metric labels.
+    pub fn is_name(text: &str) -> bool {
+        let is_plain = |byte: u8| byte.is_ascii_alphanumeric() || b"._-".contains(&byte);
+        text.len() <= 100 && !text.starts_with('.') && text.bytes().all(is_plain)
     }
 
     /// The items of a list value.
@@ -70,6 +78,7 @@ impl Kind {
                 let valid = replicas == ["*"] || replicas.iter().all(|item| is_replica(item));
                 valid.then(|| replicas.join(","))
             }
+            Self::Name => Self::is_name(value).then(|| value.to_owned()),
             Self::Text | Self::Secret => Some(value.to_owned()),
         }
     }
@@ -99,6 +108,7 @@ impl fmt::Display for Kind {
             Self::OneOf(choices) => write!(f, "one of {}", choices.join(", ")),
             Self::ListOf(choices) => write!(f, "a list of {}", choices.join(", ")),
             Self::Replicas => f.write_str("a list of partition:broker, or *"),
+            Self::Name => f.write_str("a name of up to 100 letters, digits, '.', '_' and '-'"),
             Self::Text | Self::Secret => f.write_str("text"),
         }
     }

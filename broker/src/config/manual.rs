@@ -5,7 +5,7 @@ use std::path::Path;
 use super::broker_keys::BROKER_KEYS;
 use super::key::Key;
 use super::sources::{AWS_VARIABLES, OPTIONS, VOLUME_KEYS, variable_for};
-use super::topic_keys::TOPIC_KEYS;
+use super::topic_keys::{POLICY_PARAMETER, TOPIC_KEYS};
 use super::{Kind, Settings, Sources};
 
 fn manual() -> String {
@@ -24,6 +24,7 @@ fn default(key: &Key) -> String {
 fn valid(key: &Key) -> String {
     match key.kind {
         Kind::Int(min, i32::MAX) => format!("{min} to 2³¹-1"),
+        Kind::Name => "a name".into(),
         Kind::OneOf(choices) => code(choices),
         kind => {
             let valid = kind.to_string();
@@ -50,9 +51,10 @@ fn lists_the_broker_settings() {
 
 #[test]
 fn lists_the_topic_configs() {
-    let rows = TOPIC_KEYS.iter().filter(|key| key.has_effect).map(|key| {
-        [code(key.topic_names), code(key.names), default(key), valid(key), key.doc.into()]
-    });
+    let rows =
+        TOPIC_KEYS.iter().chain([&POLICY_PARAMETER]).filter(|key| key.has_effect).map(|key| {
+            [code(key.topic_names), code(key.names), default(key), valid(key), key.doc.into()]
+        });
     assert_has_table(["Topic config", "Broker-wide name", "Default", "Valid", "Meaning"], rows);
 }
 

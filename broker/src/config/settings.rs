@@ -34,6 +34,8 @@ pub(crate) struct Settings {
     pub connection_max_idle: Duration,
     pub producer_id_expiration: Duration,
     pub retention_check_interval: Duration,
+    pub retention_grace: Duration,
+    pub decision_log_bytes: u64,
     pub tier_task_interval: Duration,
     pub topic_delete_check_interval: Duration,
     pub checkpoint_interval: Duration,
@@ -91,6 +93,8 @@ impl Settings {
             connection_max_idle: millis(&given, "connections.max.idle.ms"),
             producer_id_expiration: millis(&given, "producer.id.expiration.ms"),
             retention_check_interval: millis(&given, "log.retention.check.interval.ms"),
+            retention_grace: millis(&given, "policy.retention.grace.ms"),
+            decision_log_bytes: given.typed("policy.decision.log.bytes"),
             tier_task_interval: millis(&given, "remote.log.manager.task.interval.ms"),
             topic_delete_check_interval: millis(
                 &given,

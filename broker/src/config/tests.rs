@@ -77,7 +77,7 @@ fn names_are_unique_and_defaults_are_valid() {
     }
     assert!(TOPIC_KEYS.iter().all(|key| key.default.is_some()));
     // Kafka's 36, and `durability`.
-    assert_eq!(TopicConfig::for_test(&[]).entries().count(), 37);
+    assert_eq!(TopicConfig::for_test(&[]).entries().count(), 42);
 }
 
 #[test]

@@ -6,9 +6,12 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::merged::{FOLLOW_TOTAL, Merged, exceeds};
-use super::topic_keys::{TOPIC_KEYS, topic_key};
+use super::topic_keys::{TOPIC_KEYS, is_policy_parameter, topic_key};
 use super::values::Values;
 use super::{ConfigError, Source};
+
+/// Of a topic's `policy.param.*` configs together, which go with every question about it.
+const POLICY_PARAMETER_BYTES_MAX: usize = 8 << 10;
 
 /// The configs that a topic sets for itself, as they were given.
 pub(crate) type Overrides = BTreeMap<String, String>;
@@ -33,7 +36,7 @@ pub(crate) struct TopicConfig {
     pub timestamp_before_max_ms: i64,
     pub timestamp_after_max_ms: i64,
     pub compact: bool,
-    /// Whether `compression.type` is zstd, which old consumers cannot read.
+    /// Whether the topic names or allows zstd, which old consumers cannot read.
     pub zstd: bool,
     pub tiered: bool,
     pub delete_on_disable: bool,
@@ -76,7 +79,8 @@ impl TopicDefaults {
             timestamp_before_max_ms: merged.typed("message.timestamp.before.max.ms"),
             timestamp_after_max_ms: merged.typed("message.timestamp.after.max.ms"),
             compact: merged.is_compacted(),
-            zstd: is("compression.type", "zstd"),
+            zstd: is("compression.type", "zstd")
+                || merged.winner("compression.allowed.types").value.contains("zstd"),
             tiered: merged.typed("remote.storage.enable"),
             delete_on_disable: merged.typed("remote.log.delete.on.disable")
                 && !merged.is_passed_over(),
@@ -100,6 +104,12 @@ impl TopicDefaults {
             topic_key(name)?.check(name, value)?;
         }
         let config = self.resolve(overrides, tiered_by_default);
+        let parameters = config.policy_parameters().map(|(name, value)| name.len() + value.len());
+        if parameters.sum::<usize>() > POLICY_PARAMETER_BYTES_MAX {
+            return Err(format!(
+                "the policy.param.* configs take over {POLICY_PARAMETER_BYTES_MAX} bytes together"
+            ));
+        }
         let min_lag: i64 = config.merged.typed("min.compaction.lag.ms");
         let max_lag: i64 = config.merged.typed("max.compaction.lag.ms");
         if min_lag > max_lag {
@@ -181,9 +191,15 @@ fn check_local_limit(merged: &Merged, unit: &str) -> Result<(), String> {
 
 impl TopicConfig {
     /// Every config's value in force, under Kafka's name whichever name it was given by.
-    pub fn entries(&self) -> impl Iterator<Item = (&'static str, String)> {
+    pub fn entries(&self) -> impl Iterator<Item = (&str, String)> {
         let keys = TOPIC_KEYS.iter().filter(|key| !key.topic_names[0].starts_with("confluent."));
-        keys.map(|key| (key.topic_names[0], self.merged.value(key)))
+        let parameters = self.policy_parameters().map(|(name, value)| (name, value.trim().into()));
+        keys.map(|key| (key.topic_names[0], self.merged.value(key))).chain(parameters)
+    }
+
+    pub(super) fn policy_parameters(&self) -> impl Iterator<Item = (&str, &str)> {
+        let overrides = self.merged.overrides.iter().map(|(name, value)| (&**name, &**value));
+        overrides.filter(|(name, _)| is_policy_parameter(name))
     }
 }
 

@@ -1,6 +1,6 @@
-//! The table of topic configs: Kafka's, Confluent's names for tiering, and `durability`.
+//! The table of topic configs: Kafka's, Confluent's names for tiering, and our own.
 
-use super::Kind::{self, Bool, GzipLevel, Int, ListOf, OneOf, Ratio, Replicas};
+use super::Kind::{self, Bool, GzipLevel, Int, ListOf, Name, OneOf, Ratio, Replicas, Text};
 use super::key::{Key, unknown};
 
 const MAX: &str = "9223372036854775807";
@@ -79,6 +79,10 @@ pub(super) static TOPIC_KEYS: &[Key] = &[
     .broker_wide(&["compression.type"])
     .default("producer")
     .doc("The codec that batches are stored with; `producer` keeps the sender's."),
+    Key::topic(&["compression.allowed.types"], ListOf(&["gzip", "snappy", "lz4", "zstd"]))
+        .broker_wide(&["compression.allowed.types"])
+        .default("")
+        .doc("Further codecs that a compression policy may choose, since every consumer has them."),
     Key::topic(&["compression.gzip.level"], GzipLevel)
         .broker_wide(&["compression.gzip.level"])
         .default("-1")
@@ -120,6 +124,19 @@ pub(super) static TOPIC_KEYS: &[Key] = &[
     Key::topic(&["remote.log.delete.on.disable"], Bool)
         .default("false")
         .doc("Allows tiering to be turned off, which deletes what the tier holds."),
+    // Policies
+    Key::topic(&["policy.hotset"], Name)
+        .default("")
+        .doc("The hotset policy, in place of those whose pattern matches."),
+    Key::topic(&["policy.retention"], Name)
+        .default("")
+        .doc("A retention policy, beside those whose pattern matches."),
+    Key::topic(&["policy.compression"], Name)
+        .default("")
+        .doc("The compression policy, in place of those whose pattern matches."),
+    Key::topic(&["policy.placement"], Name)
+        .default("")
+        .doc("The placement policy, in place of those whose pattern matches."),
     // Accepted for those who bring them
     Key::topic(&["preallocate"], Bool)
         .broker_wide(&["log.preallocate"])
@@ -173,7 +190,18 @@ pub(super) static TOPIC_KEYS: &[Key] = &[
         .no_effect("compacted topics are not tiered."),
 ];
 
+/// Stands for every config whose name is `policy.param.` and a name of the policy's choosing.
+pub(super) static POLICY_PARAMETER: Key = Key::topic(&["policy.param.NAME"], Text)
+    .doc("A parameter for this topic's policies, in place of the one that they were loaded with.");
+
+pub(super) fn is_policy_parameter(name: &str) -> bool {
+    name.strip_prefix("policy.param.").is_some_and(|name| !name.is_empty() && Kind::is_name(name))
+}
+
 pub(super) fn topic_key(name: &str) -> Result<&'static Key, String> {
+    if is_policy_parameter(name) {
+        return Ok(&POLICY_PARAMETER);
+    }
     TOPIC_KEYS.iter().find(|key| key.topic_names.contains(&name)).ok_or_else(|| {
         match TOPIC_KEYS.iter().find(|key| key.names.contains(&name)) {
             Some(key) => {
