@@ -3,7 +3,9 @@
 use std::borrow::Cow;
 use std::sync::Arc;
 
-use crate::{ByteSize, Segment, Timestamp, Topic};
+use serde::{Deserialize, Serialize};
+
+use crate::{ByteSize, Codec, Codecs, Encoding, Samples, Segment, Share, Timestamp, Topic};
 
 /// Decides with which codec a batch is stored, and a segment uploaded.
 ///
@@ -20,7 +22,7 @@ use crate::{ByteSize, Segment, Timestamp, Topic};
 ///
 /// impl Compression for Archive {
 ///     fn on_append(&self, _: &Topic, _: &Batch) -> CompressionAnswer {
-///         CompressionAnswer::keep("producers know best")
+///         CompressionAnswer::keep("producers know best").standing()
 ///     }
 ///
 ///     fn on_upload(&self, _: &UploadFacts) -> CompressionAnswer {
@@ -31,79 +33,19 @@ use crate::{ByteSize, Segment, Timestamp, Topic};
 /// export!(Archive: Compression);
 /// ```
 pub trait Compression {
-    /// Asked for every produced batch, while the producer waits.
+    /// Asked for every produced batch while the producer waits, unless an answer is
+    /// [standing](CompressionAnswer::standing).
     ///
-    /// Not every consumer has every codec, so the choice is between the batch's own codec, that of
-    /// the topic's `compression.type`, and none. Choosing the batch's own compresses it afresh.
+    /// Not every consumer has every codec, so the choice is among [`Batch::allowed`]. Choosing the
+    /// batch's own codec compresses it afresh.
     fn on_append(&self, topic: &Topic, batch: &Batch) -> CompressionAnswer;
 
     /// Asked before a segment is uploaded. Any codec will do: consumers get the original batches.
     fn on_upload(&self, facts: &UploadFacts) -> CompressionAnswer;
 }
 
-/// One of Kafka's compression codecs.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-#[non_exhaustive]
-pub enum Codec {
-    /// No compression.
-    None = 0,
-    /// Levels 1 to 9, or -1 for the default.
-    Gzip = 1,
-    /// It has no levels.
-    Snappy = 2,
-    /// Levels 1 to 17.
-    Lz4 = 3,
-    /// Levels -131072 to 22.
-    Zstd = 4,
-}
-
-impl Codec {
-    /// The codec with this number in a batch's attributes.
-    pub fn from_id(id: u8) -> Option<Self> {
-        [Self::None, Self::Gzip, Self::Snappy, Self::Lz4, Self::Zstd].get(usize::from(id)).copied()
-    }
-
-    /// Its number in a batch's attributes.
-    pub fn id(self) -> u8 {
-        self as u8
-    }
-
-    /// The codec that a topic's `compression.type` names, unless that is `producer`.
-    pub fn of_topic(topic: &Topic) -> Option<Self> {
-        match topic.configs.get("compression.type")? {
-            "uncompressed" => Some(Self::None),
-            "gzip" => Some(Self::Gzip),
-            "snappy" => Some(Self::Snappy),
-            "lz4" => Some(Self::Lz4),
-            "zstd" => Some(Self::Zstd),
-            _ => None,
-        }
-    }
-
-    /// This codec at a level, or at its default for `None`.
-    pub fn at_level(self, level: impl Into<Option<i32>>) -> Encoding {
-        Encoding { codec: self, level: level.into() }
-    }
-}
-
-/// A codec and how hard it works. A [`Codec`] converts into one at its default level.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct Encoding {
-    /// The codec.
-    pub codec: Codec,
-    /// A level that the codec has, or `None` for its default.
-    pub level: Option<i32>,
-}
-
-impl From<Codec> for Encoding {
-    fn from(codec: Codec) -> Self {
-        codec.at_level(None)
-    }
-}
-
 /// A batch as its producer sent it.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Batch {
     /// The producer's codec.
@@ -112,17 +54,42 @@ pub struct Batch {
     pub bytes: ByteSize,
     /// How many records it holds.
     pub records: u32,
+    /// What it may be stored with: its own codec, and [the topic's](Codecs::of_topic).
+    pub allowed: Codecs,
+    /// How much of its cores' time the broker has used over the last few seconds.
+    pub load: Share,
+    /// How each codec did on the uncompressed records of one of the topic's recent batches.
+    pub samples: Samples,
 }
 
 impl Batch {
-    /// A batch with these facts.
+    /// A batch for an idle broker and a topic that allows no further codec, with no samples.
     pub fn new(codec: Codec, bytes: ByteSize, records: u32) -> Self {
-        Self { codec, bytes, records }
+        let allowed = Codecs::default().and(Codec::None).and(codec);
+        Self { codec, bytes, records, allowed, load: Share::default(), samples: Samples::default() }
+    }
+
+    /// Adds to `allowed`.
+    #[must_use]
+    pub fn with_allowed(self, codecs: impl IntoIterator<Item = Codec>) -> Self {
+        Self { allowed: codecs.into_iter().fold(self.allowed, Codecs::and), ..self }
+    }
+
+    /// Sets `load`.
+    #[must_use]
+    pub fn with_load(self, load: Share) -> Self {
+        Self { load, ..self }
+    }
+
+    /// Sets `samples`.
+    #[must_use]
+    pub fn with_samples(self, samples: Samples) -> Self {
+        Self { samples, ..self }
     }
 }
 
 /// A segment that is about to be uploaded.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct UploadFacts {
     /// The broker's clock.
@@ -135,23 +102,40 @@ pub struct UploadFacts {
     pub segment: Segment,
     /// How much of the segment is in batches that are compressed already.
     pub compressed_bytes: ByteSize,
+    /// How much of its cores' time the broker has used over the last few seconds.
+    pub load: Share,
+    /// How each codec did on a piece of this segment, as it is stored.
+    pub samples: Samples,
 }
 
 impl UploadFacts {
-    /// The upload of a segment without compressed batches.
+    /// The upload of a segment without compressed batches or samples, by an idle broker.
     pub fn new(
         now: Timestamp,
         topic: impl Into<Arc<Topic>>,
         partition: i32,
         segment: Segment,
     ) -> Self {
-        Self { now, topic: topic.into(), partition, segment, compressed_bytes: ByteSize::ZERO }
+        let (compressed_bytes, load, samples) = Default::default();
+        Self { now, topic: topic.into(), partition, segment, compressed_bytes, load, samples }
     }
 
     /// Sets `compressed_bytes`.
     #[must_use]
     pub fn with_compressed_bytes(self, compressed_bytes: ByteSize) -> Self {
         Self { compressed_bytes, ..self }
+    }
+
+    /// Sets `load`.
+    #[must_use]
+    pub fn with_load(self, load: Share) -> Self {
+        Self { load, ..self }
+    }
+
+    /// Sets `samples`.
+    #[must_use]
+    pub fn with_samples(self, samples: Samples) -> Self {
+        Self { samples, ..self }
     }
 }
 
@@ -163,16 +147,26 @@ pub struct CompressionAnswer {
     pub encoding: Option<Encoding>,
     /// A few words for the operator. A literal costs nothing.
     pub reason: Cow<'static, str>,
+    /// Whether the answer is [standing](Self::standing()).
+    pub standing: bool,
 }
 
 impl CompressionAnswer {
     /// Leaves the data as it is.
     pub fn keep(reason: impl Into<Cow<'static, str>>) -> Self {
-        Self { encoding: None, reason: reason.into() }
+        Self { encoding: None, reason: reason.into(), standing: false }
     }
 
     /// Stores the data with a [`Codec`], or with one [at a level](Codec::at_level).
     pub fn encode(encoding: impl Into<Encoding>, reason: impl Into<Cow<'static, str>>) -> Self {
-        Self { encoding: Some(encoding.into()), reason: reason.into() }
+        Self { encoding: Some(encoding.into()), ..Self::keep(reason) }
+    }
+
+    /// Lets the broker use this answer, for up to a second, for the topic's further batches with
+    /// the same codec. That saves the call, and suits any answer that does not depend on a batch's
+    /// size or record count.
+    #[must_use]
+    pub fn standing(self) -> Self {
+        Self { standing: true, ..self }
     }
 }

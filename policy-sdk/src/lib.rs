@@ -45,22 +45,28 @@
 //! ```
 //!
 //! Facts and answers are `#[non_exhaustive]`: later versions add fields, and neither your source
-//! nor your compiled module has to change.
+//! nor your compiled module has to change. Facts are also `Deserialize`, so those that
+//! `ottla policy decisions --facts ID` prints can go straight into a test.
 
 #[doc(hidden)]
 pub mod abi;
+mod codec;
 mod compression;
+mod consumers;
 mod hotset;
 pub mod log;
 mod parameters;
 mod partition;
 mod placement;
 mod retention;
+mod samples;
 mod topic;
 mod units;
 mod volume;
 
-pub use compression::{Batch, Codec, Compression, CompressionAnswer, Encoding, UploadFacts};
+pub use codec::{Codec, Codecs, Encoding};
+pub use compression::{Batch, Compression, CompressionAnswer, UploadFacts};
+pub use consumers::{Commit, Reader};
 pub use hotset::{Hotset, HotsetAction, HotsetAnswer};
 pub use parameters::{ParameterError, from_parameters};
 pub use partition::{LogFacts, Partition, Segment, TierState};
@@ -69,8 +75,9 @@ pub use placement::{
     Proposal,
 };
 pub use retention::{Deletion, Retention, RetentionAnswer};
+pub use samples::{Sample, Samples};
 pub use topic::{Configs, Topic};
-pub use units::{ByteSize, Timestamp};
+pub use units::{ByteSize, Share, Timestamp};
 pub use volume::Volume;
 
 /// Makes a type the module's policy for the decisions named: `export!(Mine: Hotset, Retention)`.

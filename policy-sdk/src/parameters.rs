@@ -14,8 +14,12 @@ use crate::units::parse_duration;
 ///
 /// Each field is read from the parameter of its name. It may be a string, a number, a `bool`, a
 /// [`Duration`](std::time::Duration) (`500ms`, `30s`, `5m`, `2h`, `7d`), a
-/// [`ByteSize`](crate::ByteSize), an enum without data, an `Option` of those, or a list of them
-/// separated by commas. A parameter that no field takes is an error. A unit struct takes none.
+/// [`ByteSize`](crate::ByteSize), a [`Share`](crate::Share), an enum without data, an `Option` of
+/// those, or a list of them separated by commas. A parameter that no field takes is an error. A
+/// unit struct takes none.
+///
+/// A topic's config `policy.param.NAME` replaces the parameter `NAME` for that topic. Topics whose
+/// parameters differ are decided in separate calls.
 ///
 /// ```
 /// # use {ottla_policy_sdk::from_parameters, std::time::Duration};
@@ -38,6 +42,44 @@ pub fn from_parameters<P: DeserializeOwned>(
     parameters: &[(&str, &str)],
 ) -> Result<P, ParameterError> {
     P::deserialize(Parameters(parameters))
+}
+
+/// Reads one parameter, as [`from_parameters`] reads a field.
+pub(crate) fn from_text<T: DeserializeOwned>(name: &str, text: &str) -> Result<T, ParameterError> {
+    T::deserialize(Text(text)).map_err(|error| error.about(name))
+}
+
+/// The parameters that a policy takes.
+pub(crate) fn names<P: DeserializeOwned>() -> &'static [&'static str] {
+    let mut names: &[&str] = &[];
+    _ = P::deserialize(Names(&mut names));
+    names
+}
+
+/// Gives no data, and notes which fields were asked for.
+struct Names<'a>(&'a mut &'static [&'static str]);
+
+impl<'de> Deserializer<'de> for Names<'_> {
+    type Error = ParameterError;
+
+    fn deserialize_any<V: Visitor<'de>>(self, _: V) -> Visited<'de, V> {
+        Err(ParameterError::unknown())
+    }
+
+    fn deserialize_struct<V: Visitor<'de>>(
+        self,
+        _: &str,
+        fields: &'static [&'static str],
+        _: V,
+    ) -> Visited<'de, V> {
+        *self.0 = fields;
+        Err(ParameterError::unknown())
+    }
+
+    forward_to_deserialize_any! {
+        bool i8 i16 i32 i64 u8 u16 u32 u64 f32 f64 char str string bytes byte_buf option unit
+        unit_struct newtype_struct seq tuple tuple_struct map enum identifier ignored_any
+    }
 }
 
 /// Says which parameter is wrong, and how.
@@ -277,5 +319,11 @@ mod tests {
 
         assert_eq!(from_parameters(&[]), Ok(Plain));
         assert!(from_parameters::<Plain>(&[("count", "1")]).is_err());
+        assert!(names::<Plain>().is_empty());
+    }
+
+    #[test]
+    fn the_names_of_the_parameters_are_the_fields() {
+        assert_eq!(names::<Everything>()[..3], ["count", "share", "strict"]);
     }
 }

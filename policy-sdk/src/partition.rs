@@ -3,10 +3,12 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use crate::{ByteSize, Timestamp, Topic, Volume};
+use serde::{Deserialize, Serialize};
+
+use crate::{ByteSize, Commit, Reader, Timestamp, Topic, Volume};
 
 /// Every partition that a policy governs, at one moment.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct LogFacts {
     /// The broker's clock.
@@ -37,7 +39,7 @@ impl LogFacts {
 }
 
 /// One partition's log, across the tier and the local disk.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Partition {
     /// The topic that it belongs to.
@@ -56,6 +58,12 @@ pub struct Partition {
     pub end_offset: i64,
     /// Oldest first, without gaps. A segment is listed once, wherever its copies are.
     pub segments: Vec<Segment>,
+    /// The ids of the volumes that hold its local segments, the leader first.
+    pub replicas: Vec<i32>,
+    /// One for each consumer group that has committed an offset here.
+    pub commits: Vec<Commit>,
+    /// Where it has been read from lately, with or without a group. The lowest offset is first.
+    pub readers: Vec<Reader>,
 }
 
 impl Partition {
@@ -70,6 +78,9 @@ impl Partition {
             last_stable_offset: 0,
             end_offset: 0,
             segments: Vec::new(),
+            replicas: Vec::new(),
+            commits: Vec::new(),
+            readers: Vec::new(),
         }
     }
 
@@ -102,6 +113,31 @@ impl Partition {
         Self { last_stable_offset, ..self }
     }
 
+    /// Sets `replicas`.
+    #[must_use]
+    pub fn with_replicas(self, replicas: impl IntoIterator<Item = i32>) -> Self {
+        Self { replicas: replicas.into_iter().collect(), ..self }
+    }
+
+    /// Sets `commits`.
+    #[must_use]
+    pub fn with_commits(self, commits: impl IntoIterator<Item = Commit>) -> Self {
+        Self { commits: commits.into_iter().collect(), ..self }
+    }
+
+    /// Sets `readers`.
+    #[must_use]
+    pub fn with_readers(self, readers: impl IntoIterator<Item = Reader>) -> Self {
+        let mut readers = Vec::from_iter(readers);
+        readers.sort_by_key(|reader| reader.offset);
+        Self { readers, ..self }
+    }
+
+    /// What a group has committed here, if it has.
+    pub fn commit_of(&self, group: &str) -> Option<&Commit> {
+        self.commits.iter().find(|commit| &*commit.group == group)
+    }
+
     /// The segments without those at the front that hold no readable record any more.
     pub fn live_segments(&self) -> &[Segment] {
         let dead = |segment: &&Segment| segment.end_offset <= self.log_start_offset;
@@ -116,7 +152,7 @@ impl Partition {
 }
 
 /// A run of records that is uploaded, evicted and deleted as a whole.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Segment {
     /// The offset of its first record.
@@ -131,7 +167,7 @@ pub struct Segment {
     pub first_write: Timestamp,
     /// When the broker last wrote to it.
     pub last_write: Timestamp,
-    /// When a consumer last read from it, if the broker knows.
+    /// When a consumer last read from it, on the disk or in the tier. A restart forgets this.
     pub last_read: Option<Timestamp>,
     /// Whether new records go here. Only a partition's last segment can be active, or empty.
     pub active: bool,
@@ -192,7 +228,8 @@ impl Segment {
 }
 
 /// Where a segment's copies are. An upload counts once it is durably recorded.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
 pub enum TierState {
     /// Only on the local disk.
     Local,

@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use serde::{Deserialize, Serialize};
+
 use crate::{Timestamp, Topic, Volume};
 
 /// Decides which volumes hold a partition's replicas, and which one leads.
@@ -42,7 +44,7 @@ pub trait Placement {
 /// One shape serves every occasion. A request for a partition without an assignment creates it.
 /// One with another factor than its assignment changes that. One with the same factor allows a
 /// move: to rebalance, or to leave a volume that is offline or draining.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct PlacementFacts {
     /// The broker's clock.
@@ -95,7 +97,7 @@ impl PlacementFacts {
 }
 
 /// Where a partition is now.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Assignment {
     /// The topic's name.
@@ -114,7 +116,7 @@ impl Assignment {
 }
 
 /// A partition to place.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct PlacementRequest {
     /// The topic, which may be about to be created.

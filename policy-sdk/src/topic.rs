@@ -1,10 +1,17 @@
 //! A topic and its configs.
 
+use std::collections::BTreeMap;
 use std::str::FromStr;
 use std::sync::Arc;
 
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
+
+use crate::ParameterError;
+use crate::parameters::from_text;
+
 /// A topic, as every decision sees it.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Topic {
     /// The name that clients use.
@@ -28,6 +35,23 @@ impl Topic {
         let added = configs.into_iter().map(|(name, value)| (name.into(), value.into()));
         self.configs = self.configs.0.iter().cloned().chain(added).collect();
         self
+    }
+
+    /// The topic's config `policy.param.NAME`, read as a [parameter](crate::from_parameters) is.
+    ///
+    /// This is for what topics that are decided together may differ in, so the policy should have
+    /// no field of this name.
+    ///
+    /// ```
+    /// # use ottla_policy_sdk::Topic;
+    /// let topic = Topic::new("orders").with_configs([("policy.param.priority", "7")]);
+    /// assert_eq!(topic.parameter("priority"), Ok(Some(7)));
+    /// assert_eq!(topic.parameter::<u8>("weight"), Ok(None));
+    /// assert!(topic.parameter::<bool>("priority").is_err());
+    /// ```
+    pub fn parameter<T: DeserializeOwned>(&self, name: &str) -> Result<Option<T>, ParameterError> {
+        let text = self.configs.get(&["policy.param.", name].concat());
+        text.map(|text| from_text(name, text)).transpose()
     }
 }
 
@@ -84,5 +108,17 @@ impl<N: Into<String>, V: Into<String>> FromIterator<(N, V)> for Configs {
             }
         }
         Self(Arc::new(sorted))
+    }
+}
+
+impl Serialize for Configs {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_map(self.iter())
+    }
+}
+
+impl<'de> Deserialize<'de> for Configs {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        BTreeMap::<String, String>::deserialize(deserializer).map(Self::from_iter)
     }
 }

@@ -1,4 +1,4 @@
-//! Times and sizes. Their arithmetic saturates, so no fact can make it overflow.
+//! Times, sizes and shares. Their arithmetic saturates, so no fact can make it overflow.
 
 use std::fmt;
 use std::iter::Sum;
@@ -6,7 +6,8 @@ use std::ops::{Add, Sub};
 use std::str::FromStr;
 use std::time::Duration;
 
-use serde::de::{Deserialize, Deserializer, Error, Visitor};
+use serde::de::{Deserializer, Error, Visitor};
+use serde::{Deserialize, Serialize};
 
 use crate::ParameterError;
 
@@ -19,7 +20,7 @@ use crate::ParameterError;
 /// assert_eq!(now.since(written), Duration::from_secs(60));
 /// assert_eq!(written.since(now), Duration::ZERO);
 /// ```
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct Timestamp(i64);
 
 impl Timestamp {
@@ -70,7 +71,7 @@ impl Sub<Duration> for Timestamp {
 /// assert_eq!(ByteSize::kib(1) - ByteSize::mib(1), ByteSize::ZERO);
 /// assert_eq!(ByteSize::kib(1536).to_string(), "1.5 MiB");
 /// ```
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
 pub struct ByteSize(u64);
 
 impl ByteSize {
@@ -161,9 +162,9 @@ impl FromStr for ByteSize {
 
 impl<'de> Deserialize<'de> for ByteSize {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        struct Text;
+        struct Size;
 
-        impl Visitor<'_> for Text {
+        impl Visitor<'_> for Size {
             type Value = ByteSize;
 
             fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -173,9 +174,102 @@ impl<'de> Deserialize<'de> for ByteSize {
             fn visit_str<E: Error>(self, text: &str) -> Result<ByteSize, E> {
                 text.parse().map_err(E::custom)
             }
+
+            fn visit_u64<E: Error>(self, bytes: u64) -> Result<ByteSize, E> {
+                Ok(ByteSize(bytes))
+            }
+
+            fn visit_i64<E: Error>(self, bytes: i64) -> Result<ByteSize, E> {
+                bytes.try_into().map(ByteSize).map_err(|_| E::custom("a size cannot be negative"))
+            }
         }
 
-        deserializer.deserialize_str(Text)
+        deserializer.deserialize_any(Size)
+    }
+}
+
+/// A share of a whole, to the nearest thousandth. As a parameter it is a whole percentage: `80%`.
+///
+/// ```
+/// # use ottla_policy_sdk::{ByteSize, Share};
+/// let used = Share::between(ByteSize::gib(3), ByteSize::gib(4));
+/// assert_eq!(used, Share::percent(75));
+/// assert_eq!(used.of(ByteSize::new(200)), ByteSize::new(150));
+/// assert_eq!("80%".parse(), Ok(Share::percent(80)));
+/// assert_eq!(Share::thousandths(125).to_string(), "12.5%");
+/// ```
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
+pub struct Share(u16);
+
+impl Share {
+    /// So many hundredths. It may be above 100.
+    pub const fn percent(count: u16) -> Self {
+        Self(count.saturating_mul(10))
+    }
+
+    /// So many thousandths.
+    pub const fn thousandths(count: u16) -> Self {
+        Self(count)
+    }
+
+    /// The share that `part` is of `whole`, or none if that is empty.
+    pub fn between(part: ByteSize, whole: ByteSize) -> Self {
+        let thousandths = (u128::from(part.0) * 1000).checked_div(whole.0.into()).unwrap_or(0);
+        Self(thousandths.try_into().unwrap_or(u16::MAX))
+    }
+
+    /// The number of thousandths.
+    pub const fn as_thousandths(self) -> u16 {
+        self.0
+    }
+
+    /// This share of `whole`.
+    pub fn of(self, whole: ByteSize) -> ByteSize {
+        let bytes = u128::from(whole.0) * u128::from(self.0) / 1000;
+        ByteSize(bytes.try_into().unwrap_or(u64::MAX))
+    }
+}
+
+impl fmt::Display for Share {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match (self.0 / 10, self.0 % 10) {
+            (percent, 0) => write!(f, "{percent}%"),
+            (percent, tenths) => write!(f, "{percent}.{tenths}%"),
+        }
+    }
+}
+
+impl FromStr for Share {
+    type Err = ParameterError;
+
+    fn from_str(text: &str) -> Result<Self, ParameterError> {
+        let thousandths = quantity(text, &[("%", 10)]).and_then(|count| count.try_into().ok());
+        thousandths.map(Self).ok_or_else(|| ParameterError::not(text, "a percentage such as 80%"))
+    }
+}
+
+impl<'de> Deserialize<'de> for Share {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        struct Percentage;
+
+        impl Visitor<'_> for Percentage {
+            type Value = Share;
+
+            fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                f.write_str("a percentage such as \"80%\"")
+            }
+
+            fn visit_str<E: Error>(self, text: &str) -> Result<Share, E> {
+                text.parse().map_err(E::custom)
+            }
+
+            /// As it is serialised. Parameters are always text.
+            fn visit_u64<E: Error>(self, thousandths: u64) -> Result<Share, E> {
+                Ok(Share(thousandths.try_into().unwrap_or(u16::MAX)))
+            }
+        }
+
+        deserializer.deserialize_any(Percentage)
     }
 }
 

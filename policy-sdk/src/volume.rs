@@ -1,9 +1,11 @@
 //! A volume: a directory, normally a disk of its own, that clients see as a broker.
 
+use serde::{Deserialize, Serialize};
+
 use crate::ByteSize;
 
 /// A place for replicas.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Volume {
     /// The broker id that clients see.
@@ -18,19 +20,37 @@ pub struct Volume {
     pub capacity: ByteSize,
     /// How much of that is taken.
     pub used: ByteSize,
+    /// What producers have written to it each second, over about the last ten.
+    pub written_per_second: ByteSize,
+    /// What consumers have read from it each second, likewise.
+    pub read_per_second: ByteSize,
 }
 
 impl Volume {
     /// A volume that is online, with no capacity given.
     pub fn new(id: i32, rack: impl Into<String>) -> Self {
-        let (capacity, used) = (ByteSize::ZERO, ByteSize::ZERO);
-        Self { id, rack: rack.into(), online: true, draining: false, capacity, used }
+        Self {
+            id,
+            rack: rack.into(),
+            online: true,
+            draining: false,
+            capacity: ByteSize::ZERO,
+            used: ByteSize::ZERO,
+            written_per_second: ByteSize::ZERO,
+            read_per_second: ByteSize::ZERO,
+        }
     }
 
     /// Sets `used` and `capacity`.
     #[must_use]
     pub fn with_usage(self, used: ByteSize, capacity: ByteSize) -> Self {
         Self { used, capacity, ..self }
+    }
+
+    /// Sets `written_per_second` and `read_per_second`.
+    #[must_use]
+    pub fn with_traffic(self, written_per_second: ByteSize, read_per_second: ByteSize) -> Self {
+        Self { written_per_second, read_per_second, ..self }
     }
 
     /// Sets `online`.

@@ -75,7 +75,7 @@ macro_rules! interfaces {
                 parameters: &Parameters,
             ) -> wasmtime::Result<Result<Self, String>> {
                 let guest = $interface::GuestIndices::new(code)?.load(&mut *store, instance)?;
-                Ok(guest.call_configure(store, parameters)?.map(|()| guest))
+                Ok(guest.call_configure(store, parameters)?.map(|_| guest))
             }
         }
     )*};

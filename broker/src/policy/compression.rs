@@ -9,7 +9,7 @@ use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
 use std::sync::{Arc, LazyLock};
 
 use ottla_policy_sdk::abi::encode;
-use ottla_policy_sdk::{Batch, Codec, Encoding, Topic, UploadFacts};
+use ottla_policy_sdk::{Batch, Codec, Codecs, Encoding, Topic, UploadFacts};
 use parking_lot::{Mutex, MutexGuard};
 
 use super::Policies;
@@ -28,8 +28,7 @@ const INTRODUCED_BYTES_MAX: usize = 32 << 20;
 pub(crate) struct BatchTopic {
     id: u64,
     topic: Arc<Topic>,
-    /// What `compression.type` names.
-    codec: Option<Codec>,
+    codecs: Codecs,
     /// Saves matching patterns for each batch: a roster's generation in the upper half, and in the
     /// lower the position in it of this topic's module.
     route: AtomicU64,
@@ -39,7 +38,7 @@ impl BatchTopic {
     pub fn new(topic: Arc<Topic>) -> Self {
         static NEXT_ID: AtomicU64 = AtomicU64::new(0);
         let id = NEXT_ID.fetch_add(1, Ordering::Relaxed);
-        Self { id, codec: Codec::of_topic(&topic), topic, route: AtomicU64::new(0) }
+        Self { id, codecs: Codecs::of_topic(&topic), topic, route: AtomicU64::new(0) }
     }
 
     fn module<'a>(&self, roster: &'a Roster) -> Option<&'a Module> {
@@ -108,14 +107,15 @@ struct Session {
 
 impl Session {
     fn ask(&mut self, topic: &BatchTopic, batch: &Batch) -> Result<Option<Encoding>, Failure> {
-        let (slot, facts) = (self.slot(topic)?, encode::batch(batch).into());
+        let (slot, facts) =
+            (self.slot(topic)?, encode::batch(&batch.clone().with_allowed(topic.codecs.iter())));
         let answer =
             self.sandbox.call_briefly(|policy, store| policy.call_on_append(store, slot, facts))?;
-        let Some(answer) = answer else { return Ok(None) };
+        let Some(answer) = answer.encoding else { return Ok(None) };
 
-        let allowed = [Some(Codec::None), Some(batch.codec), topic.codec];
+        let allowed = topic.codecs.and(batch.codec);
         let fault = match check(answer) {
-            Ok(encoding) if allowed.contains(&Some(encoding.codec)) => return Ok(Some(encoding)),
+            Ok(encoding) if allowed.contains(encoding.codec) => return Ok(Some(encoding)),
             Ok(Encoding { codec, .. }) => {
                 format!("neither the producer nor topic {} chose {codec:?}", topic.topic.name)
             }
@@ -131,7 +131,8 @@ impl Session {
         }
         let (slot, facts) = (self.slots.len() as u32, Facts::from(encode::topic(&topic.topic)));
         self.sandbox
-            .call(&facts, |policy, store| policy.call_introduce(store, slot, &facts.columns))?;
+            .call(&facts, |policy, store| policy.call_introduce(store, slot, None, &facts.columns))?
+            .map_err(Failure::Parameters)?;
         self.slots.insert(topic.id, slot);
         Ok(slot)
     }

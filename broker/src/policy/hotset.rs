@@ -36,7 +36,12 @@ fn ask(
     facts: &LogFacts,
     partitions: &[&Partition],
 ) -> Result<Vec<HotsetAction>, Failure> {
-    let facts = encode::logs(facts, partitions).into();
+    let facts = encode::logs(
+        &LogFacts::new(facts.now)
+            .with_volumes(facts.volumes.clone())
+            .with_partitions(partitions.iter().copied().cloned()),
+    )
+    .into();
     let answer = module
         .ask(&facts, |policy: &hotset::Guest, store, facts| policy.call_decide(store, facts))?;
     refuse_extensions(&answer.extensions)?;

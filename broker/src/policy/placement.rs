@@ -62,10 +62,12 @@ fn ask(
     facts: &PlacementFacts,
     requests: &[&PlacementRequest],
 ) -> Result<PlacementAnswer, Failure> {
-    let answer = module.ask(
-        &encode::placement(facts, requests).into(),
-        |policy: &placement::Guest, store, facts| policy.call_decide(store, facts),
-    )?;
+    let mut part = facts.clone();
+    part.requests = requests.iter().copied().cloned().collect();
+    let answer = module
+        .ask(&encode::placement(&part).into(), |policy: &placement::Guest, store, facts| {
+            policy.call_decide(store, facts)
+        })?;
     refuse_extensions(&answer.extensions)?;
     let reason = module.attribute(&answer.reason);
     if answer.refused {

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use ottla_policy_sdk::abi::encode;
-use ottla_policy_sdk::{Deletion, LogFacts, Partition, Topic};
+use ottla_policy_sdk::{LogFacts, Partition, Topic};
 
 use super::Policies;
 use super::bindings::{Decision, retention};
@@ -12,14 +12,25 @@ use super::roster::{Asked, key};
 use super::sandbox::Failure;
 
 /// One module's checked deletions, by topic and partition.
-type Verdicts<'a> = HashMap<(&'a str, i32), Deletion>;
+type Verdicts<'a> = HashMap<(&'a str, i32), Cut>;
+
+/// A deletion that has passed the checks.
+#[derive(Clone, Debug)]
+pub(crate) struct Cut {
+    pub topic: String,
+    pub partition: i32,
+    pub below: i64,
+    pub reason: String,
+    /// Whether a module other than the default had a say in it.
+    pub is_custom: bool,
+}
 
 impl Policies {
     /// What may be deleted for good. Blocks.
     ///
     /// Each `below` is the end offset of a segment in `facts`, above the log start offset and at
     /// most the last stable offset. If that segment is the active one, roll it first.
-    pub fn retention(&self, facts: &LogFacts) -> Vec<Deletion> {
+    pub fn retention(&self, facts: &LogFacts) -> Vec<Cut> {
         let roster = self.roster.load_full();
         let default = self.default_for(Decision::Retention);
         let modules = Vec::from_iter(roster.modules.iter().map(|m| &**m).chain([default]));
@@ -75,7 +86,12 @@ fn ask<'a>(
     if partitions.is_empty() {
         return Ok(verdicts);
     }
-    let facts = encode::logs(facts, partitions).into();
+    let facts = encode::logs(
+        &LogFacts::new(facts.now)
+            .with_volumes(facts.volumes.clone())
+            .with_partitions(partitions.iter().copied().cloned()),
+    )
+    .into();
     let answer = module
         .ask(&facts, |policy: &retention::Guest, store, facts| policy.call_decide(store, facts))?;
     refuse_extensions(&answer.extensions)?;
@@ -87,7 +103,16 @@ fn ask<'a>(
             Ok(None) => {}
             Ok(Some(below)) => {
                 let ((topic, index), reason) = (key(partition), module.attribute(&deletion.reason));
-                verdicts.insert((topic, index), Deletion::new(topic, index, below, reason));
+                verdicts.insert(
+                    (topic, index),
+                    Cut {
+                        topic: topic.into(),
+                        partition: index,
+                        below,
+                        reason,
+                        is_custom: module.name() != "default",
+                    },
+                );
             }
             Err(failure) => {
                 module.report(Decision::Retention, &failure, "that partition keeps everything");

@@ -5,15 +5,17 @@
 use std::mem::take;
 use std::sync::Arc;
 
-use super::{ABSENT, Column, Values};
+use super::{ABSENT, Column, FlatBatch, Values};
 use crate::{
-    Assignment, Batch, ByteSize, Codec, Configs, LogFacts, Partition, PlacementFacts,
-    PlacementRequest, Segment, TierState, Timestamp, Topic, UploadFacts, Volume,
+    Assignment, Batch, ByteSize, Codec, Codecs, Commit, Configs, LogFacts, Partition,
+    PlacementFacts, PlacementRequest, Reader, Sample, Samples, Segment, Share, TierState,
+    Timestamp, Topic, UploadFacts, Volume,
 };
 
 pub fn logs(columns: Vec<Column>) -> LogFacts {
-    let mut facts = Reader(columns);
-    let (topics, mut segments) = (facts.topics(), facts.segments());
+    let mut facts = Columns(columns);
+    let (topics, mut segments, mut commits) = (facts.topics(), facts.segments(), facts.commits());
+    let (mut replicas, mut readers) = (facts.replicas(), facts.readers());
     let topic = facts.integers("partition.topic");
     let index = facts.integers("partition.index");
     let log_start_offset = facts.integers("partition.log-start-offset");
@@ -22,6 +24,9 @@ pub fn logs(columns: Vec<Column>) -> LogFacts {
     let last_stable_offset = facts.integers("partition.last-stable-offset");
     let end_offset = facts.integers("partition.end-offset");
     let segment_count = facts.integers("partition.segments");
+    let replica_count = facts.integers("partition.replicas");
+    let commit_count = facts.integers("partition.commits");
+    let reader_count = facts.integers("partition.readers");
     let partitions = (0..topic.len()).map(|row| Partition {
         topic: Arc::clone(&topics[topic[row] as usize]),
         index: index[row] as i32,
@@ -31,13 +36,16 @@ pub fn logs(columns: Vec<Column>) -> LogFacts {
         last_stable_offset: last_stable_offset[row],
         end_offset: end_offset[row],
         segments: segments.by_ref().take(segment_count[row] as usize).collect(),
+        replicas: replicas.by_ref().take(replica_count[row] as usize).collect(),
+        commits: commits.by_ref().take(commit_count[row] as usize).collect(),
+        readers: readers.by_ref().take(reader_count[row] as usize).collect(),
     });
     LogFacts { partitions: partitions.collect(), now: facts.now(), volumes: facts.volumes() }
 }
 
 pub fn placement(columns: Vec<Column>) -> PlacementFacts {
-    let mut facts = Reader(columns);
-    let mut replicas = facts.integers("replica.volume").into_iter().map(|id| id as i32);
+    let mut facts = Columns(columns);
+    let mut replicas = facts.replicas();
     let topic = facts.texts("assignment.topic");
     let partition = facts.integers("assignment.partition");
     let replica_count = facts.integers("assignment.replicas");
@@ -67,24 +75,44 @@ pub fn placement(columns: Vec<Column>) -> PlacementFacts {
 }
 
 pub fn upload(columns: Vec<Column>) -> UploadFacts {
-    let mut facts = Reader(columns);
+    let mut facts = Columns(columns);
+    let samples = facts.integers("sample.value");
     UploadFacts {
         now: facts.now(),
         topic: facts.topics().remove(0),
         partition: facts.integers("upload.partition")[0] as i32,
         segment: facts.segments().next().expect("an upload has a segment"),
         compressed_bytes: size(facts.integers("upload.compressed-bytes")[0]),
+        load: share(facts.integers("upload.load")[0]),
+        samples: Samples::from_array([0, 1, 2, 3].map(|row| sample(samples[row]))),
     }
 }
 
 pub fn topic(columns: Vec<Column>) -> Topic {
-    Arc::unwrap_or_clone(Reader(columns).topics().remove(0))
+    Arc::unwrap_or_clone(Columns(columns).topics().remove(0))
 }
 
 /// `None` if the batch has a codec that is newer than this SDK.
 #[inline]
-pub fn batch([codec, bytes, records, ..]: [i64; 8]) -> Option<Batch> {
-    Some(Batch { codec: Codec::from_id(codec as u8)?, bytes: size(bytes), records: records as u32 })
+pub fn batch(batch: FlatBatch) -> Option<Batch> {
+    let (codec, bytes, records, allowed, load, gzip, snappy, lz4, zstd, ..) = batch;
+    Some(Batch {
+        codec: Codec::from_id(codec as u8)?,
+        bytes: size(bytes),
+        records: records as u32,
+        allowed: Codecs(allowed as u8),
+        load: share(load),
+        samples: Samples::from_array([sample(gzip), sample(snappy), sample(lz4), sample(zstd)]),
+    })
+}
+
+#[inline]
+fn sample(value: i64) -> Option<Sample> {
+    (value != ABSENT).then(|| Sample::new(share(value), size(value >> 16)))
+}
+
+fn share(value: i64) -> Share {
+    Share::thousandths(value as u16)
 }
 
 fn size(bytes: i64) -> ByteSize {
@@ -100,9 +128,9 @@ fn missing(name: &str) -> ! {
 }
 
 /// Hands out each column once.
-struct Reader(Vec<Column>);
+struct Columns(Vec<Column>);
 
-impl Reader {
+impl Columns {
     fn values(&mut self, name: &str) -> Option<&mut Values> {
         self.0.iter_mut().find(|column| column.name == name).map(|column| &mut column.values)
     }
@@ -127,6 +155,8 @@ impl Reader {
         let draining = self.integers("volume.draining");
         let capacity = self.integers("volume.capacity");
         let used = self.integers("volume.used");
+        let written = self.integers("volume.written-per-second");
+        let read = self.integers("volume.read-per-second");
         let racks = self.texts("volume.rack").into_iter().enumerate();
         let volumes = racks.map(|(row, rack)| Volume {
             id: id[row] as i32,
@@ -135,8 +165,33 @@ impl Reader {
             draining: draining[row] != 0,
             capacity: size(capacity[row]),
             used: size(used[row]),
+            written_per_second: size(written[row]),
+            read_per_second: size(read[row]),
         });
         volumes.collect()
+    }
+
+    fn replicas(&mut self) -> impl Iterator<Item = i32> + use<> {
+        self.integers("replica.volume").into_iter().map(|id| id as i32)
+    }
+
+    fn commits(&mut self) -> impl Iterator<Item = Commit> + use<> {
+        let names: Vec<Arc<str>> = self.texts("group.name").into_iter().map(Into::into).collect();
+        let alive = self.integers("group.alive");
+        let offset = self.integers("commit.offset");
+        let time = self.integers("commit.time");
+        self.integers("commit.group").into_iter().enumerate().map(move |(row, group)| Commit {
+            group: Arc::clone(&names[group as usize]),
+            offset: offset[row],
+            time: Timestamp::from_millis(time[row]),
+            alive: alive[group as usize] != 0,
+        })
+    }
+
+    fn readers(&mut self) -> impl Iterator<Item = Reader> + use<> {
+        let times = self.integers("reader.last-fetch").into_iter().map(Timestamp::from_millis);
+        let readers = self.integers("reader.offset").into_iter().zip(times);
+        readers.map(|(offset, last_fetch)| Reader { offset, last_fetch })
     }
 
     fn segments(&mut self) -> impl Iterator<Item = Segment> + use<> {

@@ -2,16 +2,15 @@
 
 use std::collections::HashMap;
 
-use super::{ABSENT, Column, Values};
+use super::{ABSENT, Column, FlatBatch, Values};
 use crate::{
-    Batch, ByteSize, LogFacts, Partition, PlacementFacts, PlacementRequest, Segment, Timestamp,
-    Topic, UploadFacts, Volume,
+    Batch, ByteSize, Commit, LogFacts, PlacementFacts, Sample, Segment, Timestamp, Topic,
+    UploadFacts, Volume,
 };
 
-/// The facts about some of the partitions in `facts`.
-pub fn logs(facts: &LogFacts, partitions: &[&Partition]) -> Vec<Column> {
-    let mut out = Writer::at(facts.now);
-    out.volumes(&facts.volumes);
+pub fn logs(LogFacts { now, volumes, partitions }: &LogFacts) -> Vec<Column> {
+    let mut out = Writer::at(*now);
+    out.volumes(volumes);
     let topics = out.topics(partitions.iter().map(|partition| &*partition.topic));
     out.integers("partition.topic", &topics, |row| *row);
     out.integers("partition.index", partitions, |p| p.index);
@@ -21,13 +20,21 @@ pub fn logs(facts: &LogFacts, partitions: &[&Partition]) -> Vec<Column> {
     out.integers("partition.last-stable-offset", partitions, |p| p.last_stable_offset);
     out.integers("partition.end-offset", partitions, |p| p.end_offset);
     out.integers("partition.segments", partitions, |p| p.segments.len() as i64);
-    out.segments(&Vec::from_iter(partitions.iter().flat_map(|partition| &partition.segments)));
+    out.integers("partition.replicas", partitions, |p| p.replicas.len() as i64);
+    out.integers("partition.commits", partitions, |p| p.commits.len() as i64);
+    out.integers("partition.readers", partitions, |p| p.readers.len() as i64);
+    out.segments(&Vec::from_iter(partitions.iter().flat_map(|p| &p.segments)));
+    let replicas = Vec::from_iter(partitions.iter().flat_map(|p| &p.replicas));
+    out.integers("replica.volume", &replicas, |id| **id);
+    out.commits(&Vec::from_iter(partitions.iter().flat_map(|p| &p.commits)));
+    let readers = Vec::from_iter(partitions.iter().flat_map(|p| &p.readers));
+    out.integers("reader.offset", &readers, |r| r.offset);
+    out.integers("reader.last-fetch", &readers, |r| r.last_fetch.as_millis());
     out.0
 }
 
-/// The facts for some of the requests in `facts`.
-pub fn placement(facts: &PlacementFacts, requests: &[&PlacementRequest]) -> Vec<Column> {
-    let PlacementFacts { now, volumes, assignments, requests: _, goals } = facts;
+pub fn placement(facts: &PlacementFacts) -> Vec<Column> {
+    let PlacementFacts { now, volumes, assignments, requests, goals } = facts;
     let mut out = Writer::at(*now);
     out.volumes(volumes);
     out.texts("assignment.topic", assignments, |a| &a.topic);
@@ -49,6 +56,8 @@ pub fn upload(facts: &UploadFacts) -> Vec<Column> {
     out.segments(&[&facts.segment]);
     out.integers("upload.partition", &[facts], |u| u.partition);
     out.integers("upload.compressed-bytes", &[facts], |u| size(u.compressed_bytes));
+    out.integers("upload.load", &[facts], |u| u.load.as_thousandths());
+    out.integers("sample.value", &facts.samples.to_array(), |it| sample(*it));
     out.0
 }
 
@@ -59,9 +68,19 @@ pub fn topic(topic: &Topic) -> Vec<Column> {
 }
 
 #[inline]
-pub fn batch(batch: &Batch) -> [i64; 8] {
-    let (codec, records) = (batch.codec.id().into(), batch.records.into());
-    [codec, size(batch.bytes), records, ABSENT, ABSENT, ABSENT, ABSENT, ABSENT]
+pub fn batch(batch: &Batch) -> FlatBatch {
+    let (codec, bytes, records) =
+        (batch.codec.id().into(), size(batch.bytes), batch.records.into());
+    let (allowed, load) = (batch.allowed.0.into(), batch.load.as_thousandths().into());
+    let [gzip, snappy, lz4, zstd] = batch.samples.to_array().map(sample);
+    (codec, bytes, records, allowed, load, gzip, snappy, lz4, zstd, ABSENT, ABSENT, ABSENT)
+}
+
+#[inline]
+fn sample(sample: Option<Sample>) -> i64 {
+    sample.map_or(ABSENT, |Sample { ratio, per_second }| {
+        size(per_second).min(i64::MAX >> 16) << 16 | i64::from(ratio.as_thousandths())
+    })
 }
 
 #[inline]
@@ -99,6 +118,17 @@ impl Writer {
         self.integers("volume.draining", volumes, |v| v.draining);
         self.integers("volume.capacity", volumes, |v| size(v.capacity));
         self.integers("volume.used", volumes, |v| size(v.used));
+        self.integers("volume.written-per-second", volumes, |v| size(v.written_per_second));
+        self.integers("volume.read-per-second", volumes, |v| size(v.read_per_second));
+    }
+
+    fn commits(&mut self, commits: &[&Commit]) {
+        let (groups, rows) = distinct(commits.iter().copied(), |c| (&c.group, c.alive));
+        self.texts("group.name", &groups, |c| &c.group);
+        self.integers("group.alive", &groups, |c| c.alive);
+        self.integers("commit.group", &rows, |row| *row);
+        self.integers("commit.offset", commits, |c| c.offset);
+        self.integers("commit.time", commits, |c| c.time.as_millis());
     }
 
     fn segments(&mut self, segments: &[&Segment]) {

@@ -3,11 +3,13 @@
 use std::any::Any;
 use std::cell::RefCell;
 use std::marker::PhantomData;
+use std::rc::Rc;
 
 use serde::de::DeserializeOwned;
 
 use super::host::{self, Level};
 use super::{Column, decode};
+use crate::parameters::names;
 use crate::{CompressionAnswer, Encoding, GoalStatus, Topic, from_parameters};
 
 /// The bindings of one world. They are named like the trait, by which `export!` finds them.
@@ -36,28 +38,39 @@ bindings!(Placement, placement, "placement-policy");
 pub struct Exported<P>(PhantomData<P>);
 
 type Parameters = Vec<(String, String)>;
+type Configured = Result<Vec<String>, String>;
 
 thread_local! {
-    static POLICY: RefCell<Option<Box<dyn Any>>> = const { RefCell::new(None) };
-    /// The topics that have been introduced, by slot.
-    static TOPICS: RefCell<Vec<Topic>> = const { RefCell::new(Vec::new()) };
+    static POLICY: RefCell<Option<Rc<dyn Any>>> = const { RefCell::new(None) };
+    /// The topics that have been introduced, by slot, each with the policy that its parameters make.
+    static TOPICS: RefCell<Vec<(Topic, Rc<dyn Any>)>> = const { RefCell::new(Vec::new()) };
     static LATEST: RefCell<Option<CompressionAnswer>> = const { RefCell::new(None) };
 }
 
 impl<P: DeserializeOwned + 'static> Exported<P> {
-    fn set_up(parameters: &Parameters) -> Result<(), String> {
+    fn set_up(parameters: &Parameters) -> Configured {
         std::panic::set_hook(Box::new(|panic| host::log(Level::Panic, &panic.to_string())));
+        POLICY.set(Some(Self::make(parameters)?));
+        Ok(names::<P>().iter().map(|&name| name.into()).collect())
+    }
+
+    fn make(parameters: &Parameters) -> Result<Rc<dyn Any>, String> {
         let parameters = Vec::from_iter(parameters.iter().map(|(name, text)| (&**name, &**text)));
         let policy: P = from_parameters(&parameters).map_err(|error| error.to_string())?;
-        POLICY.set(Some(Box::new(policy)));
-        Ok(())
+        Ok(Rc::new(policy))
+    }
+
+    fn configured() -> Rc<dyn Any> {
+        POLICY.with_borrow(Clone::clone).expect("the broker calls `configure` first")
+    }
+
+    #[inline]
+    fn typed(policy: &Rc<dyn Any>) -> &P {
+        policy.downcast_ref().expect("an instance answers for one interface")
     }
 
     fn ask<A>(question: impl FnOnce(&P) -> A) -> A {
-        POLICY.with_borrow(|policy| {
-            let policy = policy.as_ref().and_then(|policy| policy.downcast_ref());
-            question(policy.expect("the broker calls `configure` first"))
-        })
+        question(Self::typed(&Self::configured()))
     }
 }
 
@@ -67,7 +80,7 @@ fn leak<T>(facts: T) -> &'static T {
 }
 
 impl<P: crate::Hotset + DeserializeOwned + 'static> Hotset::Guest for Exported<P> {
-    fn configure(parameters: Parameters) -> Result<(), String> {
+    fn configure(parameters: Parameters) -> Configured {
         Self::set_up(&parameters)
     }
 
@@ -86,7 +99,7 @@ impl<P: crate::Hotset + DeserializeOwned + 'static> Hotset::Guest for Exported<P
 }
 
 impl<P: crate::Retention + DeserializeOwned + 'static> Retention::Guest for Exported<P> {
-    fn configure(parameters: Parameters) -> Result<(), String> {
+    fn configure(parameters: Parameters) -> Configured {
         Self::set_up(&parameters)
     }
 
@@ -103,35 +116,38 @@ impl<P: crate::Retention + DeserializeOwned + 'static> Retention::Guest for Expo
 }
 
 impl<P: crate::Compression + DeserializeOwned + 'static> Compression::Guest for Exported<P> {
-    fn configure(parameters: Parameters) -> Result<(), String> {
+    fn configure(parameters: Parameters) -> Configured {
         Self::set_up(&parameters)
     }
 
-    fn introduce(slot: u32, facts: Vec<Column>) {
+    fn introduce(slot: u32, own: Option<Parameters>, facts: Vec<Column>) -> Result<(), String> {
+        let policy = own.as_ref().map_or_else(|| Ok(Self::configured()), Self::make)?;
         let mut topic = decode::topic(facts);
         TOPICS.with_borrow_mut(|topics| {
             // Most topics have the same configs, and thousands of copies would add up.
             let mut recent = topics.iter().rev().take(16);
-            if let Some(twin) = recent.find(|other| other.configs == topic.configs) {
+            if let Some((twin, _)) = recent.find(|(other, _)| other.configs == topic.configs) {
                 topic.configs = twin.configs.clone();
             }
             match topics.get_mut(slot as usize) {
-                Some(used) => *used = topic,
-                None => topics.push(topic),
+                Some(used) => *used = (topic, policy),
+                None => topics.push((topic, policy)),
             }
         });
+        Ok(())
     }
 
-    fn on_append(slot: u32, batch: Compression::Batch) -> Option<Compression::Encoding> {
-        let answer = match decode::batch(batch.into()) {
+    fn on_append(slot: u32, batch: Compression::Batch) -> Compression::BriefAnswer {
+        let answer = match decode::batch(batch) {
             Some(batch) => TOPICS.with_borrow(|topics| {
-                Self::ask(|policy| policy.on_append(&topics[slot as usize], &batch))
+                let (topic, policy) = &topics[slot as usize];
+                Self::typed(policy).on_append(topic, &batch)
             }),
             None => CompressionAnswer::keep("the codec is newer than the policy"),
         };
-        let encoding = answer.encoding.map(Into::into);
+        let (encoding, standing) = (answer.encoding.map(Into::into), answer.standing);
         LATEST.set(Some(answer));
-        encoding
+        Compression::BriefAnswer { encoding, standing }
     }
 
     fn explain() -> Compression::Answer {
@@ -157,7 +173,7 @@ impl From<CompressionAnswer> for Compression::Answer {
 }
 
 impl<P: crate::Placement + DeserializeOwned + 'static> Placement::Guest for Exported<P> {
-    fn configure(parameters: Parameters) -> Result<(), String> {
+    fn configure(parameters: Parameters) -> Configured {
         Self::set_up(&parameters)
     }
 

@@ -31,10 +31,10 @@ fn a_module_compiled_against_the_first_interface_still_decides() {
 #[test]
 fn a_compiled_module_is_unmoved_by_facts_that_are_newer_than_it() {
     let facts = LogFacts::new(NOW).with_partitions([log(topic("t"), 0)]);
-    let mut columns = encode::logs(&facts, &[&facts.partitions[0]]);
+    let mut columns = encode::logs(&facts);
     let column = |name: &str, values| Column { name: name.into(), values };
     columns.insert(0, column("segment.readers", Values::Integers(vec![7; 6])));
-    columns.insert(9, column("group.name", Values::Texts(vec!["billing".into()])));
+    columns.insert(9, column("tenant.name", Values::Texts(vec!["billing".into()])));
     columns.reverse();
 
     let host = Host::start(&[]);
