@@ -2,6 +2,7 @@
 //! closed without harm, so nothing here uses `println!`.
 
 mod logging;
+mod policy;
 mod serve;
 
 use std::io::{self, Write};
@@ -21,12 +22,16 @@ struct CommandLine {
 enum Command {
     /// Run the broker (the default when no command is given)
     Serve(serve::Arguments),
+    /// Write and build WebAssembly policies
+    #[command(subcommand)]
+    Policy(policy::Command),
 }
 
 /// The whole of the `ottla` binary. Not part of the library's interface.
 pub fn run_command_line() -> ExitCode {
     let result = match CommandLine::parse().command {
         Some(Command::Serve(arguments)) => serve::run(arguments),
+        Some(Command::Policy(command)) => policy::run(command),
         None => serve::run(serve::Arguments::default()),
     };
     match result {
