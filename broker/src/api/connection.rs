@@ -21,6 +21,7 @@ use super::budget::Lease;
 use super::receive::Receiver;
 use super::send::send;
 use super::{Node, dispatch};
+use crate::partition::Presence;
 use crate::wire::Frame;
 
 const PIPELINE_DEPTH: u32 = 128;
@@ -40,6 +41,7 @@ pub(super) struct Connection {
     pub node: Arc<Node>,
     pub peer: SocketAddr,
     pub broker_id: i32,
+    pub presence: Presence,
 }
 
 impl Connection {

@@ -99,13 +99,11 @@ pub(super) async fn start(connection: &Connection, frame: Bytes) -> io::Result<R
 fn decode<A: Api>(connection: &Connection, frame: Bytes) -> io::Result<(Context, i32, A)> {
     let (header, request) = wire::decode_request::<A>(frame)
         .map_err(|cause| refusal(format!("bad {} request: {cause}", A::NAME)))?;
-    let &Connection { ref node, peer, broker_id } = connection;
+    let &Connection { ref node, peer, broker_id, ref presence } = connection;
     let (version, client_id) = (header.api_version, header.client_id);
-    Ok((
-        Context { node: node.clone(), version, client_id, peer, broker_id },
-        header.correlation_id,
-        request,
-    ))
+    let (node, presence) = (node.clone(), presence.clone());
+    let cx = Context { node, version, client_id, peer, broker_id, presence };
+    Ok((cx, header.correlation_id, request))
 }
 
 /// The protocol has no reply to a request that cannot be read.

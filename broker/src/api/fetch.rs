@@ -52,9 +52,9 @@ pub(super) async fn handle(cx: &Context, request: Request) -> Response {
         };
     }
     let wanted: Arc<[Wanted]> = resolve(cx, &request).into();
+    note_reader(cx, &wanted);
     let gathered = poll(&cx.node, &wanted, &request).await;
-    cx.node.metrics.bytes_out_from_disk.inc_by(gathered.disk_bytes as u64);
-    cx.node.metrics.bytes_out_from_tier.inc_by(gathered.tier_bytes as u64);
+    count_bytes(cx, &gathered);
 
     let mut answers = gathered.partitions.into_iter();
     let responses = request.topics.into_iter().map(|topic| {
@@ -95,6 +95,24 @@ fn resolve(cx: &Context, request: &Request) -> Vec<Wanted> {
         }));
     }
     wanted
+}
+
+/// Before the wait, so that a reader who has caught up counts too. One outside the log does not.
+fn note_reader(cx: &Context, wanted: &[Wanted]) {
+    let now = cx.node.clock.now();
+    for Wanted { partition, offset, .. } in wanted {
+        if let Some(partition) = partition.as_ref().ok().filter(|it| it.spans(*offset)) {
+            partition.reads.note_fetch(&cx.presence, *offset, now);
+        }
+    }
+}
+
+fn count_bytes(Context { node, broker_id, .. }: &Context, gathered: &Gathered) {
+    node.metrics.bytes_out_from_disk.inc_by(gathered.disk_bytes as u64);
+    node.metrics.bytes_out_from_tier.inc_by(gathered.tier_bytes as u64);
+    if let Some(volume) = node.partitions.volumes.get(broker_id) {
+        volume.read.add(gathered.disk_bytes, node.clock.now());
+    }
 }
 
 /// Gathers until there is enough, or the wait is over.

@@ -12,6 +12,7 @@ use tokio_util::task::TaskTracker;
 
 use super::Node;
 use super::connection::Connection;
+use crate::partition::Presence;
 
 /// After a failed `accept`, which would otherwise fail again at once.
 const ACCEPT_DELAY: Duration = Duration::from_millis(100);
@@ -62,7 +63,8 @@ impl Listeners {
                     continue;
                 }
             };
-            let connection = Connection { node: self.node.clone(), peer, broker_id };
+            let (node, presence) = (self.node.clone(), Presence::default());
+            let connection = Connection { node, peer, broker_id, presence };
             // A token of its own, so that connections do not contend for one lock.
             let (stopping, open) =
                 (self.stopping.child_token(), self.node.metrics.connections.clone());

@@ -46,14 +46,14 @@ use self::budget::Budget;
 use crate::disk::StorageError;
 use crate::group::Groups;
 use crate::lifecycle::{Core, Topics};
-use crate::partition::{Partition, ProducerIds, Topic};
+use crate::partition::{Partition, Presence, ProducerIds, Topic};
 use crate::wire::ApiError;
 
 /// What every connection shares: the [`Core`], and what only requests need.
 pub(crate) struct Node {
     core: Arc<Core>,
     pub topics: Topics,
-    pub groups: Groups,
+    pub groups: Arc<Groups>,
     /// One for each volume, by id. The first coordinates every group.
     pub endpoints: Vec<Endpoint>,
     producer_ids: ProducerIds,
@@ -75,7 +75,7 @@ impl Node {
     pub fn new(
         core: Arc<Core>,
         topics: Topics,
-        groups: Groups,
+        groups: Arc<Groups>,
         endpoints: Vec<Endpoint>,
         files_max: usize,
     ) -> Self {
@@ -119,6 +119,7 @@ struct Context {
     peer: SocketAddr,
     /// The volume whose port the request came in on.
     broker_id: i32,
+    presence: Presence,
 }
 
 impl Context {

@@ -42,7 +42,7 @@ impl Surroundings {
 
 pub(crate) struct Storage {
     pub core: Arc<Core>,
-    pub groups: Groups,
+    pub groups: Arc<Groups>,
 }
 
 #[derive(Default)]
@@ -104,8 +104,21 @@ impl Storage {
         let policies = Policies::load(&settings.policy_dir, registry)?;
         tracing::info!(cluster_id, data_dir = %settings.data_dir.display(), tier = store.location, "storage opened");
         let tasks = Tasks::default();
-        let core =
-            Core { settings, catalog, partitions, policies, store, clock, random, metrics, tasks };
+        let groups = Arc::new(groups);
+        let source = groups.clone();
+        let commits = Box::new(move || source.commits_by_log());
+        let core = Core {
+            settings,
+            catalog,
+            partitions,
+            commits,
+            policies,
+            store,
+            clock,
+            random,
+            metrics,
+            tasks,
+        };
         Ok(Self { core: Arc::new(core), groups })
     }
 }

@@ -200,6 +200,10 @@ impl Coordinator {
         self.groups.values().map(|group| group.membership.summary()).collect()
     }
 
+    pub fn has_members(&self, id: &str) -> bool {
+        self.groups.get(id).is_some_and(|group| group.membership.state() != GroupState::Empty)
+    }
+
     pub fn describe(&self, id: &str) -> Option<Description> {
         self.groups.get(id).map(|group| group.membership.describe())
     }

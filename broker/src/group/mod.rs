@@ -13,11 +13,13 @@ mod stored;
 mod tests;
 mod turn;
 
+use std::collections::HashMap;
 use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::future::{BoxFuture, FutureExt};
+use ottla_policy_sdk::{self as sdk, Timestamp};
 use parking_lot::{MappedRwLockReadGuard, Mutex, RwLockReadGuard};
 use tokio::sync::{Notify, Semaphore};
 use tokio::time::{Instant, timeout_at};
@@ -35,6 +37,7 @@ use self::turn::{Answer, Now};
 use crate::clock::{Clock, Random, UnixMillis};
 use crate::config::GroupSettings;
 use crate::disk::{self, Disk, StateLog};
+use crate::log::LogId;
 use crate::wire::ErrorCode;
 
 pub(crate) const FILE_NAME: &str = "groups.state";
@@ -156,6 +159,25 @@ impl Groups {
         RwLockReadGuard::map(self.log.read(), |stored| {
             stored.groups.get(group).map_or(&NONE, |group| &group.offsets)
         })
+    }
+
+    /// Every group's synced offsets, as policies see them. The locks are taken for one group at a
+    /// time, so that no heartbeat or commit waits for all of this.
+    pub fn commits_by_log(&self) -> HashMap<LogId, Vec<sdk::Commit>> {
+        let groups = Vec::from_iter(self.log.read().groups.keys().cloned());
+        let mut commits = HashMap::<_, Vec<_>>::new();
+        for group in groups {
+            let alive = self.coordinator.lock().has_members(&group);
+            for (&topic, partitions) in &*self.offsets(&group) {
+                for (&partition, committed) in partitions {
+                    let commit = sdk::Commit::new(group.clone(), committed.offset)
+                        .with_time(Timestamp::from_millis(committed.committed_at_ms))
+                        .with_alive(alive);
+                    commits.entry(LogId { topic, partition }).or_default().push(commit);
+                }
+            }
+        }
+        commits
     }
 
     /// Gives one result for each of `groups`.

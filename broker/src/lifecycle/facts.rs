@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use ottla_policy_sdk::{self as sdk, ByteSize, TierState, Timestamp};
 
-use super::Core;
+use super::{Commits, Core};
 use crate::clock::UnixMillis;
 use crate::log::Segment;
 use crate::partition::{Partition, Topic};
@@ -13,7 +13,7 @@ use crate::record::NO_TIMESTAMP;
 use crate::tier::RemoteSegment;
 
 /// The topics that a policy was told about, to look up the names in its answer.
-pub(super) struct Shown(HashMap<String, Arc<Topic>>);
+pub(crate) struct Shown(HashMap<String, Arc<Topic>>);
 
 impl Shown {
     pub fn find(&self, topic: &str, index: i32) -> Option<(&Arc<Topic>, &Arc<Partition>)> {
@@ -24,12 +24,17 @@ impl Shown {
 
 impl Core {
     /// Blocks.
-    pub(super) fn log_facts(&self, wanted: impl Fn(&Topic) -> bool) -> (sdk::LogFacts, Shown) {
-        let mut topics = self.partitions.topics();
+    pub fn log_facts(&self, wanted: impl Fn(&Topic) -> bool) -> (sdk::LogFacts, Shown) {
+        let (mut topics, now) = (self.partitions.topics(), self.clock.now());
         topics.retain(|topic| wanted(topic));
-        let partitions = topics
-            .iter()
-            .flat_map(|topic| topic.online().map(|it| self.partition_facts(topic, it)));
+        let mut commits = if topics.is_empty() { Commits::new() } else { (self.commits)() };
+        let online = topics.iter().flat_map(|topic| topic.online().map(move |it| (topic, it)));
+        let partitions = online.map(|(topic, partition)| {
+            self.partition_facts(topic, partition)
+                .with_replicas(partition.replicas.iter().map(|replica| replica.volume.id))
+                .with_commits(commits.remove(&partition.id).unwrap_or_default())
+                .with_readers(partition.reads.readers(now))
+        });
         let facts = sdk::LogFacts::new(self.now())
             .with_volumes(self.volume_facts())
             .with_partitions(partitions);
@@ -48,7 +53,11 @@ impl Core {
             // A volume with a capacity of its own may share its file system.
             let (used, total) =
                 settings.capacity.map_or((used, total), |it| (self.log_bytes(volume.id), it));
-            let facts = sdk::Volume::new(volume.id, &settings.rack).with_online(online);
+            let [written, read] = [&volume.written, &volume.read]
+                .map(|meter| ByteSize::new(meter.bytes_per_second(self.clock.now())));
+            let facts = sdk::Volume::new(volume.id, &settings.rack)
+                .with_online(online)
+                .with_traffic(written, read);
             Some(facts.with_usage(ByteSize::new(used), ByteSize::new(total)))
         })
     }
@@ -82,6 +91,10 @@ impl Core {
 
         let mut facts = sdk::Partition::new(topic.facts.clone(), partition.id.partition);
         facts.segments = segments.collect();
+        drop(catalog);
+        for segment in &mut facts.segments {
+            segment.last_read = partition.reads.last_read(segment.base_offset);
+        }
         facts.log_start_offset = log_start;
         facts.local_start_offset = local_start.max(log_start);
         (facts.high_watermark, facts.last_stable_offset) = (high_watermark, high_watermark);
@@ -95,7 +108,6 @@ pub(super) fn segment_facts(segment: &Segment) -> sdk::Segment {
     let facts =
         sdk::Segment::new(summary.base_offset..summary.end_offset, ByteSize::new(summary.size));
     with_times(facts, summary.max_timestamp, summary.first_write, summary.last_write)
-        .with_last_read(segment.last_read().map(Timestamp::from_millis))
         .with_active(!summary.closed)
 }
 

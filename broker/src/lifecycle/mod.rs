@@ -18,7 +18,7 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
-use ottla_policy_sdk::HotsetAction;
+use ottla_policy_sdk::{Commit, HotsetAction};
 use parking_lot::Mutex;
 use tokio::sync::{Notify, Semaphore};
 use tokio::time::{MissedTickBehavior, interval};
@@ -41,11 +41,15 @@ use crate::tier::{ObjectId, Store, TierError};
 /// As in Kafka. It leaves a moment to stop a broker that was started with a wrong retention.
 const FIRST_RETENTION_DELAY: Duration = Duration::from_secs(30);
 
+type Commits = HashMap<LogId, Vec<Commit>>;
+
 /// The parts of a broker that the layers from here up work with.
 pub(crate) struct Core {
     pub settings: Arc<Settings>,
     pub catalog: Arc<Catalog>,
     pub partitions: Partitions,
+    /// Asks the group coordinator what has been committed, which is all that is known of it here.
+    pub commits: Box<dyn Fn() -> Commits + Send + Sync>,
     pub policies: Policies,
     pub store: Arc<Store>,
     pub clock: Arc<dyn Clock>,

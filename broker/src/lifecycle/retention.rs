@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::Lifecycle;
+use super::{Core, Lifecycle};
 use crate::catalog::Record;
 use crate::disk::{self, Result};
 use crate::partition::{Partition, Topic};
@@ -38,6 +38,7 @@ impl Lifecycle {
                 partition.expire_producers(silent_since);
                 // For every partition: an earlier run may have stopped just before this.
                 partition.remove_local(partition.log_start())?;
+                partition.reads.forget(core.first_base_offset(partition), core.clock.now());
             }
             Ok(())
         })
@@ -74,5 +75,15 @@ impl Lifecycle {
         }
         self.sweep_wanted.notify_one();
         Ok(())
+    }
+}
+
+impl Core {
+    /// Of the oldest segment that is left, on the disk or in the tier.
+    fn first_base_offset(&self, partition: &Partition) -> Offset {
+        let local = partition.leader().log.start_offset();
+        let catalog = self.catalog.read();
+        let remote = catalog.extent(partition.id).remote.first();
+        remote.map_or(local, |first| first.object.base_offset.min(local))
     }
 }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 use bytes::Bytes;
-use ottla_policy_sdk::{ByteSize, UploadFacts};
+use ottla_policy_sdk::{ByteSize, Timestamp, UploadFacts};
 use tokio::time::Instant;
 
 use super::facts::segment_facts;
@@ -98,7 +98,9 @@ impl Core {
             }
         }
         let (core, topic) = (self.clone(), topic.clone());
-        let parts = disk::run(move || Parts::new(&core, &topic, &segment, object)).await?;
+        let last_read = partition.reads.last_read(segment.base_offset);
+        let parts =
+            disk::run(move || Parts::new(&core, &topic, &segment, last_read, object)).await?;
         let (mut parts, mut part) = parts.next().await?;
 
         let mut upload = self.store.begin_upload(object, parts.done().is_none()).await?;
@@ -124,13 +126,19 @@ struct Parts {
 
 impl Parts {
     /// Blocks.
-    fn new(core: &Core, topic: &Topic, segment: &Segment, object: ObjectId) -> disk::Result<Self> {
+    fn new(
+        core: &Core,
+        topic: &Topic,
+        segment: &Segment,
+        last_read: Option<Timestamp>,
+        object: ObjectId,
+    ) -> disk::Result<Self> {
         let summary = segment.summary();
         let facts = UploadFacts::new(
             core.now(),
             topic.facts.clone(),
             object.partition,
-            segment_facts(segment),
+            segment_facts(segment).with_last_read(last_read),
         )
         .with_compressed_bytes(ByteSize::new(summary.compressed_size));
         let origin = Origin {

@@ -9,6 +9,7 @@ mod files;
 mod history;
 mod index;
 mod journal;
+mod meter;
 mod producers;
 mod recovery;
 mod replica;

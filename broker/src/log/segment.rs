@@ -5,7 +5,7 @@
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicI64, AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 
 use parking_lot::Mutex;
 
@@ -28,7 +28,6 @@ pub(crate) struct Segment {
     unchecked_indexes: Mutex<Option<Box<Summary>>>,
     inherited_bytes: u64,
     checked_bytes: AtomicU64,
-    last_read: AtomicI64,
     /// Set when an upload meets damage, so that it is not tried at every pass.
     pub is_damaged: AtomicBool,
 }
@@ -51,22 +50,12 @@ impl Segment {
             unchecked_indexes: Mutex::new((summary.size > 0).then(|| Box::new(summary))),
             inherited_bytes: summary.size,
             checked_bytes: AtomicU64::new(0),
-            last_read: AtomicI64::new(0),
             is_damaged: AtomicBool::new(false),
         })
     }
 
     pub fn summary(&self) -> Summary {
         *self.summary.lock()
-    }
-
-    pub fn note_read(&self, now: UnixMillis) {
-        self.last_read.store(now, Relaxed);
-    }
-
-    /// Since the broker started.
-    pub fn last_read(&self) -> Option<UnixMillis> {
-        Some(self.last_read.load(Relaxed)).filter(|&time| time != 0)
     }
 
     /// Makes a batch that is in the file known to readers.

@@ -15,6 +15,7 @@ use uuid::Uuid;
 use super::checkpoint::{Capture, Checkpointer, Record};
 use super::files::Files;
 use super::journal::Journal;
+use super::meter::Meter;
 use super::recovery::{self, Expected};
 use super::syncer::{self, Run};
 use super::writer::{Append, Writer};
@@ -28,6 +29,9 @@ const LOGS_DIR: &str = "logs";
 
 pub(crate) struct Volume {
     pub id: i32,
+    /// The batches that producers append, and those that consumers are given.
+    pub written: Meter,
+    pub read: Meter,
     files: Arc<Files>,
     shared: Arc<Shared>,
     writer: Lane<Order>,
@@ -93,7 +97,8 @@ impl Volume {
         let syncer = sync_lane(shared.clone(), journal);
         let checkpointer = checkpoint_lane(shared.clone(), checkpointer);
         let writer = write_lane(shared.clone(), syncer, checkpointer);
-        let volume = Arc::new(Self { id, files: files.clone(), shared, writer });
+        let (written, read) = Default::default();
+        let volume = Arc::new(Self { id, written, read, files: files.clone(), shared, writer });
         Ok(Opened { volume, stopped_cleanly, known, logs })
     }
 
@@ -114,6 +119,7 @@ impl Volume {
 
     /// Queues an append. The log's progress tells when it is written and when committed.
     pub fn append(&self, append: Append) {
+        self.written.add(append.batch.header.size, append.now);
         self.writer.push(Order::Append(append));
     }
 

@@ -3,6 +3,7 @@
 mod append;
 mod producer_ids;
 mod read;
+mod reads;
 mod registry;
 
 use std::sync::Arc;
@@ -14,6 +15,7 @@ use parking_lot::Mutex;
 pub(crate) use append::Acks;
 pub(crate) use producer_ids::ProducerIds;
 pub(crate) use read::{Read, ReadError, Source};
+pub(crate) use reads::{Presence, Reads};
 pub(crate) use registry::{Partitions, Topic};
 
 use crate::catalog::Assignment;
@@ -29,6 +31,7 @@ pub(crate) struct Partition {
     /// The leader first. All are in sync.
     pub replicas: Vec<Replica>,
     pub progress: Arc<Progress>,
+    pub reads: Reads,
     log_start: AtomicI64,
     head: Mutex<Head>,
 }
@@ -55,6 +58,7 @@ impl Partition {
             head: Mutex::new(Head { end_offset: log.written(), history: log.history() }),
             log_start: log_start.into(),
             progress: log.progress.clone(),
+            reads: Reads::default(),
             replicas,
         })
     }

@@ -57,6 +57,11 @@ impl From<ReadError> for ApiError {
 }
 
 impl Partition {
+    /// Whether a fetch may ask for `offset`.
+    pub fn spans(&self, offset: Offset) -> bool {
+        (self.log_start()..=self.leader().log.written()).contains(&offset)
+    }
+
     /// Where the record at `offset` is, or `None` if it is not below `high_watermark` yet.
     pub fn source(
         &self,
@@ -64,7 +69,7 @@ impl Partition {
         high_watermark: Offset,
     ) -> Result<Option<Source>, ReadError> {
         let log = &self.leader().log;
-        if offset < self.log_start() || offset > log.written() {
+        if !self.spans(offset) {
             return Err(ReadError::OutOfRange);
         }
         let source = || if offset < log.start_offset() { Source::Tier } else { Source::Disk };
@@ -84,7 +89,7 @@ impl Partitions {
     ) -> Result<Read, ReadError> {
         let log = &partition.leader().log;
         if let Some(segment) = log.segment_at(from) {
-            segment.note_read(now);
+            partition.reads.note_segment(segment.base_offset, now);
             match segment.locate(from, limit) {
                 Ok((range, next_offset)) => return Ok(Read::Disk { range, next_offset }),
                 Err(error) if from >= log.start_offset() => return Err(error.into()),
@@ -97,6 +102,7 @@ impl Partitions {
         drop(catalog);
         match remote.split_first() {
             Some((segment, following)) if segment.object.base_offset <= from => {
+                partition.reads.note_segment(segment.object.base_offset, now);
                 Ok(match self.tier.read(segment, following, from, limit)? {
                     Poll::Ready(batches) => Read::Tier(batches),
                     Poll::Pending => Read::Downloading,

@@ -1,0 +1,160 @@
+//! The whole storage path, from append to tier and back, on a disk, store and clock in memory.
+
+mod facts;
+mod tiering;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_util::{FutureExt, TryStreamExt};
+use object_store::memory::InMemory;
+use object_store::{ObjectStore, ObjectStoreExt};
+use prometheus_client::registry::Registry;
+
+use super::{Storage, Surroundings, data_dir};
+use crate::clock::{Clock, ManualClock, Random};
+use crate::config::Settings;
+use crate::disk::{self, MemoryDisk};
+use crate::group::Groups;
+use crate::lifecycle::{Core, Lifecycle, NewTopic, Topics};
+use crate::partition::{Acks, Partition, Read};
+use crate::record::{self, Builder, Limit, Offset};
+use crate::tier::Store;
+
+const MINUTE: Duration = Duration::from_secs(60);
+/// The topic's segments close after this many batches, when their index is full.
+const BATCHES_PER_SEGMENT: Offset = 4;
+
+/// What outlives a broker.
+struct Site {
+    disk: MemoryDisk,
+    bucket: InMemory,
+    clock: Arc<ManualClock>,
+    /// Policies are read from the real disk.
+    data_dir: tempfile::TempDir,
+}
+
+struct Running {
+    core: Arc<Core>,
+    groups: Arc<Groups>,
+    lifecycle: Arc<Lifecycle>,
+    topics: Topics,
+}
+
+impl Site {
+    fn new() -> Self {
+        let (disk, clock) = (MemoryDisk::default(), ManualClock::at(1_000_000_000));
+        Self { disk, bucket: InMemory::new(), clock, data_dir: tempfile::tempdir().unwrap() }
+    }
+
+    async fn start(&self) -> Running {
+        let settings = Arc::new(Settings::for_test(self.data_dir.path(), &[]));
+        let surroundings = Surroundings {
+            disk: Arc::new(self.disk.clone()),
+            clock: self.clock.clone(),
+            random: Random::from_entropy(),
+            store: Some(Store::over(self.bucket.clone(), "cluster".into(), "memory".into())),
+            open_files_max: 8,
+        };
+        data_dir::lock(&self.disk, &settings).unwrap();
+        let opening = disk::run(|| Storage::open(settings, surroundings, &mut Registry::default()));
+        let Storage { core, groups } = opening.await.unwrap();
+        let lifecycle = Lifecycle::new(core.clone());
+        lifecycle.check_store_at_start().await.unwrap();
+        Running { core, groups, topics: Topics::new(lifecycle.clone()), lifecycle }
+    }
+
+    /// Starts again on what is left of the disk.
+    async fn restart(&mut self, running: Running, disk: MemoryDisk) -> Running {
+        self.disk = disk;
+        running.core.tasks.stop().await;
+        self.start().await
+    }
+
+    async fn segment_objects(&self) -> usize {
+        let objects = self.bucket.list(Some(&"cluster/topics".into()));
+        objects.try_collect::<Vec<_>>().await.unwrap().len()
+    }
+}
+
+impl Running {
+    async fn create_topic(&self, durability: &str) {
+        let overrides = [
+            ("durability", durability),
+            ("remote.storage.enable", "true"),
+            ("index.interval.bytes", "0"),
+            ("segment.index.bytes", "24"),
+            ("local.retention.ms", "60000"),
+            ("retention.ms", "600000"),
+        ];
+        let overrides = overrides.map(|(name, value)| (name.into(), value.into())).into();
+        let new = NewTopic { name: "t".into(), overrides, ..NewTopic::default() };
+        self.topics.create(new, false).await.unwrap();
+    }
+
+    fn partition(&self) -> Arc<Partition> {
+        self.core.partitions.topic("t").unwrap().partition(0, 1).unwrap().clone()
+    }
+
+    fn facts(&self) -> ottla_policy_sdk::Partition {
+        self.core.log_facts(|_| true).0.partitions.remove(0)
+    }
+
+    /// Stops at the first batch that is not acknowledged. Each has the time of the clock.
+    async fn produce(&self, count: Offset) {
+        let (topic, partition) = (self.core.partitions.topic("t").unwrap(), self.partition());
+        for _ in 0..count {
+            let now = self.core.clock.now();
+            let Ok(appended) = partition.append(Builder::times(&[now]).build(), &topic.config, now)
+            else {
+                return;
+            };
+            _ = partition.acknowledge(appended.end_offset, Acks::Committed).await;
+        }
+    }
+
+    /// Runs hotset passes until what they ask for is done: a roll, uploads, then evictions.
+    async fn tier(&self) {
+        for _ in 0..3 {
+            _ = self.lifecycle.hotset_pass().await;
+            _ = self.partition().leader().volume.checkpoint().await;
+            self.core.tasks.idle().await;
+        }
+    }
+
+    /// The offsets of all the batches that a consumer gets.
+    async fn consume(&self) -> Vec<Offset> {
+        let (partition, mut offsets) = (self.partition(), Vec::new());
+        let limit =
+            Limit { end_offset: partition.high_watermark(), bytes: 1 << 20, at_least_one: true };
+        let mut from = partition.log_start();
+        while from < limit.end_offset {
+            let download = self.core.partitions.tier.progress.notified();
+            let now = self.core.clock.now();
+            let bytes = match self.core.partitions.read(&partition, from, limit, now).unwrap() {
+                Read::Disk { range, .. } => range.read().unwrap(),
+                Read::Tier(bytes) => bytes.to_vec(),
+                Read::Downloading => {
+                    download.await;
+                    continue;
+                }
+            };
+            for (header, records) in record::batches(&bytes).map(Result::unwrap) {
+                header.check_crc(records).unwrap();
+                offsets.push(header.base_offset);
+                from = header.end_offset();
+            }
+        }
+        offsets
+    }
+}
+
+/// For what a background task does by the real clock.
+async fn eventually(holds: impl Fn() -> bool) {
+    let waiting = async {
+        while !holds() {
+            tokio::time::sleep(Duration::from_millis(10)).await;
+        }
+    };
+    tokio::time::timeout(MINUTE / 3, waiting).await.unwrap();
+}
