@@ -10,7 +10,8 @@ export!(KafkaCompression: Compression);
 impl Compression for KafkaCompression {
     fn on_append(&self, topic: &Topic, batch: &Batch) -> CompressionAnswer {
         let Some(codec) = Codec::of_topic(topic).filter(|&codec| codec != batch.codec) else {
-            return CompressionAnswer::keep("compression.type accepts the producer's codec");
+            return CompressionAnswer::keep("compression.type accepts the producer's codec")
+                .standing();
         };
         let level = match codec {
             Codec::Gzip => topic.configs.parse("compression.gzip.level"),
@@ -19,6 +20,7 @@ impl Compression for KafkaCompression {
             _ => None,
         };
         CompressionAnswer::encode(codec.at_level(level), "compression.type names another codec")
+            .standing()
     }
 
     fn on_upload(&self, facts: &UploadFacts) -> CompressionAnswer {
@@ -44,7 +46,9 @@ mod tests {
             ("compression.lz4.level", "9"),
             ("compression.zstd.level", "12"),
         ]);
-        KafkaCompression.on_append(&topic, &Batch::new(sent, ByteSize::kib(1), 1)).encoding
+        let answer = KafkaCompression.on_append(&topic, &Batch::new(sent, ByteSize::kib(1), 1));
+        assert!(answer.standing, "no answer depends on the batch's size");
+        answer.encoding
     }
 
     #[test]
