@@ -20,6 +20,7 @@ pub(crate) struct Metrics {
     pub download_failures: Counter,
     pub evictions: Counter,
     pub deleted_objects: Counter,
+    pub grace_bytes: Gauge,
 }
 
 impl Metrics {
@@ -32,9 +33,11 @@ impl Metrics {
         let bytes_out: Family<[(&str, &str); 1], Counter> =
             add(registry, "bytes_out", "Bytes of batches given to consumers");
         let connections = add(registry, "connections", "Open Kafka connections");
+        let grace_bytes = add(registry, "retention_grace_bytes", "Bytes deleted, but still kept");
         let mut counter = |name, help| add(registry, name, help);
         Self {
             connections,
+            grace_bytes,
             bytes_in: counter("bytes_in", "Bytes of batches appended, as producers sent them"),
             records_in: counter("records_in", "Records appended"),
             bytes_out_from_disk: bytes_out.get_or_create_owned(&[("source", "disk")]),

@@ -68,6 +68,22 @@ fn swapping_the_retention_module_deletes_different_data() {
 }
 
 #[test]
+fn what_a_module_deletes_is_out_of_sight_while_its_objects_stay() {
+    let broker = start_with(Setup::new().tiered(), PUPPET, "parameters.upload_below = 4");
+    let mut client = broker.client();
+    client.create_topic("t", 1, &[SMALL_SEGMENTS]);
+    let values = client.fill("t", 8);
+    eventually("two segments are uploaded", || client.offset("t", LATEST_TIERED) == 3);
+
+    install(&broker.setup, PUPPET, "parameters.delete_below = 6");
+    eventually("they are in grace", || broker.metric("ottla_retention_grace_bytes", &[]) > 0.0);
+    let offsets = [EARLIEST, EARLIEST_LOCAL, LATEST_TIERED, 0].map(|at| client.offset("t", at));
+    assert_eq!(offsets, [6, 6, -1, 6]);
+    assert_eq!(client.values("t"), values[6..]);
+    assert_eq!(broker.setup.objects().len(), 2);
+}
+
+#[test]
 fn a_retention_module_that_fails_deletes_nothing() {
     for (parameters, cause) in [
         ("{ delete_below = 2, fault = 'panic' }", "the strings are cut"),

@@ -64,8 +64,11 @@ async fn look_up(
     target: i64,
 ) -> Result<Option<Found>, ApiError> {
     let partitions = &cx.node.partitions;
-    let tier_end =
-        || cx.node.catalog.read().extent(partition.id).remote.last().map(|it| it.end_offset);
+    let tier_end = || {
+        let catalog = cx.node.catalog.read();
+        let visible = catalog.extent(partition.id).remote_from(partition.log_start());
+        visible.last().map(|last| last.end_offset)
+    };
     let offset = match (target, cx.version) {
         (0.., _) => return Ok(partitions.find_time(partition, target).await?),
         (MAX_TIMESTAMP, 7..) => return Ok(partitions.find_max_time(partition).await?),

@@ -1,23 +1,52 @@
-//! Where a partition's log starts, and how much of it the tier holds.
+//! Where a partition's log starts, what is kept below that, and how much of it the tier holds.
+//!
+//! Clients and policies see the log from `log_start`. The disk and the tier together hold it from
+//! [`Extent::kept_start`], which never moves back: whatever goes by it is safe from an undelete.
 
+use std::ops::Range;
+
+use crate::clock::UnixMillis;
 use crate::record::Offset;
 use crate::tier::{ObjectId, RemoteSegment};
+
+/// For each log. Beyond it neighbours are merged, which prolongs one by a few minutes in the hour.
+pub(super) const GRACES_MAX: usize = 32;
 
 #[derive(Debug, Default, PartialEq)]
 pub(crate) struct Extent {
     pub log_start: Offset,
-    /// Without gap or overlap. The first one holds `log_start`.
+    /// Both fields rise. Each reaches to the next, and the last to `log_start`.
+    graces: Vec<Grace>,
+    /// Without gap or overlap. The first one holds the kept start.
     pub remote: Vec<RemoteSegment>,
+}
+
+/// Deleted records that can still be brought back.
+#[derive(Debug, PartialEq)]
+struct Grace {
+    from: Offset,
+    until: UnixMillis,
 }
 
 impl Extent {
     pub(super) const fn new() -> Self {
-        Self { log_start: 0, remote: Vec::new() }
+        Self { log_start: 0, graces: Vec::new(), remote: Vec::new() }
     }
 
-    /// Everything below is deleted or in the tier. The next upload must hold this offset.
+    /// Everything below is deleted for good.
+    pub fn kept_start(&self) -> Offset {
+        self.graces.first().map_or(self.log_start, |first| first.from)
+    }
+
+    /// The offsets that are deleted but kept, oldest first, and until when.
+    pub fn graces(&self) -> impl Iterator<Item = (Range<Offset>, UnixMillis)> {
+        let ends = self.graces.iter().skip(1).map(|next| next.from).chain([self.log_start]);
+        self.graces.iter().zip(ends).map(|(grace, end)| (grace.from..end, grace.until))
+    }
+
+    /// Everything below is deleted for good or in the tier. The next upload must hold this offset.
     pub fn floor(&self) -> Offset {
-        self.remote.last().map_or(self.log_start, |last| last.end_offset)
+        self.remote.last().map_or(self.kept_start(), |last| last.end_offset)
     }
 
     /// The remote segment that holds `offset`, and all later ones.
@@ -37,20 +66,62 @@ impl Extent {
         }
         let is_next = match self.remote.last() {
             Some(last) => segment.object.base_offset == last.end_offset,
-            None => offsets(&segment).contains(&self.log_start),
+            None => offsets(&segment).contains(&self.kept_start()),
         };
         self.remote.extend(is_next.then_some(segment));
         (!is_next).then_some(segment)
     }
 
-    /// Returns the objects that hold nothing of the log any more.
+    /// Returns the objects that hold nothing that is kept. Behind a grace there are none.
     pub(super) fn advance_start(&mut self, offset: Offset) -> Vec<ObjectId> {
         self.log_start = self.log_start.max(offset);
-        let expired = self.remote.len() - self.remote_from(offset).len();
-        self.remote.drain(..expired).map(|segment| segment.object).collect()
+        self.drop_unkept()
+    }
+
+    pub(super) fn begin_grace(&mut self, below: Offset, until: UnixMillis) {
+        if below <= self.log_start {
+            return;
+        }
+        // A log has no holes, so one that would end sooner just joins the grace before it.
+        if self.graces.last().is_none_or(|last| last.until < until) {
+            self.graces.push(Grace { from: self.log_start, until });
+        }
+        self.log_start = below;
+        if self.graces.len() > GRACES_MAX {
+            self.merge_closest_graces();
+        }
+    }
+
+    /// Returns the objects that hold nothing that is kept.
+    pub(super) fn end_grace(&mut self, below: Offset) -> Vec<ObjectId> {
+        let ended = self.graces().take_while(|(offsets, _)| offsets.end <= below).count();
+        self.graces.drain(..ended);
+        if let Some(first) = self.graces.first_mut() {
+            first.from = first.from.max(below);
+        }
+        self.drop_unkept()
+    }
+
+    pub(super) fn undelete(&mut self) {
+        self.log_start = self.kept_start();
+        self.graces = Vec::new();
     }
 
     pub(super) fn drop_remote(&mut self) -> Vec<ObjectId> {
         self.remote.drain(..).map(|segment| segment.object).collect()
+    }
+
+    fn drop_unkept(&mut self) -> Vec<ObjectId> {
+        let unkept = self.remote.len() - self.remote_from(self.kept_start()).len();
+        self.remote.drain(..unkept).map(|segment| segment.object).collect()
+    }
+
+    /// Measures from the grace before the pair, so that none is prolonged over and over. The first
+    /// has no such neighbour, and always ends on time.
+    fn merge_closest_graces(&mut self) {
+        let spans = self.graces.windows(3).map(|it| it[2].until.abs_diff(it[0].until));
+        if let Some((before, _)) = spans.enumerate().min_by_key(|&(_, span)| span) {
+            self.graces[before + 1].until = self.graces.remove(before + 2).until;
+        }
     }
 }

@@ -58,8 +58,8 @@ impl Contents {
         self.extents.get(&log).unwrap_or(&WHOLLY_LOCAL)
     }
 
-    pub fn extents(&self) -> impl Iterator<Item = &Extent> {
-        self.extents.values()
+    pub fn extents(&self) -> impl Iterator<Item = (LogId, &Extent)> {
+        self.extents.iter().map(|(&log, extent)| (log, extent))
     }
 
     /// A record may have been overtaken by its topic's deletion.
@@ -109,6 +109,18 @@ impl State for Contents {
                 let expired = self.extent_mut(log).map(|extent| extent.advance_start(offset));
                 self.release(expired.into_iter().flatten());
             }
+            Record::GraceBegun { log, below, until } => {
+                if let Some(extent) = self.extent_mut(log) {
+                    extent.begin_grace(below, until);
+                }
+            }
+            Record::GraceEnded { log, below } => {
+                let expired = self.extent_mut(log).map(|extent| extent.end_grace(below));
+                self.release(expired.into_iter().flatten());
+            }
+            Record::Undeleted { log } => {
+                self.extent_mut(log).into_iter().for_each(Extent::undelete)
+            }
             Record::TierDropped { log } => {
                 let remote = self.extent_mut(log).map(Extent::drop_remote);
                 self.release(remote.into_iter().flatten());
@@ -139,7 +151,13 @@ impl State for Contents {
         records.extend(self.store.clone().map(|location| Record::Store { location }));
         records.extend(self.topics.values().cloned().map(Record::Topic));
         for (&log, extent) in &self.extents {
-            records.push(Record::LogStart { log, offset: extent.log_start });
+            records.push(Record::LogStart { log, offset: extent.kept_start() });
+            let graces = extent.graces();
+            records.extend(graces.map(|(it, until)| Record::GraceBegun {
+                log,
+                below: it.end,
+                until,
+            }));
             records.extend(extent.remote.iter().copied().map(Record::Uploaded));
         }
         records.extend(self.deleted_topics.iter().map(|&id| Record::TopicDeleted { id }));

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
+use crate::clock::UnixMillis;
 use crate::config::Overrides;
 use crate::log::LogId;
 use crate::record::Offset;
@@ -66,9 +67,25 @@ pub(crate) enum Record {
     TopicPurged {
         id: Uuid,
     },
+    /// Deletes what is below. If the log has records in grace, these stay as long as they do.
     LogStart {
         log: LogId,
         offset: Offset,
+    },
+    /// Moves the log's start to `below`, but keeps what that deletes.
+    GraceBegun {
+        log: LogId,
+        below: Offset,
+        until: UnixMillis,
+    },
+    /// What is in grace and below the offset is deleted for good.
+    GraceEnded {
+        log: LogId,
+        below: Offset,
+    },
+    /// Moves the log's start back over all that is in grace.
+    Undeleted {
+        log: LogId,
     },
     /// The log gives up all of its remote segments.
     TierDropped {

@@ -71,6 +71,41 @@ fn retention_loosens_whole_segments_and_overtakes_an_upload() {
 }
 
 #[test]
+fn objects_in_grace_stay_until_it_ends_and_later_deletions_wait_behind_it() {
+    let mut contents = with_topic();
+    contents.apply(Record::GraceBegun { log: LOG, below: 20, until: 100 });
+    contents.apply(Record::LogStart { log: LOG, offset: 30 });
+    contents.apply(Record::GraceBegun { log: LOG, below: 40, until: 200 });
+    contents.apply(Record::GraceBegun { log: LOG, below: 50, until: 150 });
+    (0..6).for_each(|index| upload(&mut contents, index * 10..index * 10 + 10));
+    assert_eq!(layout(&contents), (vec![0, 10, 20, 30, 40, 50], vec![]));
+    assert!(contents.extent(LOG).graces().eq([(0..30, 100), (30..50, 200)]));
+
+    contents.apply(Record::GraceEnded { log: LOG, below: 15 });
+    assert_eq!(layout(&contents), (vec![10, 20, 30, 40, 50], vec![0]));
+    contents.apply(Record::Undeleted { log: LOG });
+    contents.apply(Record::GraceEnded { log: LOG, below: 50 });
+    assert_eq!(layout(&contents), (vec![10, 20, 30, 40, 50], vec![0]));
+    assert_eq!(contents.extent(LOG).log_start, 15);
+}
+
+#[test]
+fn merged_graces_end_a_little_late_and_never_early() {
+    const GRACE: i64 = 3600;
+    let mut contents = with_topic();
+    // At each tick of the clock, the record with that offset is deleted.
+    for now in 0..5 * GRACE {
+        contents.apply(Record::GraceBegun { log: LOG, below: now + 1, until: now + GRACE });
+        let over = contents.extent(LOG).graces().take_while(|&(_, until)| until <= now).last();
+        contents.apply(Record::GraceEnded { log: LOG, below: over.map_or(0, |(it, _)| it.end) });
+        let (kept, due) = (contents.extent(LOG).kept_start(), (now + 1 - GRACE).max(0));
+        assert!((due - GRACE / 12..=due).contains(&kept), "{kept} at {now}");
+        assert!(contents.extent(LOG).graces().count() <= extent::GRACES_MAX);
+    }
+    assert_eq!(layout(&contents), (vec![], vec![]));
+}
+
+#[test]
 fn a_deleted_topic_leaves_only_loose_objects() {
     let mut contents = with_topic();
     upload(&mut contents, 0..10);
@@ -96,6 +131,9 @@ fn format_1_reads_as_it_was_written() {
             {{"topic_deleted":{{"id":{id}}}}},
             {{"topic_purged":{{"id":{id}}}}},
             {{"log_start":{{"log":{log},"offset":9}}}},
+            {{"grace_begun":{{"log":{log},"below":20,"until":7}}}},
+            {{"grace_ended":{{"log":{log},"below":15}}}},
+            {{"undeleted":{{"log":{log}}}}},
             {{"tier_dropped":{{"log":{log}}}}},
             {{"loose_object":{{"object":{object},"upload_id":"u"}}}},
             {{"uploaded":{{"object":{object},"end_offset":10,"size":100,"max_timestamp":3,
@@ -112,6 +150,9 @@ fn format_1_reads_as_it_was_written() {
         Record::TopicDeleted { id },
         Record::TopicPurged { id },
         Record::LogStart { log: LOG, offset: 9 },
+        Record::GraceBegun { log: LOG, below: 20, until: 7 },
+        Record::GraceEnded { log: LOG, below: 15 },
+        Record::Undeleted { log: LOG },
         Record::TierDropped { log: LOG },
         Record::LooseObject { object: segment.object, upload_id: Some("u".into()) },
         Record::Uploaded(segment),

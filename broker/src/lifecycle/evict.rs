@@ -7,6 +7,13 @@ use crate::disk;
 use crate::partition::{Partition, Topic};
 use crate::record::Offset;
 
+pub(super) enum Eviction {
+    Done,
+    NotDue,
+    /// A bucket's expiry rule or a careless hand has taken it, so the segment stays.
+    ObjectLost,
+}
+
 impl Lifecycle {
     /// Whether the oldest local segment ends by `below`, and is now evicted.
     pub(super) async fn evict_next(
@@ -16,39 +23,47 @@ impl Lifecycle {
         below: Offset,
         reason: &str,
     ) -> bool {
-        self.try_to_evict(topic, partition, below, reason).await.unwrap_or_else(|error| {
-            let (topic, partition) = (&topic.entry.name, partition.id.partition);
-            tracing::warn!(topic, partition, %error, "eviction put off");
-            false
-        })
+        match self.try_to_evict(topic, partition, below, reason).await {
+            Ok(Eviction::Done) => return true,
+            Ok(Eviction::NotDue) => {}
+            Ok(Eviction::ObjectLost) => {
+                self.upload(topic, partition, self.core.kept_local_start(partition), below).await;
+            }
+            Err(error) => {
+                let (topic, partition) = (&topic.entry.name, partition.id.partition);
+                tracing::warn!(topic, partition, %error, "eviction put off");
+            }
+        }
+        false
     }
 
-    async fn try_to_evict(
+    /// May be dropped at any point.
+    pub(super) async fn try_to_evict(
         &self,
         topic: &Arc<Topic>,
         partition: &Arc<Partition>,
         below: Offset,
         reason: &str,
-    ) -> Result<bool, MoveError> {
-        let (core, oldest) = (&self.core, partition.local_start());
+    ) -> Result<Eviction, MoveError> {
+        let (core, oldest) = (&self.core, self.core.kept_local_start(partition));
         let recorded =
             || core.catalog.read().extent(partition.id).remote_from(oldest).first().copied();
-        let Some(remote) = recorded().filter(|it| it.end_offset <= below) else { return Ok(false) };
+        let Some(remote) = recorded().filter(|it| it.end_offset <= below) else {
+            return Ok(Eviction::NotDue);
+        };
         let is_held = core.store.holds(&remote).await?;
         core.store.check_mounted().await?;
         if recorded() != Some(remote) {
             // Retention, or the topic's deletion, came first.
-            return Ok(false);
+            return Ok(Eviction::NotDue);
         }
         if !is_held {
-            // A bucket's expiry rule or a careless hand has taken it.
-            tracing::error!(object = %remote.object, "the store has lost an object; replacing it");
-            self.upload(topic, partition, oldest, below).await;
-            return Ok(false);
+            tracing::error!(object = %remote.object, "the store has lost an object");
+            return Ok(Eviction::ObjectLost);
         }
         let evicting = partition.clone();
         if !disk::run(move || evicting.remove_local(remote.end_offset)).await? {
-            return Ok(false);
+            return Ok(Eviction::NotDue);
         }
         core.metrics.evictions.inc();
         tracing::info!(
@@ -60,6 +75,6 @@ impl Lifecycle {
             reason,
             "segment evicted"
         );
-        Ok(true)
+        Ok(Eviction::Done)
     }
 }

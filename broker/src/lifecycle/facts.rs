@@ -66,7 +66,7 @@ impl Core {
         Timestamp::from_millis(self.clock.now())
     }
 
-    fn log_bytes(&self, volume: i32) -> u64 {
+    pub(super) fn log_bytes(&self, volume: i32) -> u64 {
         let topics = self.partitions.topics();
         let replicas = topics.iter().flat_map(|topic| topic.online()).flat_map(|it| &it.replicas);
         let here = replicas.filter(|replica| replica.volume.id == volume);
@@ -80,7 +80,7 @@ impl Core {
         let local_start = local[0].base_offset;
 
         let catalog = self.catalog.read();
-        let remote = &catalog.extent(partition.id).remote;
+        let remote = catalog.extent(partition.id).remote_from(log_start);
         let remote_end = remote.last().map_or(0, |last| last.end_offset);
         let remote_only = remote.iter().take_while(|segment| segment.end_offset <= local_start);
         let segments = remote_only.map(remote_segment_facts).chain(local.iter().map(|segment| {

@@ -62,18 +62,22 @@ impl Lifecycle {
     /// Erases the remote data of topics that stopped tiering and asked for that.
     async fn drop_disabled_tiers(&self) -> Result<()> {
         let Core { catalog, partitions, .. } = &*self.core;
+        let _moving = self.moving_starts.lock().await;
         for topic in partitions.topics() {
             if topic.config.tiered || !topic.config.delete_on_disable {
                 continue;
             }
             // An errand from before the change could still evict.
             for partition in topic.online().filter(|it| !self.errands.lock().contains_key(&it.id)) {
-                let (log, offset) = (partition.id, partition.local_start());
+                let (log, offset) = (partition.id, self.core.kept_local_start(partition));
                 if !catalog.read().extent(log).remote.is_empty() && partitions.is_current(&topic) {
-                    let records =
-                        vec![Record::LogStart { log, offset }, Record::TierDropped { log }];
+                    let records = vec![
+                        Record::LogStart { log, offset },
+                        Record::GraceEnded { log, below: offset },
+                        Record::TierDropped { log },
+                    ];
                     catalog.commit(records).await?;
-                    partition.advance_log_start(offset);
+                    partition.set_log_start(partition.log_start().max(offset));
                     self.sweep_wanted.notify_one();
                 }
             }

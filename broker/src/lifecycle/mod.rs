@@ -5,12 +5,17 @@
 
 mod evict;
 mod facts;
+mod grace;
 mod hotset;
+mod kept;
 mod placement;
 mod retention;
+mod shortage;
 mod store_check;
 mod sweep;
 mod topics;
+#[cfg_attr(not(test), expect(dead_code, reason = "the admin API does not call it yet"))]
+mod undelete;
 mod upload;
 
 use std::collections::{HashMap, HashSet};
@@ -20,18 +25,20 @@ use std::time::Duration;
 
 use ottla_policy_sdk::{Commit, HotsetAction};
 use parking_lot::Mutex;
-use tokio::sync::{Notify, Semaphore};
+use tokio::sync::{self, Notify, Semaphore};
 use tokio::time::{MissedTickBehavior, interval};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
 pub(crate) use store_check::StoreCheckError;
 pub(crate) use topics::{NewTopic, Topics, check_topic_name};
+#[cfg_attr(not(test), expect(unused_imports, reason = "the admin API does not call it yet"))]
+pub(crate) use undelete::{Restored, UndeleteError};
 
 use crate::catalog::Catalog;
 use crate::clock::{Clock, Random};
 use crate::config::Settings;
-use crate::disk::{Result, StorageError};
+use crate::disk::{self, Result, StorageError};
 use crate::log::LogId;
 use crate::metrics::Metrics;
 use crate::partition::Partitions;
@@ -90,6 +97,10 @@ pub(crate) struct Lifecycle {
     /// Loose in the catalog, but not to be swept.
     uploading: Mutex<HashSet<ObjectId>>,
     sweep_wanted: Notify,
+    sweeping: sync::Mutex<()>,
+    /// Held by whoever moves a log's start or ends a grace, from gathering the facts to the act.
+    moving_starts: sync::Mutex<()>,
+    grace_begun: Notify,
     /// Until the store has shown that it is the right one, nothing is trusted to it.
     store_checked: AtomicBool,
 }
@@ -112,6 +123,9 @@ impl Lifecycle {
             uploading: Mutex::default(),
             errand_slots: Semaphore::new(core.settings.tier.upload_concurrency),
             sweep_wanted: Notify::new(),
+            sweeping: sync::Mutex::default(),
+            moving_starts: sync::Mutex::default(),
+            grace_begun: Notify::new(),
             store_checked: false.into(),
             core,
         })
@@ -120,6 +134,7 @@ impl Lifecycle {
     pub fn start(self: &Arc<Self>) {
         self.core.tasks.spawn(self.clone().keep_passing());
         self.core.tasks.spawn(self.clone().keep_sweeping());
+        self.core.tasks.spawn(self.clone().keep_ending_graces());
     }
 
     /// The passes take turns, so neither acts on facts that the other is changing.
@@ -165,6 +180,15 @@ impl Lifecycle {
             }
         }
         if rolled { self.checkpoint().await } else { Ok(()) }
+    }
+
+    /// Runs work that blocks, or that grows with the number of segments.
+    async fn blocking<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&Core) -> T + Send + 'static,
+    ) -> T {
+        let core = self.core.clone();
+        disk::run(move || work(&core)).await
     }
 
     async fn checkpoint(&self) -> Result<()> {

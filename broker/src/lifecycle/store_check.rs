@@ -76,7 +76,7 @@ impl Lifecycle {
     /// The segments that the right store must have.
     fn samples(&self) -> Vec<RemoteSegment> {
         let catalog = self.core.catalog.read();
-        let mut newest: Vec<_> = catalog.extents().filter_map(|it| it.remote.last()).collect();
+        let mut newest: Vec<_> = catalog.extents().filter_map(|(_, it)| it.remote.last()).collect();
         newest.sort_unstable_by_key(|segment| std::cmp::Reverse(segment.last_write));
         let count = if self.core.settings.tier.accept_missing_objects { 0 } else { SAMPLES };
         newest.into_iter().take(count).copied().collect()

@@ -41,7 +41,7 @@ impl Lifecycle {
 
     /// Tries each loose object once, unless the store is down.
     pub async fn sweep(&self) -> Result<(), MoveError> {
-        let core = &self.core;
+        let (core, _sweeping) = (&self.core, self.sweeping.lock().await);
         let mut failure = None;
         for round in self.sweepable().chunks(OBJECTS_PER_ROUND) {
             let deletions =

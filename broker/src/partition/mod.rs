@@ -73,8 +73,8 @@ impl Partition {
     }
 
     /// The catalog must have recorded `offset` already.
-    pub fn advance_log_start(&self, offset: Offset) {
-        self.log_start.fetch_max(offset, Release);
+    pub fn set_log_start(&self, offset: Offset) {
+        self.log_start.store(offset, Release);
     }
 
     /// The first offset that can be read from the disk.

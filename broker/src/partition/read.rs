@@ -158,9 +158,10 @@ impl Partitions {
         &self,
         partition: &Arc<Partition>,
     ) -> Result<Option<Found>, ReadError> {
-        let local = partition.leader().log.segments_from(partition.log_start());
+        let log_start = partition.log_start();
+        let local = partition.leader().log.segments_from(log_start);
         let local_times = local.iter().map(|segment| segment.summary().max_timestamp);
-        let remote_time = (self.catalog.read().extent(partition.id).remote.iter())
+        let remote_time = (self.catalog.read().extent(partition.id).remote_from(log_start).iter())
             .map(|segment| segment.max_timestamp)
             .max();
         let Some(target) = local_times.chain(remote_time).max().filter(|&it| it > NO_TIMESTAMP)

@@ -15,7 +15,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{ObjectId, RemoteSegment, TierError};
 use crate::config::{Credentials, S3Settings, TierLocation};
-use crate::disk::{self, Disk, OsDisk, if_present};
+use crate::disk::{self, Disk, OsDisk, Space, if_present};
 
 const MARKER_KEY: &str = "cluster.json";
 const VERSION: u32 = 1;
@@ -94,6 +94,14 @@ impl Store {
     pub async fn holds(&self, segment: &RemoteSegment) -> Result<bool, TierError> {
         let head = found(self.objects.head(&self.path(segment.object)).await)?;
         Ok(head.is_some_and(|head| head.size == segment.object_size))
+    }
+
+    /// Of a directory. A bucket has no end. Blocks.
+    pub fn space(&self) -> Option<Space> {
+        match &self.backend {
+            Backend::Directory(path) => OsDisk.space(path).ok(),
+            Backend::Multipart(_) => None,
+        }
     }
 
     /// A directory whose file system is gone still takes writes, and loses them at the next mount.

@@ -1,6 +1,8 @@
 //! The whole storage path, from append to tier and back, on a disk, store and clock in memory.
 
 mod facts;
+mod grace;
+mod shortage;
 mod tiering;
 
 use std::sync::Arc;
@@ -21,6 +23,8 @@ use crate::partition::{Acks, Partition, Read};
 use crate::record::{self, Builder, Limit, Offset};
 use crate::tier::Store;
 
+const PUPPET: &[u8] = include_bytes!("../../../../tests/policies/puppet/puppet.wasm");
+
 const MINUTE: Duration = Duration::from_secs(60);
 /// The topic's segments close after this many batches, when their index is full.
 const BATCHES_PER_SEGMENT: Offset = 4;
@@ -32,6 +36,7 @@ struct Site {
     clock: Arc<ManualClock>,
     /// Policies are read from the real disk.
     data_dir: tempfile::TempDir,
+    settings: Settings,
 }
 
 struct Running {
@@ -44,11 +49,38 @@ struct Running {
 impl Site {
     fn new() -> Self {
         let (disk, clock) = (MemoryDisk::default(), ManualClock::at(1_000_000_000));
-        Self { disk, bucket: InMemory::new(), clock, data_dir: tempfile::tempdir().unwrap() }
+        let data_dir = tempfile::tempdir().unwrap();
+        let settings = Settings::for_test(data_dir.path(), &[]);
+        Self { disk, bucket: InMemory::new(), clock, data_dir, settings }
+    }
+
+    /// Has a custom module govern the topics that match, and do as its `parameters` say.
+    fn install_puppet(&self, broker: &Running, topics: &str, parameters: &str) {
+        let directory = self.data_dir.path().join("policies");
+        let settings = format!("topics = '{topics}'\nparameters = {{ {parameters} }}");
+        for (file, contents) in [("puppet.toml", settings.as_bytes()), ("puppet.wasm", PUPPET)] {
+            std::fs::write(directory.join(".new"), contents).unwrap();
+            std::fs::rename(directory.join(".new"), directory.join(file)).unwrap();
+        }
+        broker.core.policies.refresh();
+    }
+
+    /// Has the puppet delete from `t`.
+    async fn delete_below(&self, broker: &Running, offset: Offset) {
+        self.install_puppet(broker, "t", &format!("delete_below = {offset}"));
+        broker.lifecycle.retention_pass().await.unwrap();
+    }
+
+    /// Has the puppet upload from `t`, and then evict.
+    async fn tier_below(&self, broker: &Running, upload: Offset, evict: Offset) {
+        for parameters in [format!("upload_below = {upload}"), format!("evict_below = {evict}")] {
+            self.install_puppet(broker, "t", &parameters);
+            broker.tier().await;
+        }
     }
 
     async fn start(&self) -> Running {
-        let settings = Arc::new(Settings::for_test(self.data_dir.path(), &[]));
+        let settings = Arc::new(self.settings.clone());
         let surroundings = Surroundings {
             disk: Arc::new(self.disk.clone()),
             clock: self.clock.clone(),
@@ -62,6 +94,14 @@ impl Site {
         let lifecycle = Lifecycle::new(core.clone());
         lifecycle.check_store_at_start().await.unwrap();
         Running { core, groups, topics: Topics::new(lifecycle.clone()), lifecycle }
+    }
+
+    /// With four closed segments in `t`, and offset 16 in the active one.
+    async fn start_filled(&self) -> Running {
+        let broker = self.start().await;
+        broker.create_topic("durable").await;
+        broker.produce(4 * BATCHES_PER_SEGMENT + 1).await;
+        broker
     }
 
     /// Starts again on what is left of the disk.
@@ -96,13 +136,35 @@ impl Running {
         self.core.partitions.topic("t").unwrap().partition(0, 1).unwrap().clone()
     }
 
+    /// The first offset that is in a file, whether or not it is deleted.
+    fn disk_start(&self) -> Offset {
+        self.partition().leader().log.start_offset()
+    }
+
+    fn segment_bytes(&self) -> u64 {
+        Builder::times(&[0]).build().header.size as u64 * BATCHES_PER_SEGMENT as u64
+    }
+
+    /// Undeletes `t`, and checks that a consumer then gets every offset from the start returned.
+    async fn undelete(&self) -> Offset {
+        self.lifecycle.undelete("t").await.unwrap();
+        let (start, end) = (self.partition().log_start(), self.partition().high_watermark());
+        assert_eq!(self.consume().await, Vec::from_iter(start..end));
+        start
+    }
+
     fn facts(&self) -> ottla_policy_sdk::Partition {
         self.core.log_facts(|_| true).0.partitions.remove(0)
     }
 
-    /// Stops at the first batch that is not acknowledged. Each has the time of the clock.
     async fn produce(&self, count: Offset) {
-        let (topic, partition) = (self.core.partitions.topic("t").unwrap(), self.partition());
+        self.produce_to("t", count).await;
+    }
+
+    /// Stops at the first batch that is not acknowledged. Each has the time of the clock.
+    async fn produce_to(&self, topic: &str, count: Offset) {
+        let topic = self.core.partitions.topic(topic).unwrap();
+        let partition = topic.partition(0, 1).unwrap();
         for _ in 0..count {
             let now = self.core.clock.now();
             let Ok(appended) = partition.append(Builder::times(&[now]).build(), &topic.config, now)

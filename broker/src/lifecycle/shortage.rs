@@ -1,0 +1,170 @@
+//! Makes room on a disk that runs short, at the cost of what is in its grace period.
+//!
+//! A full disk takes a volume offline, which is worse than a deletion that cannot be undone.
+
+use std::collections::BTreeMap;
+use std::sync::atomic::Ordering::Acquire;
+use std::time::Duration;
+
+use tokio::time::timeout;
+
+use super::kept::{Kept, KeptSegment};
+use super::{Core, Lifecycle};
+use crate::catalog::Record;
+use crate::config::VolumeSettings;
+use crate::disk::{Result, Space};
+use crate::record::Offset;
+
+/// A disk is short with less than a tenth free, unless that is more than this.
+const RESERVE_BYTES_MAX: u64 = 10 << 30;
+/// A disk that is filling cannot wait long for the store to confirm an object.
+const STORE_TIMEOUT: Duration = Duration::from_secs(2);
+
+impl Lifecycle {
+    /// Each step measures anew, since volumes and a tier directory may share a file system.
+    pub(super) async fn make_room(&self) -> Result<()> {
+        let has_graces = self.core.catalog.read().extents().any(|(_, it)| it.graces().count() > 0);
+        if !has_graces {
+            return Ok(());
+        }
+        let mut short = Vec::new();
+        for volume in &self.core.settings.volumes {
+            if let missing @ 1.. = self.missing_on(volume).await {
+                self.evict_kept(volume.id, missing).await;
+                short.push(volume);
+            }
+        }
+        // Objects that only await the sweep may be all that is in the way.
+        if self.missing_in_tier().await > 0 && self.sweep_now().await {
+            self.make_room_in_tier(self.missing_in_tier().await).await?;
+        }
+        for volume in short {
+            let frees = |kept: &Kept, segment: &KeptSegment| bytes_on(volume.id, kept, segment);
+            let place = format!("volume {}", volume.id);
+            self.give_up(&place, self.missing_on(volume).await, frees).await?;
+        }
+        Ok(())
+    }
+
+    pub async fn make_room_in_tier(&self, missing: u64) -> Result<()> {
+        // The sweep spares the objects of a partition that is offline.
+        let frees = |kept: &Kept, segment: &KeptSegment| {
+            segment.object_bytes.filter(|_| kept.partition.is_some())
+        };
+        self.give_up("the tier's directory", missing, frees).await?;
+        self.sweep_now().await;
+        Ok(())
+    }
+
+    /// A segment that the tier holds can leave the disk and stay in grace.
+    async fn evict_kept(&self, volume: i32, missing: u64) {
+        if !self.store_checked.load(Acquire) {
+            return;
+        }
+        let frees = |kept: &Kept, segment: &KeptSegment| {
+            let is_uploaded = kept.topic.config.tiered && segment.object_bytes.is_some();
+            bytes_on(volume, kept, segment).filter(|_| is_uploaded)
+        };
+        let all = self.blocking(Core::all_kept).await;
+        for (Kept { topic, partition, .. }, below) in oldest(&all, missing, frees) {
+            let Some(partition) = partition else { continue };
+            while self.core.kept_local_start(partition) < below {
+                let before = self.core.kept_local_start(partition);
+                let eviction = self.try_to_evict(topic, partition, below, "the disk is short");
+                match timeout(STORE_TIMEOUT, eviction).await {
+                    // An errand may have been the one to evict it.
+                    Ok(Ok(_)) if self.core.kept_local_start(partition) > before => {}
+                    Ok(Ok(_)) => break,
+                    Ok(Err(_)) | Err(_) => return,
+                }
+            }
+        }
+    }
+
+    async fn give_up(
+        &self,
+        place: &str,
+        missing: u64,
+        frees: impl Fn(&Kept, &KeptSegment) -> Option<u64>,
+    ) -> Result<()> {
+        let all = self.blocking(Core::all_kept).await;
+        let records = oldest(&all, missing, frees).into_iter().map(|(kept, below)| {
+            tracing::error!(
+                topic = kept.topic.entry.name,
+                partition = kept.log.partition,
+                first_offset = kept.offsets.start,
+                last_offset = below - 1,
+                "grace period cut short: {place} is nearly full, so these cannot be undeleted"
+            );
+            Record::GraceEnded { log: kept.log, below }
+        });
+        self.end_graces(records.collect()).await
+    }
+
+    async fn sweep_now(&self) -> bool {
+        self.store_checked.load(Acquire) && self.sweep().await.is_ok()
+    }
+
+    /// By its file system or by its own capacity, whichever is tighter.
+    async fn missing_on(&self, &VolumeSettings { id, capacity, .. }: &VolumeSettings) -> u64 {
+        self.blocking(move |core| {
+            let shared = core.partitions.volumes.get(&id).and_then(|volume| volume.space().ok());
+            let own = capacity.map(|total| (total, core.log_bytes(id)));
+            let own = own.map(|(total, used)| (used + reserve(total)).saturating_sub(total));
+            shared.map(missing).max(own).unwrap_or(0)
+        })
+        .await
+    }
+
+    async fn missing_in_tier(&self) -> u64 {
+        self.blocking(|core| core.store.space().map_or(0, missing)).await
+    }
+}
+
+fn reserve(total_bytes: u64) -> u64 {
+    (total_bytes / 10).min(RESERVE_BYTES_MAX)
+}
+
+fn missing(space: Space) -> u64 {
+    reserve(space.total_bytes).saturating_sub(space.free_bytes)
+}
+
+fn bytes_on(volume: i32, kept: &Kept, segment: &KeptSegment) -> Option<u64> {
+    let is_here = kept.partition.as_ref()?.replicas.iter().any(|it| it.volume.id == volume);
+    (is_here && segment.is_local).then_some(segment.bytes)
+}
+
+/// How far each log must go to free `missing` bytes, if what was deleted first goes first.
+fn oldest(
+    all: &[Kept],
+    mut missing: u64,
+    frees: impl Fn(&Kept, &KeptSegment) -> Option<u64>,
+) -> Vec<(&Kept, Offset)> {
+    let segments = all.iter().flat_map(|kept| kept.segments.iter().map(move |it| (kept, it)));
+    let mut helpful =
+        Vec::from_iter(segments.filter_map(|(kept, it)| Some((kept, it, frees(kept, it)?))));
+    // The sort is stable, so each log's segments stay in their order.
+    helpful.sort_by_key(|(_, segment, _)| segment.until);
+    let mut ends = BTreeMap::new();
+    for (kept, segment, bytes) in helpful {
+        if missing == 0 {
+            break;
+        }
+        missing = missing.saturating_sub(bytes);
+        ends.insert(kept.log, (kept, segment.end_offset));
+    }
+    ends.into_values().collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_disk_is_short_with_under_a_tenth_and_under_ten_gib_free() {
+        let gib = |total: u64, free: u64| {
+            missing(Space { total_bytes: total << 30, free_bytes: free << 30 }) >> 30
+        };
+        assert_eq!([gib(50, 5), gib(50, 3), gib(4000, 10), gib(4000, 7)], [0, 2, 0, 3]);
+    }
+}
