@@ -210,7 +210,10 @@ async fn undelete_races_with_deletion_expiry_uploads_and_evictions() {
 #[tokio::test(flavor = "multi_thread")]
 async fn a_power_cut_at_any_step_loses_nothing_in_grace_and_takes_back_no_undelete() {
     let mut site = Site::new();
-    let mut broker = site.start_filled().await;
+    let mut broker = site.start().await;
+    // A durable topic's journal would bring back a segment that was wrongly removed.
+    broker.create_topic("relaxed").await;
+    broker.produce(4 * BATCHES_PER_SEGMENT + 1).await;
     site.tier_below(&broker, 8, 4).await;
     site.delete_below(&broker, 4).await;
     site.clock.advance(HOUR);
