@@ -2,8 +2,9 @@
 
 use ottla_policy_sdk::{Batch, Codec, Compression, CompressionAnswer, Topic, UploadFacts, export};
 
+/// It has no parameters.
 #[derive(serde::Deserialize)]
-struct KafkaCompression;
+pub struct KafkaCompression;
 
 export!(KafkaCompression: Compression);
 

@@ -9,8 +9,9 @@ use ottla_policy_sdk::{
     ByteSize, Configs, Hotset, HotsetAnswer, LogFacts, Partition, Segment, Timestamp, export,
 };
 
+/// It has no parameters.
 #[derive(serde::Deserialize)]
-struct KafkaHotset;
+pub struct KafkaHotset;
 
 export!(KafkaHotset: Hotset);
 

@@ -4,8 +4,9 @@
 
 use ottla_policy_sdk::{GoalStatus, Placement, PlacementAnswer, PlacementFacts, export};
 
+/// It has no parameters.
 #[derive(serde::Deserialize)]
-struct Spread;
+pub struct Spread;
 
 export!(Spread: Placement);
 

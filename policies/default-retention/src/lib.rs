@@ -9,8 +9,9 @@ use ottla_policy_sdk::{
     ByteSize, Configs, LogFacts, Partition, Retention, RetentionAnswer, Segment, Timestamp, export,
 };
 
+/// It has no parameters.
 #[derive(serde::Deserialize)]
-struct KafkaRetention;
+pub struct KafkaRetention;
 
 export!(KafkaRetention: Retention);
 

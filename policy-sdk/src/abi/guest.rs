@@ -125,7 +125,7 @@ impl<P: crate::Compression + DeserializeOwned + 'static> Compression::Guest for 
         let mut topic = decode::topic(facts);
         TOPICS.with_borrow_mut(|topics| {
             // Most topics have the same configs, and thousands of copies would add up.
-            let mut recent = topics.iter().rev().take(16);
+            let mut recent = topics.iter().rev().take(4);
             if let Some((twin, _)) = recent.find(|(other, _)| other.configs == topic.configs) {
                 topic.configs = twin.configs.clone();
             }
