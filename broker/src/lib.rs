@@ -20,3 +20,5 @@ mod wire;
 
 #[doc(hidden)]
 pub use cli::run_command_line;
+#[doc(hidden)]
+pub use policy::Workbench;

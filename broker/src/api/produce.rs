@@ -8,7 +8,6 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
-use ottla_policy_sdk::{self as sdk, ByteSize};
 use tokio::time::{Instant, timeout_at};
 
 use super::budget::Lease;
@@ -150,12 +149,8 @@ async fn append_one(
         timestamp_after_max_ms: config.timestamp_after_max_ms,
         keys_required: config.compact,
     };
-    let facts = sdk::Batch::new(
-        codec.into(),
-        ByteSize::new(header.size as u64),
-        header.record_count as u32,
-    );
-    let compression = node.policies.batch_codec(&topic.for_batches, &facts).map(Compression::from);
+    let compression =
+        node.policies.batch_codec(&topic.for_batches, &sent, codec).map(Compression::from);
     let mut batch =
         prepare(node, sent, rules, allowance, compression, config.max_message_bytes).await?;
 

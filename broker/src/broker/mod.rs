@@ -23,7 +23,8 @@ use crate::lifecycle::{Lifecycle, StoreCheckError, Topics};
 use crate::tier::TierError;
 use crate::{http, policy};
 
-const POLICY_SCAN_INTERVAL: Duration = Duration::from_millis(500);
+/// A change takes two scans and a compilation to go live.
+const POLICY_SCAN_INTERVAL: Duration = Duration::from_millis(200);
 const LISTEN_BACKLOG: u32 = 4096;
 
 pub(crate) struct Broker {
@@ -50,7 +51,7 @@ pub(crate) enum StartError {
     #[error(transparent)]
     Store(#[from] StoreCheckError),
     #[error(transparent)]
-    Policies(#[from] policy::LoadError),
+    Policies(#[from] policy::OpenError),
 }
 
 fn listen_remedy(cause: &io::Error) -> &'static str {
@@ -112,7 +113,8 @@ impl Broker {
         lifecycle.start();
         start_upkeep(&node);
         let watched = node.clone();
-        core.tasks.spawn(http::serve(http_listener, registry, move || watched.failure()));
+        let parts = (core.clone(), lifecycle);
+        core.tasks.spawn(http::serve(http_listener, registry, parts, move || watched.failure()));
         let listeners = Listeners::new(node.clone(), connections_max);
         for (volume, (listener, _)) in volumes.iter().zip(kafka) {
             listeners.add(listener, volume.id);
@@ -135,6 +137,8 @@ impl Broker {
         for volume in self.node.partitions.volumes.values() {
             volume.stop().await?;
         }
+        let node = self.node.clone();
+        disk::run(move || node.policies.flush()).await;
         // Waits for what the stopped tasks had queued, which must not outlive the lock.
         self.node.catalog.commit(Vec::new()).await
     }
@@ -146,7 +150,7 @@ fn start_upkeep(node: &Arc<Node>) {
         let (volume, interval) = (volume.clone(), node.settings.checkpoint_interval);
         node.tasks.spawn(async move { volume.keep_checkpointing(interval).await });
     }
-    let [timers, offsets, policies] = [(); 3].map(|()| node.clone());
+    let [timers, offsets, policies, gauges] = [(); 4].map(|()| node.clone());
     node.tasks.spawn(async move { timers.groups.run().await });
     node.tasks.spawn(async move {
         loop {
@@ -162,6 +166,12 @@ fn start_upkeep(node: &Arc<Node>) {
             tokio::time::sleep(POLICY_SCAN_INTERVAL).await;
             let node = policies.clone();
             disk::run(move || node.policies.refresh()).await;
+        }
+    });
+    node.tasks.spawn(async move {
+        loop {
+            tokio::time::sleep(Duration::from_secs(1)).await;
+            gauges.policies.tick();
         }
     });
 }

@@ -18,7 +18,7 @@ use crate::lifecycle::{Core, Tasks};
 use crate::log::{CHECKPOINT_FILE, Expected, Files, Log, LogId, Opened, Progress, Volume};
 use crate::metrics::Metrics;
 use crate::partition::Partitions;
-use crate::policy::Policies;
+use crate::policy::{self, Places, Policies};
 use crate::tier::{Reader, Store};
 
 const CATALOG_FILE: &str = "catalog";
@@ -62,8 +62,8 @@ impl Storage {
         let Surroundings { disk, clock, random, .. } = &surroundings;
         // The catalog and the groups' state are kept on the first volume.
         let home = &settings.volumes[0];
-        let identity =
-            Identity::read(&**disk, home, &[CATALOG_FILE, CHECKPOINT_FILE, group::FILE_NAME])?;
+        let files = [CATALOG_FILE, CHECKPOINT_FILE, group::FILE_NAME, policy::FILE_NAME];
+        let identity = Identity::read(&**disk, home, &files)?;
         let catalog = Arc::new(Catalog::open(disk, &home.path.join(CATALOG_FILE))?);
         let mut cluster_id = catalog.read().cluster_id.clone();
         if identity.as_ref().is_some_and(|identity| identity.cluster_id != cluster_id) {
@@ -79,6 +79,7 @@ impl Storage {
             Groups::open(disk, &home.path, &settings.groups, clock.clone(), random.clone())?;
         let Recovered { volumes, logs, crashed } =
             open_volumes(&settings, &catalog, &surroundings)?;
+        let policies = open_policies(&settings, &surroundings, registry)?;
 
         let writer_epoch = catalog.read().writer_epoch.saturating_add(1);
         let mut records = vec![Record::Started { cluster_id: cluster_id.clone(), writer_epoch }];
@@ -95,13 +96,6 @@ impl Storage {
         let reader = Reader::new(store.clone(), settings.tier.cache_bytes, metrics.clone());
         let defaults = settings.topic_defaults.clone();
         let partitions = Partitions::new(catalog.clone(), volumes, logs, reader, defaults);
-        if settings.policy_dir != settings.data_dir.join("policies")
-            && !settings.policy_dir.exists()
-        {
-            let dir = settings.policy_dir.display();
-            tracing::warn!("{dir} is missing and is made empty, so default retention applies");
-        }
-        let policies = Policies::load(&settings.policy_dir, registry)?;
         tracing::info!(cluster_id, data_dir = %settings.data_dir.display(), tier = store.location, "storage opened");
         let tasks = Tasks::default();
         let groups = Arc::new(groups);
@@ -121,6 +115,25 @@ impl Storage {
         };
         Ok(Self { core: Arc::new(core), groups })
     }
+}
+
+fn open_policies(
+    settings: &Settings,
+    Surroundings { disk, clock, .. }: &Surroundings,
+    registry: &mut Registry,
+) -> Result<Policies, policy::OpenError> {
+    let Settings { policy_dir, data_dir, .. } = settings;
+    if *policy_dir != data_dir.join("policies") && !policy_dir.exists() {
+        tracing::warn!("the policy directory {} is missing, and is made", policy_dir.display());
+    }
+    let places = Places {
+        policy_dir,
+        cache_dir: &data_dir.join("compiled"),
+        volume_dir: &settings.volumes[0].path,
+        disk,
+        decision_log_bytes: settings.decision_log_bytes,
+    };
+    Policies::open(places, clock.clone(), registry)
 }
 
 fn open_volumes(

@@ -22,7 +22,7 @@ struct CommandLine {
 enum Command {
     /// Run the broker (the default when no command is given)
     Serve(serve::Arguments),
-    /// Write and build WebAssembly policies
+    /// Write, try out, load and follow WebAssembly policies
     #[command(subcommand)]
     Policy(policy::Command),
 }

@@ -1,16 +1,21 @@
-//! The HTTP port: `/metrics` for Prometheus and `/healthz` for whatever watches the process.
+//! The HTTP port: `/metrics` for Prometheus, `/healthz` for whatever watches the process, and the
+//! admin API.
+
+mod admin;
+mod guard;
+pub(crate) mod wishes;
 
 use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::Duration;
 
-use axum::Router;
 use axum::extract::State;
 use axum::http::{StatusCode, header};
-use axum::response::IntoResponse;
+use axum::response::{IntoResponse, Response};
 use axum::routing::get;
+use axum::{Extension, Json, Router};
 use hyper::server::conn::http1;
-use hyper_util::rt::TokioIo;
+use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::service::TowerToHyperService;
 use prometheus_client::encoding::text;
 use prometheus_client::registry::Registry;
@@ -18,13 +23,18 @@ use tokio::net::TcpListener;
 use tokio::time::{Instant, sleep, timeout, timeout_at};
 use tokio_util::task::AbortOnDropHandle;
 
+pub(crate) use admin::Undeletion;
+
 use crate::disk::StorageError;
+use crate::lifecycle::{Core, Lifecycle};
 
 const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 
 // A probe that leaks connections must not use up the descriptors that the logs need.
 const CONNECTIONS_MAX: usize = 16;
-const CONNECTION_TIMEOUT: Duration = Duration::from_secs(10);
+const HEADER_TIMEOUT: Duration = Duration::from_secs(10);
+/// Enough for compiling the largest module, and the longest replay.
+const CONNECTION_TIMEOUT: Duration = Duration::from_secs(300);
 /// With every place taken, the oldest connection gets only this long.
 const CROWDED_TIMEOUT: Duration = Duration::from_millis(500);
 const ACCEPT_DELAY: Duration = Duration::from_millis(100);
@@ -33,12 +43,16 @@ const ACCEPT_DELAY: Duration = Duration::from_millis(100);
 pub(crate) async fn serve(
     listener: TcpListener,
     registry: Registry,
+    (core, lifecycle): (Arc<Core>, Arc<Lifecycle>),
     failure: impl Fn() -> Option<StorageError> + Clone + Send + Sync + 'static,
 ) {
     let router = Router::new()
-        .route("/", get("Ottla\n\n/metrics\n/healthz\n"))
+        .route("/", get("Ottla\n\n/metrics\n/healthz\n/api/v1/policies\n/api/v1/decisions\n"))
+        .nest("/api/v1", admin::router(core, lifecycle))
         .route("/metrics", get(metrics).with_state(Arc::new(registry)))
         .route("/healthz", get(move || std::future::ready(health(failure()))));
+    let mut builder = http1::Builder::new();
+    builder.keep_alive(false).timer(TokioTimer::new()).header_read_timeout(HEADER_TIMEOUT);
     let mut connections: VecDeque<(Instant, AbortOnDropHandle<_>)> = VecDeque::new();
     loop {
         connections.retain(|(_, task)| !task.is_finished());
@@ -49,12 +63,12 @@ pub(crate) async fn serve(
             oldest.abort();
             _ = oldest.await;
         }
-        let Ok((socket, _)) = listener.accept().await else {
+        let Ok((socket, peer)) = listener.accept().await else {
             sleep(ACCEPT_DELAY).await;
             continue;
         };
-        let (socket, service) = (TokioIo::new(socket), TowerToHyperService::new(router.clone()));
-        let connection = http1::Builder::new().keep_alive(false).serve_connection(socket, service);
+        let service = TowerToHyperService::new(router.clone().layer(Extension(peer)));
+        let connection = builder.serve_connection(TokioIo::new(socket), service);
         let task = tokio::spawn(timeout(CONNECTION_TIMEOUT, connection));
         connections.push_back((Instant::now(), AbortOnDropHandle::new(task)));
     }
@@ -70,5 +84,20 @@ fn health(failure: Option<StorageError>) -> (StatusCode, String) {
     match failure {
         None => (StatusCode::OK, "ok\n".into()),
         Some(failure) => (StatusCode::SERVICE_UNAVAILABLE, format!("{failure}\n")),
+    }
+}
+
+/// Why a request was not carried out: a status, and `{"error": "..."}`.
+struct Refusal(StatusCode, String);
+
+impl Refusal {
+    fn new(status: StatusCode, cause: impl ToString) -> Self {
+        Self(status, cause.to_string())
+    }
+}
+
+impl IntoResponse for Refusal {
+    fn into_response(self) -> Response {
+        (self.0, Json(serde_json::json!({ "error": self.1 }))).into_response()
     }
 }

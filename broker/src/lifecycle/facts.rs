@@ -11,6 +11,7 @@ use crate::log::Segment;
 use crate::partition::{Partition, Topic};
 use crate::record::NO_TIMESTAMP;
 use crate::tier::RemoteSegment;
+use crate::{disk, policy};
 
 /// The topics that a policy was told about, to look up the names in its answer.
 pub(crate) struct Shown(HashMap<String, Arc<Topic>>);
@@ -62,6 +63,22 @@ impl Core {
         })
     }
 
+    /// Blocks.
+    pub(super) fn upload_facts(
+        &self,
+        topic: &Topic,
+        partition: &Partition,
+        segment: &Segment,
+    ) -> disk::Result<sdk::UploadFacts> {
+        let about =
+            segment_facts(segment).with_last_read(partition.reads.last_read(segment.base_offset));
+        let facts =
+            sdk::UploadFacts::new(self.now(), topic.facts.clone(), partition.id.partition, about)
+                .with_compressed_bytes(ByteSize::new(segment.summary().compressed_size))
+                .with_load(self.policies.load());
+        Ok(facts.with_samples(policy::sample(&segment.excerpt(policy::SAMPLE_BYTES)?[..])))
+    }
+
     pub(super) fn now(&self) -> Timestamp {
         Timestamp::from_millis(self.clock.now())
     }
@@ -103,7 +120,7 @@ impl Core {
     }
 }
 
-pub(super) fn segment_facts(segment: &Segment) -> sdk::Segment {
+fn segment_facts(segment: &Segment) -> sdk::Segment {
     let summary = segment.summary();
     let facts =
         sdk::Segment::new(summary.base_offset..summary.end_offset, ByteSize::new(summary.size));

@@ -19,7 +19,7 @@ impl Lifecycle {
         let core = self.core.clone();
         let (actions, shown) = disk::run(move || {
             let (facts, shown) = core.log_facts(|topic| topic.config.tiered);
-            (core.policies.hotset(&facts), shown)
+            (core.policies.hotset(facts), shown)
         })
         .await;
         // Errands under way learn of a change of mind, even from an answer that omits them.

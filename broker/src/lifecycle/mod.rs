@@ -9,12 +9,12 @@ mod grace;
 mod hotset;
 mod kept;
 mod placement;
+mod preview;
 mod retention;
 mod shortage;
 mod store_check;
 mod sweep;
 mod topics;
-#[cfg_attr(not(test), expect(dead_code, reason = "the admin API does not call it yet"))]
 mod undelete;
 mod upload;
 
@@ -32,7 +32,6 @@ use tokio_util::task::TaskTracker;
 
 pub(crate) use store_check::StoreCheckError;
 pub(crate) use topics::{NewTopic, Topics, check_topic_name};
-#[cfg_attr(not(test), expect(unused_imports, reason = "the admin API does not call it yet"))]
 pub(crate) use undelete::{Restored, UndeleteError};
 
 use crate::catalog::Catalog;

@@ -20,16 +20,8 @@ impl Core {
     ) -> Result<Vec<Assignment>, ApiError> {
         let core = self.clone();
         let answer = disk::run(move || {
-            let topics: Vec<_> = core.catalog.read().topics().cloned().collect();
-            let placed = topics.iter().flat_map(|topic| {
-                let partitions = (0..).zip(&topic.partitions);
-                partitions
-                    .map(|(index, it)| sdk::Assignment::new(&topic.name, index, &it.replicas[..]))
-            });
-            let facts = PlacementFacts::new(core.now(), core.volume_facts())
-                .with_assignments(placed)
-                .with_requests(topic, partitions, replication_factor);
-            core.policies.placement(&facts)
+            let facts = core.placement_facts().with_requests(topic, partitions, replication_factor);
+            core.policies.placement(facts)
         });
         let answer = answer.await.map_err(|error| {
             let code = match error {
@@ -44,6 +36,16 @@ impl Core {
             .into_iter()
             .map(|proposal| Assignment::new(proposal.replicas))
             .collect())
+    }
+
+    /// With no request yet. Blocks.
+    pub(super) fn placement_facts(&self) -> PlacementFacts {
+        let topics: Vec<_> = self.catalog.read().topics().cloned().collect();
+        let placed = topics.iter().flat_map(|topic| {
+            let partitions = (0..).zip(&topic.partitions);
+            partitions.map(|(index, it)| sdk::Assignment::new(&topic.name, index, &it.replicas[..]))
+        });
+        PlacementFacts::new(self.now(), self.volume_facts()).with_assignments(placed)
     }
 
     /// Checks that each partition has `replication_factor` replicas, on different known volumes.

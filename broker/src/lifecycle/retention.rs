@@ -1,55 +1,24 @@
 //! The retention pass: moves each log's start to where the policy says, then frees what is below.
 
-use std::sync::Arc;
+use std::collections::HashSet;
 
 use super::Lifecycle;
+use super::facts::Shown;
 use crate::catalog::Record;
 use crate::clock::UnixMillis;
 use crate::disk::Result;
-use crate::partition::{Partition, Topic};
-use crate::record::Offset;
-
-struct Cut {
-    topic: Arc<Topic>,
-    partition: Arc<Partition>,
-    below: Offset,
-    reason: String,
-    has_grace: bool,
-}
-
-impl Cut {
-    fn record(&self, until: UnixMillis) -> Record {
-        let (log, below) = (self.partition.id, self.below);
-        if self.has_grace {
-            Record::GraceBegun { log, below, until }
-        } else {
-            Record::LogStart { log, offset: below }
-        }
-    }
-}
+use crate::policy::{Cut, Ruling};
 
 impl Lifecycle {
     pub async fn retention_pass(&self) -> Result<()> {
         let _moving = self.moving_starts.lock().await;
-        let (deletions, shown) = self
+        let (ruling, shown) = self
             .blocking(|core| {
                 let (facts, shown) = core.log_facts(|_| true);
-                (core.policies.retention(&facts), shown)
+                (core.policies.retention(facts), shown)
             })
             .await;
-        let cuts = deletions.into_iter().filter_map(|deletion| {
-            let (topic, partition) = shown.find(&deletion.topic, deletion.partition)?;
-            let (below, reason) = (deletion.below, deletion.reason);
-            let has_grace = deletion.is_custom && !self.core.settings.retention_grace.is_zero();
-            Some(Cut {
-                topic: topic.clone(),
-                partition: partition.clone(),
-                below,
-                reason,
-                has_grace,
-            })
-        });
-        self.cut(cuts.collect()).await?;
+        self.carry_out(ruling, shown).await?;
 
         self.blocking(|core| {
             let expiration = core.settings.producer_id_expiration.as_millis() as i64;
@@ -63,40 +32,56 @@ impl Lifecycle {
     }
 
     /// Returns once no verdict that was reached before this call can be carried out any more.
-    #[cfg_attr(not(test), expect(dead_code, reason = "the admin API does not call it yet"))]
     pub async fn await_retention(&self) {
         drop(self.moving_starts.lock().await);
     }
 
-    async fn cut(&self, mut cuts: Vec<Cut>) -> Result<()> {
-        if cuts.is_empty() {
-            return Ok(());
-        }
-        for Cut { partition, below, .. } in &cuts {
+    async fn carry_out(&self, mut ruling: Ruling, shown: Shown) -> Result<()> {
+        let core = &self.core;
+        let mut cuts = Vec::from_iter(ruling.cuts().filter_map(|cut| {
+            let (topic, partition) = shown.find(&cut.topic, cut.partition)?;
+            Some((cut, topic, partition))
+        }));
+        for (cut, _, partition) in &cuts {
             let active = partition.leader().log.active();
-            if active.base_offset < *below {
+            if active.base_offset < cut.below {
                 partition.roll(active.base_offset);
             }
         }
-        // Producer state and the end offset must outlive the batches that they came from.
-        self.checkpoint().await?;
-        // Whoever raised a topic's retention while we waited meant to keep this data.
-        cuts.retain(|cut| self.core.partitions.is_current(&cut.topic));
-        let grace = self.core.settings.retention_grace.as_millis().try_into();
-        let until = self.core.clock.now().saturating_add(grace.unwrap_or(UnixMillis::MAX));
-        self.core.catalog.commit(cuts.iter().map(|cut| cut.record(until)).collect()).await?;
-        for Cut { topic, partition, below, reason, has_grace } in cuts {
+        if !cuts.is_empty() {
+            // Producer state and the end offset must outlive the batches that they came from.
+            self.checkpoint().await?;
+        }
+        // Whoever changed a topic or a policy while we waited may have meant to keep this data.
+        let stands = core.policies.stands_by(&ruling);
+        cuts.retain(|(_, topic, _)| stands && core.partitions.is_current(topic));
+        let topics = HashSet::<&str>::from_iter(cuts.iter().map(|(cut, ..)| &*cut.topic));
+        ruling.withdraw(|topic| !topics.contains(topic));
+        self.blocking(move |core| core.policies.record(ruling)).await;
+        if cuts.is_empty() {
+            return Ok(());
+        }
+
+        let grace = core.settings.retention_grace.as_millis().try_into().unwrap_or(UnixMillis::MAX);
+        let (until, has_grace) =
+            (core.clock.now().saturating_add(grace), |cut: &Cut| cut.is_custom && grace > 0);
+        let records = cuts.iter().map(|(cut, _, partition)| match has_grace(cut) {
+            true => Record::GraceBegun { log: partition.id, below: cut.below, until },
+            false => Record::LogStart { log: partition.id, offset: cut.below },
+        });
+        core.catalog.commit(records.collect()).await?;
+        for (cut, _, partition) in cuts {
             tracing::info!(
-                topic = topic.entry.name,
-                partition = partition.id.partition,
+                topic = cut.topic,
+                partition = cut.partition,
                 first_offset = partition.log_start(),
-                last_offset = below - 1,
-                reason,
-                has_grace,
+                last_offset = cut.below - 1,
+                reason = cut.reason,
+                has_grace = has_grace(&cut),
                 "records deleted by retention"
             );
-            partition.set_log_start(below);
-            if has_grace {
+            partition.set_log_start(cut.below);
+            if has_grace(&cut) {
                 self.grace_begun.notify_one();
             }
         }

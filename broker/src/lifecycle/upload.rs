@@ -4,10 +4,8 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 use bytes::Bytes;
-use ottla_policy_sdk::{ByteSize, Timestamp, UploadFacts};
 use tokio::time::Instant;
 
-use super::facts::segment_facts;
 use super::{Core, Lifecycle, MoveError};
 use crate::catalog::Record;
 use crate::disk::{self, StorageError};
@@ -21,7 +19,7 @@ impl Lifecycle {
     pub(super) async fn upload(
         &self,
         topic: &Arc<Topic>,
-        partition: &Partition,
+        partition: &Arc<Partition>,
         offset: Offset,
         below: Offset,
     ) -> bool {
@@ -87,7 +85,7 @@ impl Core {
     async fn upload(
         self: &Arc<Self>,
         topic: &Arc<Topic>,
-        partition: &Partition,
+        partition: &Arc<Partition>,
         segment: Arc<Segment>,
         object: ObjectId,
     ) -> Result<RemoteSegment, MoveError> {
@@ -97,10 +95,9 @@ impl Core {
                 replica.volume.checkpoint().await?;
             }
         }
-        let (core, topic) = (self.clone(), topic.clone());
-        let last_read = partition.reads.last_read(segment.base_offset);
+        let (core, topic, partition) = (self.clone(), topic.clone(), partition.clone());
         let parts =
-            disk::run(move || Parts::new(&core, &topic, &segment, last_read, object)).await?;
+            disk::run(move || Parts::new(&core, &topic, &partition, &segment, object)).await?;
         let (mut parts, mut part) = parts.next().await?;
 
         let mut upload = self.store.begin_upload(object, parts.done().is_none()).await?;
@@ -129,25 +126,19 @@ impl Parts {
     fn new(
         core: &Core,
         topic: &Topic,
+        partition: &Partition,
         segment: &Segment,
-        last_read: Option<Timestamp>,
         object: ObjectId,
     ) -> disk::Result<Self> {
         let summary = segment.summary();
-        let facts = UploadFacts::new(
-            core.now(),
-            topic.facts.clone(),
-            object.partition,
-            segment_facts(segment).with_last_read(last_read),
-        )
-        .with_compressed_bytes(ByteSize::new(summary.compressed_size));
+        let facts = core.upload_facts(topic, partition, segment)?;
         let origin = Origin {
             object,
             topic_name: topic.entry.name.clone(),
             first_write: summary.first_write,
             last_write: summary.last_write,
         };
-        let encoder = Encoder::new(origin, core.policies.upload_codec(&facts).into());
+        let encoder = Encoder::new(origin, core.policies.upload_codec(facts).into());
         Ok(Self { walk: segment.walk()?, encoder, finished: None })
     }
 

@@ -96,6 +96,13 @@ impl Segment {
         Ok(Walk::new(self.file.open()?, positions, Expected::BaseOffset(self.base_offset)))
     }
 
+    /// Up to `len` bytes from its middle, wherever batches begin and end.
+    pub fn excerpt(&self, len: usize) -> Result<Vec<u8>> {
+        let size = self.summary().size;
+        let len = size.min(len as u64);
+        self.file.open()?.read_vec((size - len) / 2, len as usize)
+    }
+
     /// The batch that holds offset `from` and those after it, with the offset that follows them.
     pub fn locate(&self, from: Offset, limit: Limit) -> Result<(FileRange, Offset)> {
         let summary = self.summary();

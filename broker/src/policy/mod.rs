@@ -1,99 +1,229 @@
 //! The policy host: runs WebAssembly modules for the four decisions, and checks what they answer.
 //!
-//! Callers only ever get answers that passed the checks, whatever a module does. When a module
-//! fails, the built-in default decides in its place, except for retention: then nothing is deleted.
-//! Each decision's file holds its method of [`Policies`], with its checks.
+//! Callers only ever get answers that passed the checks, whatever a module does. From the top down:
+//!
+//! - [`decide`] and [`append`] take the broker's questions, and [`trial`] those of an operator;
+//! - the [`ledger`] knows which versions are loaded, and the [`history`] what they answered;
+//! - an [`outcome`] is settled among the [`roster`]'s running [`module`]s;
+//! - [`ask`] checks one answer, which came out of the sandbox in [`wasm`].
 
-mod bindings;
+mod append;
+mod ask;
 mod codecs;
-mod component;
-mod compression;
-mod directory;
-mod hotset;
+mod comparison;
+mod decide;
+mod decision;
+mod digest;
+mod gauges;
+mod health;
+mod history;
+mod ledger;
 mod module;
-mod placement;
+mod outcome;
+mod pool;
 mod report;
-mod retention;
 mod roster;
-mod sandbox;
+mod sampler;
 mod settings;
+mod standing;
 #[cfg(test)]
 mod tests;
+mod trial;
+mod wasm;
 
 use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::sync::atomic::AtomicU32;
+use std::sync::atomic::Ordering::Release;
 
 use arc_swap::ArcSwap;
+use ottla_policy_sdk::{Share, Topic};
 use parking_lot::Mutex;
 use prometheus_client::registry::Registry;
 
-use bindings::Decision;
-pub(crate) use compression::BatchTopic;
-use directory::Directory;
-use module::Module;
-pub(crate) use placement::PlacementError;
-use report::Metrics;
+pub(crate) use append::BatchTopic;
+pub(crate) use ask::{Question, Verdict};
+pub(crate) use comparison::{Difference, Totals};
+pub(crate) use decide::{Cut, PlacementError, Ruling};
+pub(crate) use decision::Decision;
+pub(crate) use digest::Digest;
+use gauges::Load;
+pub(crate) use gauges::{SAMPLE_BYTES, sample};
+use history::History;
+pub(crate) use history::{Entry, Search};
+use ledger::directory::Directory;
+pub(crate) use ledger::directory::{MODULE_BYTES_MAX, read as read_file};
+pub(crate) use ledger::{ChangeError, FILE_NAME, Listing, State, Step, Version};
+use ledger::{Ledger, Upload};
+pub(crate) use module::DEFAULT_NAME;
+use report::{Metrics, Throttle};
 use roster::Roster;
+use sampler::Sampler;
+pub(crate) use settings::{Limits, Mode, Parameters, Scope, Settings, Wishes};
+pub use trial::Workbench;
+pub(crate) use trial::{Candidate, Comparison, Cost, Inspection, Report};
+use wasm::{Cache, Code, Failure};
+
+use crate::clock::Clock;
+use crate::disk::{self, Disk, StorageError};
 
 pub(crate) struct Policies {
-    /// By [`Decision`].
-    defaults: [Module; 4],
+    /// Locked before the ledger, which stays free while a file is compiled.
     directory: Mutex<Directory>,
+    ledger: Mutex<Ledger>,
     roster: ArcSwap<Roster>,
+    /// Moves on each second, and after the roster has changed. An answer stands within one.
+    epoch: AtomicU32,
+    history: History,
+    cache: Arc<Cache>,
+    load: Load,
+    sampler: Sampler,
+    metrics: Metrics,
+    complaints: Throttle,
+}
+
+/// Where the host keeps what.
+pub(crate) struct Places<'a> {
+    /// Watched, and never written to.
+    pub policy_dir: &'a Path,
+    /// For compiled code. Like the policy directory, it is on the real disk.
+    pub cache_dir: &'a Path,
+    /// For versions, modules and the decision log, on `disk`.
+    pub volume_dir: &'a Path,
+    pub disk: &'a Arc<dyn Disk>,
+    pub decision_log_bytes: u64,
 }
 
 #[derive(Debug, thiserror::Error)]
-pub(crate) enum LoadError {
+pub(crate) enum OpenError {
     #[error("cannot use the policy directory {}: {cause}; fix it, or choose another with --policy-dir", path.display())]
     Directory { path: PathBuf, cause: io::Error },
     #[error("cannot run WebAssembly on this machine: {0}")]
-    Runtime(sandbox::Failure),
+    Runtime(Failure),
+    #[error(transparent)]
+    Storage(#[from] StorageError),
 }
 
+/// Every method here blocks, except [`Self::tick`] and [`Self::load`].
 impl Policies {
-    /// Creates the directory if need be, and loads what is in it. A bad module is logged, and does
-    /// not stop the start. Blocks.
-    pub fn load(path: &Path, registry: &mut Registry) -> Result<Self, LoadError> {
-        let metrics = Metrics::register(registry);
-        let defaults = Decision::ALL.map(|decision| Module::default_for(decision, &metrics));
+    /// Starts what was loaded before, then what has changed in the policy directory, which is made
+    /// if need be. A bad module is logged, and does not stop the start.
+    pub fn open(
+        places: Places,
+        clock: Arc<dyn Clock>,
+        registry: &mut Registry,
+    ) -> Result<Self, OpenError> {
+        let Places { policy_dir, cache_dir, volume_dir, disk, decision_log_bytes } = places;
+        let unusable = |cause| OpenError::Directory { path: policy_dir.into(), cause };
+        std::fs::create_dir_all(policy_dir).map_err(unusable)?;
+        let (metrics, cache) =
+            (Metrics::register(registry), Arc::new(Cache::open(cache_dir, policy_dir)));
+        let mut ledger =
+            Ledger::open(disk, volume_dir, cache.clone(), metrics.clone(), clock.clone())?;
+        let roster = ledger.roster();
         // The other defaults compile on first use, but a batch must not wait for that.
-        defaults[Decision::Compression as usize].validate().map_err(LoadError::Runtime)?;
+        let compression = Decision::Compression;
+        roster.default_for(compression).try_out(compression).map_err(OpenError::Runtime)?;
 
-        let mut directory = Directory::new(path, metrics);
-        std::fs::create_dir_all(path)
-            .and_then(|()| directory.scan())
-            .map_err(|cause| LoadError::Directory { path: path.into(), cause })?;
-        let roster = ArcSwap::from_pointee(directory.roster());
-        Ok(Self { defaults, directory: Mutex::new(directory), roster })
+        let mut directory = Directory::new(policy_dir, ledger.with_files());
+        let changed = directory.first_scan().map_err(unusable)?;
+        let policies = Self {
+            directory: Mutex::new(directory),
+            ledger: Mutex::new(ledger),
+            roster: ArcSwap::from_pointee(roster),
+            epoch: 0.into(),
+            history: History::new(
+                disk.clone(),
+                volume_dir.join("decisions"),
+                decision_log_bytes,
+                clock,
+            ),
+            cache,
+            load: Load::new(),
+            sampler: Sampler::new(),
+            metrics,
+            complaints: Throttle::per_minute(1),
+        };
+        changed.iter().for_each(|name| policies.follow(&policies.directory.lock(), name));
+        Ok(policies)
     }
 
-    /// Swaps in the modules whose files have changed. Blocks, but only briefly if none has.
+    /// Follows the files that have changed, and then stayed as they are since the last call.
     pub fn refresh(&self) {
         let mut directory = self.directory.lock();
         match directory.scan() {
-            Ok(false) => {}
-            Ok(true) => self.roster.store(Arc::new(directory.roster())),
-            Err(cause) => directory.report_unreadable(&cause),
+            Ok(changed) => changed.iter().for_each(|name| self.follow(&directory, name)),
+            Err(cause) if self.complaints.allows() => {
+                let path = directory.path.display();
+                tracing::error!("cannot read {path}, so the policies stay as they are: {cause}");
+            }
+            Err(_) => {}
         }
     }
 
-    fn default_for(&self, decision: Decision) -> &Module {
-        &self.defaults[decision as usize]
+    fn follow(&self, directory: &Directory, name: &str) {
+        match directory.read(name) {
+            None => self.change(|ledger| ledger.files_gone(name)),
+            Some(files) if self.change(|ledger| ledger.knows(name, &files)) => {}
+            Some(files) => {
+                let wasm = files.wasm.as_ref().map_err(|cause| Failure::Unusable(cause.clone()));
+                let code = wasm.and_then(|wasm| Code::compile(wasm, &self.cache));
+                self.change(|ledger| ledger.files_changed(name, files, code));
+            }
+        }
     }
 
-    /// Asks a custom module if there is one, and the default if there is none or it fails.
-    fn ask_with_fallback<A>(
-        &self,
-        decision: Decision,
-        custom: Option<&Module>,
-        ask: impl Fn(&Module) -> Result<A, sandbox::Failure>,
-    ) -> Option<A> {
-        let attempt = |module: &Module, consequence| {
-            ask(module).inspect_err(|failure| module.report(decision, failure, consequence)).ok()
-        };
-        custom
-            .and_then(|module| attempt(module, "the default decides"))
-            .or_else(|| attempt(self.default_for(decision), "nothing changes"))
+    /// Makes a module a policy's active version or its shadow, as `wishes` say.
+    pub fn install(&self, name: &str, wasm: &[u8], wishes: Wishes) -> Result<(), ChangeError> {
+        let code = Code::compile(wasm, &self.cache)?;
+        self.change(|ledger| ledger.load(name, Upload { wasm, code }, wishes))
+    }
+
+    pub fn take(&self, name: &str, step: &Step) -> Result<(), ChangeError> {
+        self.change(|ledger| ledger.take(name, step))
+    }
+
+    fn change<T>(&self, change: impl FnOnce(&mut Ledger) -> T) -> T {
+        let mut ledger = self.ledger.lock();
+        let outcome = change(&mut ledger);
+        self.roster.store(Arc::new(ledger.roster()));
+        self.epoch.fetch_add(1, Release);
+        outcome
+    }
+
+    /// The custom policies by name, then the defaults, each with its share of `topics`.
+    pub fn list(&self, topics: &[Arc<Topic>]) -> Vec<Listing> {
+        self.ledger.lock().list(&self.roster.load(), topics)
+    }
+
+    /// The newest entries of the decision log that match, the newest first.
+    pub fn decisions(&self, search: &Search) -> disk::Result<Vec<Entry>> {
+        self.history.search(search)
+    }
+
+    /// The question of an entry in the decision log, unless newer ones have pushed it out.
+    pub fn question(&self, entry: u64) -> disk::Result<Option<Question>> {
+        let mut found = None;
+        self.history
+            .visit_facts(|id| id == entry, |_, question| found.replace(question).is_some())?;
+        Ok(found)
+    }
+
+    /// Writes out what the decision log has queued.
+    pub fn flush(&self) {
+        self.history.flush();
+    }
+
+    /// Call this once a second.
+    pub fn tick(&self) {
+        self.load.measure();
+        self.sampler.tick();
+        self.epoch.fetch_add(1, Release);
+    }
+
+    /// How much of its cores' time the process has used lately.
+    pub fn load(&self) -> Share {
+        self.load.get()
     }
 }

@@ -1,118 +1,285 @@
-//! One version of one policy: its code and settings, and the instances that it keeps for batches.
+//! One version of one policy, running: it takes questions, keeps count, and backs off if it fails.
 
-use std::sync::{Arc, LazyLock};
+use std::sync::{Arc, OnceLock};
 
-use wasmtime::Store;
+use ottla_policy_sdk::Topic;
+use parking_lot::Mutex;
 
-use super::bindings::{
-    Column, Decision, Facts, Interface, compression, hotset, placement, retention,
-};
-use super::compression::Pool;
-use super::report::{Metrics, Reporter, printable};
-use super::sandbox::{Code, Failure, Sandbox, State};
-use super::settings::Settings;
+use super::ask::{self, Answer, Question};
+use super::comparison::Difference;
+use super::health::Health;
+use super::pool::Pool;
+use super::report::{Meters, Metrics, Reporter, Throttle};
+use super::wasm::bindings::{Interface, compression, hotset, placement, retention};
+use super::wasm::{Cache, Code, Failure, Sandbox};
+use super::{Decision, Digest, Mode, Parameters, Settings};
 
-/// What the built-in modules are called in logs and metrics.
-pub(super) const DEFAULT_NAME: &str = "default";
+/// What the built-in modules are called.
+pub(crate) const DEFAULT_NAME: &str = "default";
 
 /// By [`Decision`]. `scripts/build-policies` makes them from `policies/`.
-static DEFAULTS: [LazyLock<Result<Code, Failure>>; 4] = [
-    LazyLock::new(|| Code::compile(include_bytes!("defaults/default-hotset.wasm"))),
-    LazyLock::new(|| Code::compile(include_bytes!("defaults/default-retention.wasm"))),
-    LazyLock::new(|| Code::compile(include_bytes!("defaults/default-compression.wasm"))),
-    LazyLock::new(|| Code::compile(include_bytes!("defaults/default-placement.wasm"))),
+const DEFAULTS: [&[u8]; 4] = [
+    include_bytes!("defaults/default-hotset.wasm"),
+    include_bytes!("defaults/default-retention.wasm"),
+    include_bytes!("defaults/default-compression.wasm"),
+    include_bytes!("defaults/default-placement.wasm"),
 ];
 
 enum Source {
-    Default(Decision),
+    /// Compiled when first needed, once for all brokers in the process.
+    Default(Decision, Arc<Cache>),
     Custom(Code),
 }
 
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Role {
+    /// The last resort, which is never backed off.
+    Default,
+    Loaded(Mode),
+    /// Being tried out by someone who sees its failures.
+    Candidate,
+}
+
 pub(super) struct Module {
+    pub name: String,
+    pub role: Role,
+    pub settings: Settings,
     source: Source,
-    settings: Settings,
+    /// Those that a topic can replace.
+    pub parameter_names: Vec<String>,
     reporter: Arc<Reporter>,
+    /// By [`Decision`].
+    conduct: [Conduct; 4],
     pub pool: Pool,
+    pub latest_failure: Mutex<Option<Failure>>,
+    pub latest_disagreement: Mutex<Option<Difference>>,
+}
+
+pub(super) struct Conduct {
+    health: Health,
+    /// For the decision log: of calls that want nothing, and of others that need not all be there.
+    pub idle_entries: Throttle,
+    pub sampled_entries: Throttle,
+}
+
+/// One question to one module, and what came of it.
+pub(super) struct Call {
+    pub module: Arc<Module>,
+    pub parameters: Parameters,
+    pub question: Arc<Question>,
+    pub answer: Answer,
+    pub fuel: u64,
 }
 
 impl Module {
-    pub fn default_for(decision: Decision, metrics: &Metrics) -> Self {
-        Self::new(DEFAULT_NAME, Source::Default(decision), Settings::default(), metrics)
+    pub fn default_for(decision: Decision, cache: &Arc<Cache>) -> Self {
+        let source = Source::Default(decision, cache.clone());
+        Self::new(DEFAULT_NAME, Role::Default, source, Settings::default())
     }
 
-    pub fn custom(name: &str, code: Code, settings: Settings, metrics: &Metrics) -> Self {
-        Self::new(name, Source::Custom(code), settings, metrics)
+    /// Starts it once for each decision. Only that shows that its types and parameters are right.
+    pub fn custom(name: &str, role: Role, code: Code, settings: Settings) -> Result<Self, Failure> {
+        settings.check().map_err(Failure::Unusable)?;
+        let mut module = Self::new(name, role, Source::Custom(code), settings);
+        for decision in module.decisions().to_vec() {
+            module.parameter_names.extend(module.try_out(decision)?);
+        }
+        module.parameter_names.sort_unstable();
+        module.parameter_names.dedup();
+        Ok(module)
     }
 
-    fn new(name: &str, source: Source, settings: Settings, metrics: &Metrics) -> Self {
-        let reporter = Arc::new(Reporter::new(name, metrics));
-        Self { source, settings, reporter, pool: Pool::new() }
+    fn new(name: &str, role: Role, source: Source, settings: Settings) -> Self {
+        let mode = if role == Role::Loaded(Mode::Shadow) { Mode::Shadow } else { Mode::Active };
+        Self {
+            name: name.into(),
+            role,
+            settings,
+            source,
+            parameter_names: Vec::new(),
+            reporter: Arc::new(Reporter::new(name, mode)),
+            conduct: Decision::ALL.map(|_| Conduct {
+                health: Health::default(),
+                idle_entries: Throttle::per_minute(1),
+                sampled_entries: Throttle::per_minute(10),
+            }),
+            pool: Pool::new(),
+            latest_failure: Mutex::default(),
+            latest_disagreement: Mutex::default(),
+        }
     }
 
-    pub fn name(&self) -> &str {
-        &self.reporter.policy
+    /// Gives it its place among the metrics.
+    pub fn published(self, metrics: &Metrics) -> Arc<Self> {
+        self.decisions().iter().for_each(|&decision| self.reporter.publish(decision, metrics));
+        Arc::new(self)
     }
 
-    fn code(&self) -> Result<&Code, Failure> {
+    /// Returns the names of the parameters that it takes.
+    pub fn try_out(&self, decision: Decision) -> Result<Vec<String>, Failure> {
+        let given = &self.settings.parameters;
+        Ok(match decision {
+            Decision::Hotset => self.start::<hotset::Guest>(given)?.parameter_names,
+            Decision::Retention => self.start::<retention::Guest>(given)?.parameter_names,
+            Decision::Compression => self.start::<compression::Guest>(given)?.parameter_names,
+            Decision::Placement => self.start::<placement::Guest>(given)?.parameter_names,
+        })
+    }
+
+    pub fn code(&self) -> Result<&Code, Failure> {
+        static COMPILED: [OnceLock<Result<Code, Failure>>; 4] = [const { OnceLock::new() }; 4];
         match &self.source {
-            Source::Default(decision) => {
-                DEFAULTS[*decision as usize].as_ref().map_err(Clone::clone)
+            Source::Default(decision, cache) => {
+                let compile = || Code::compile(DEFAULTS[*decision as usize], cache);
+                COMPILED[*decision as usize].get_or_init(compile).as_ref().map_err(Clone::clone)
             }
             Source::Custom(code) => Ok(code),
         }
     }
 
+    pub fn digest(&self) -> &Digest {
+        static OF_DEFAULTS: [OnceLock<Digest>; 4] = [const { OnceLock::new() }; 4];
+        match self.source {
+            Source::Default(decision, _) => OF_DEFAULTS[decision as usize]
+                .get_or_init(|| Digest::of(DEFAULTS[decision as usize])),
+            Source::Custom(ref code) => &code.digest,
+        }
+    }
+
     pub fn decisions(&self) -> &[Decision] {
         match &self.source {
-            Source::Default(decision) => std::slice::from_ref(decision),
+            Source::Default(decision, _) => std::slice::from_ref(decision),
             Source::Custom(code) => &code.decisions,
         }
     }
 
-    pub fn governs(&self, decision: Decision, topic: &str) -> bool {
-        self.decisions().contains(&decision) && self.settings.topics.contains(topic)
+    pub fn meters(&self, decision: Decision) -> &Meters {
+        self.reporter.meters(decision)
     }
 
-    /// Starts it once for each decision. Only that shows that its types and parameters are right.
-    pub fn validate(&self) -> Result<(), Failure> {
-        self.decisions().iter().try_for_each(|decision| match decision {
-            Decision::Hotset => self.start::<hotset::Guest>().map(drop),
-            Decision::Retention => self.start::<retention::Guest>().map(drop),
-            Decision::Compression => self.start::<compression::Guest>().map(drop),
-            Decision::Placement => self.start::<placement::Guest>().map(drop),
-        })
+    pub fn conduct(&self, decision: Decision) -> &Conduct {
+        &self.conduct[decision as usize]
     }
 
-    pub fn start<I: Interface>(&self) -> Result<Sandbox<I>, Failure> {
-        Sandbox::new(self.code()?, &self.settings, Arc::clone(&self.reporter))
+    /// Whether a topic is its to decide for, by name or by pattern, if no other module comes first.
+    pub fn applies_to(&self, decision: Decision, topic: &Topic) -> bool {
+        self.decisions().contains(&decision)
+            && decision.concerns(topic)
+            && (decision.named_by(topic) == Some(&self.name)
+                || self.role != Role::Default && self.settings.topics.contains(&topic.name))
     }
 
-    /// Puts one question to a fresh instance.
-    pub fn ask<I: Interface, A>(
+    /// Its parameters for a topic, if the topic's `policy.param.*` configs change any.
+    pub fn parameters_for(&self, topic: &Topic) -> Option<Parameters> {
+        let mut changed = None;
+        for name in &self.parameter_names {
+            let own = topic.configs.get(&format!("policy.param.{name}"));
+            let loaded = self.settings.parameters.get(name).map(String::as_str);
+            if let Some(own) = own.filter(|_| own != loaded) {
+                let changed = changed.get_or_insert_with(|| self.settings.parameters.clone());
+                changed.insert(name.clone(), own.into());
+            }
+        }
+        changed
+    }
+
+    pub fn start<I: Interface>(&self, parameters: &Parameters) -> Result<Sandbox<I>, Failure> {
+        Sandbox::new(self.code()?, parameters, self.settings.limits, self.reporter.clone())
+    }
+
+    /// Makes one call, to a fresh instance, for each set of parameters that the topics have. Blocks.
+    pub fn consult(self: &Arc<Self>, question: &Arc<Question>) -> Vec<Call> {
+        let parts = question.divide(|topic| [self.parameters_for(topic)]).into_iter();
+        let calls = parts.map(|(parameters, question)| {
+            let parameters = parameters.unwrap_or_else(|| self.settings.parameters.clone());
+            let (answer, fuel) = self.answer(&question, &parameters);
+            Call { module: self.clone(), parameters, question, answer, fuel }
+        });
+        calls.collect()
+    }
+
+    fn answer(&self, question: &Question, parameters: &Parameters) -> (Answer, u64) {
+        let decision = question.decision();
+        if self.is_resting(decision) {
+            return (Failure::Resting.into(), 0);
+        }
+        let (answer, fuel) = match question {
+            Question::Hotset(facts) => self.once(parameters, |it| ask::hotset::ask(it, facts)),
+            Question::Retention(facts) => {
+                self.once(parameters, |it| ask::retention::ask(it, facts))
+            }
+            Question::Append(ask::AppendFacts { topic, batch }) => {
+                self.once(parameters, |it| ask::compression::ask_on_append(it, topic, batch))
+            }
+            Question::Upload(facts) => {
+                self.once(parameters, |it| ask::compression::ask_on_upload(it, facts))
+            }
+            Question::Placement(facts) => {
+                self.once(parameters, |it| ask::placement::ask(it, facts))
+            }
+        };
+        let first_topic = || question.topics().next().map(|topic| topic.name.as_str());
+        self.count(decision, fuel, answer.failure.as_ref().map(|failure| (failure, first_topic())));
+        (answer, fuel)
+    }
+
+    fn once<I: Interface>(
         &self,
-        facts: &Facts,
-        question: impl FnOnce(&I, &mut Store<State>, &Vec<Column>) -> wasmtime::Result<A>,
-    ) -> Result<A, Failure> {
-        self.count_call(I::DECISION);
-        self.start()?.call(facts, |interface, store| question(interface, store, &facts.columns))
+        parameters: &Parameters,
+        ask: impl FnOnce(&mut Sandbox<I>) -> Result<Answer, Failure>,
+    ) -> (Answer, u64) {
+        match self.start(parameters) {
+            Ok(mut sandbox) => {
+                (ask(&mut sandbox).unwrap_or_else(Answer::from), sandbox.take_fuel())
+            }
+            Err(failure) => (failure.into(), 0),
+        }
     }
 
-    pub fn count_call(&self, decision: Decision) {
-        self.reporter.meters(decision).calls.inc();
+    #[inline]
+    pub fn is_resting(&self, decision: Decision) -> bool {
+        self.conduct(decision).health.is_resting()
     }
 
-    pub fn report(&self, decision: Decision, failure: &Failure, consequence: &str) {
+    /// Takes note of a call. A failure comes with one of the topics that it was about.
+    #[inline]
+    pub fn count(&self, decision: Decision, fuel: u64, failure: Option<(&Failure, Option<&str>)>) {
+        let meters = self.meters(decision);
+        meters.calls.inc();
+        meters.fuel.inc_by(fuel);
+        if let Some((failure, topic)) = failure {
+            self.failed(decision, failure, topic.unwrap_or_default());
+        } else if self.conduct(decision).health.succeeded() {
+            meters.failing.set(0);
+            tracing::info!("{} policy `{}` works again", decision.name(), self.reporter.label);
+        }
+    }
+
+    #[cold]
+    fn failed(&self, decision: Decision, failure: &Failure, topic: &str) {
+        let consequence = match (self.role, decision) {
+            (Role::Candidate, _) => return,
+            (Role::Loaded(Mode::Shadow), _) => "it is not compared",
+            (_, Decision::Retention) => "nothing that it failed on is deleted",
+            (Role::Default, _) => "nothing changes",
+            (Role::Loaded(Mode::Active), _) => "the default decides",
+        };
+        *self.latest_failure.lock() = Some(failure.clone());
+        // It has accepted its own. One topic's mistake must not rest it for all the others.
+        if let Failure::Parameters(_) = failure {
+            let cause = format_args!("{failure}; correct policy.param.* of topic {topic}");
+            return self.reporter.failed(decision, &cause, consequence);
+        }
         self.reporter.failed(decision, failure, consequence);
+        if self.role != Role::Default
+            && let Some(rest) = self.conduct(decision).health.failed()
+        {
+            self.meters(decision).failing.set(1);
+            let (decision, policy) = (decision.name(), &self.reporter.label);
+            tracing::error!(
+                "{decision} policy `{policy}` keeps failing and is not asked for {rest:?}, so \
+                 {consequence}"
+            );
+        }
     }
-
-    /// A reason that the module gave, as callers get it: printable, and saying whose it is.
-    pub fn attribute(&self, reason: &str) -> String {
-        format!("{} (policy `{}`)", printable(reason), self.name())
-    }
-}
-
-/// An answer may hold more than this broker knows of, and ignoring that might not be safe.
-pub(super) fn refuse_extensions(extensions: &[Column]) -> Result<(), Failure> {
-    let Some(unknown) = extensions.first() else { return Ok(()) };
-    Err(Failure::Answer(format!("`{}` needs a newer broker", printable(&unknown.name))))
 }

@@ -9,8 +9,9 @@ use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::registry::Registry;
 use tokio::time::Instant;
+use tracing::Level;
 
-use super::bindings::{Decision, Level};
+use super::{Decision, Mode};
 
 const TEXT_BYTES_MAX: usize = 512;
 
@@ -23,8 +24,16 @@ pub(super) fn printable(text: &str) -> String {
 
 type Labels<const N: usize> = [(&'static str, String); N];
 
-fn labels(decision: Decision, policy: &str) -> Labels<2> {
-    [("decision", decision.name().into()), ("policy", policy.into())]
+fn labels(decision: Decision, label: &str) -> Labels<2> {
+    [("decision", decision.name().into()), ("policy", label.into())]
+}
+
+/// What a policy is called in metrics and log lines. No name has an `@`.
+fn label(policy: &str, mode: Mode) -> String {
+    match mode {
+        Mode::Active => policy.into(),
+        Mode::Shadow => format!("{policy}@shadow"),
+    }
 }
 
 #[derive(Clone, Default)]
@@ -32,112 +41,132 @@ pub(super) struct Metrics {
     calls: Family<Labels<2>, Counter>,
     failures: Family<Labels<2>, Counter>,
     fuel: Family<Labels<2>, Counter>,
+    disagreements: Family<Labels<2>, Counter>,
+    failing: Family<Labels<2>, Gauge>,
     rejected: Family<Labels<1>, Gauge>,
+    pub paused_topics: Gauge,
 }
 
 impl Metrics {
     pub fn register(registry: &mut Registry) -> Self {
-        let metrics = Self::default();
-        let Self { calls, failures, fuel, rejected } = metrics.clone();
-        registry.register("ottla_policy_calls", "Questions put to a policy", calls);
-        registry.register("ottla_policy_failures", "Failed calls and invalid answers", failures);
-        registry.register("ottla_policy_fuel", "Fuel burnt, roughly in instructions", fuel);
-        registry.register("ottla_policy_rejected", "1 while its files do not load", rejected);
-        metrics
+        let (all, registry) = (Self::default(), registry.sub_registry_with_prefix("ottla_policy"));
+        let Self { calls, failures, fuel, disagreements, failing, rejected, paused_topics } =
+            all.clone();
+        registry.register("calls", "Questions put to a policy", calls);
+        registry.register("failures", "Failed calls and invalid answers", failures);
+        registry.register("fuel", "Fuel burnt, roughly in instructions", fuel);
+        registry.register("disagreements", "Where a shadow would act otherwise", disagreements);
+        registry.register("failing", "1 while it keeps failing, and is backed off", failing);
+        registry.register("rejected", "1 while its files do not load, or are gone", rejected);
+        registry.register("paused_topics", "Topics whose retention policy is out", paused_topics);
+        all
     }
 
-    pub fn set_rejected(&self, policy: &str, rejected: bool) {
-        self.rejected.get_or_create(&[("policy", policy.into())]).set(rejected.into());
+    /// `None` for a policy that is no more.
+    pub fn set_rejected(&self, policy: &str, rejected: Option<bool>) {
+        let labels = [("policy", policy.into())];
+        match rejected {
+            Some(rejected) => _ = self.rejected.get_or_create(&labels).set(rejected.into()),
+            None => _ = self.rejected.remove(&labels),
+        }
     }
 
-    pub fn forget(&self, policy: &str) {
-        self.rejected.remove(&[("policy", policy.into())]);
-        for family in [&self.calls, &self.failures, &self.fuel] {
-            for decision in Decision::ALL {
-                family.remove(&labels(decision, policy));
+    /// Ends a version's series, so that the next version's start from nothing.
+    pub fn forget(&self, policy: &str, mode: Mode) {
+        for labels in Decision::ALL.map(|decision| labels(decision, &label(policy, mode))) {
+            self.failing.remove(&labels);
+            for family in [&self.calls, &self.failures, &self.fuel, &self.disagreements] {
+                family.remove(&labels);
             }
         }
     }
 }
 
-/// One policy's counters for one decision, so that a call need not look them up by label.
+/// One version's figures for one decision, so that a call need not look them up by label.
+#[derive(Default)]
 pub(super) struct Meters {
     pub calls: Counter,
     pub failures: Counter,
     pub fuel: Counter,
+    pub disagreements: Counter,
+    pub failing: Gauge,
 }
 
 /// Speaks for one module.
 pub(super) struct Reporter {
-    pub policy: String,
-    metrics: Metrics,
-    /// By [`Decision`], so that one that fails on every batch does not drown out the others.
-    decisions: [(OnceLock<Meters>, Throttle); 4],
+    pub label: String,
+    /// By [`Decision`].
+    meters: [OnceLock<Meters>; 4],
+    /// Likewise, so that one that fails on every batch does not drown out the others.
+    failures: [Throttle; 4],
     lines: Throttle,
 }
 
 impl Reporter {
-    pub fn new(policy: &str, metrics: &Metrics) -> Self {
+    pub fn new(policy: &str, mode: Mode) -> Self {
         Self {
-            policy: policy.into(),
-            metrics: metrics.clone(),
-            decisions: Decision::ALL.map(|_| (OnceLock::new(), Throttle::per_minute(10))),
+            label: label(policy, mode),
+            meters: Default::default(),
+            failures: Decision::ALL.map(|_| Throttle::per_minute(10)),
             lines: Throttle::per_minute(100),
         }
     }
 
+    /// Shows a decision's meters among the metrics. Call it before they count anything.
+    pub fn publish(&self, decision: Decision, metrics: &Metrics) {
+        let labels = labels(decision, &self.label);
+        self.meters[decision as usize].get_or_init(|| Meters {
+            calls: metrics.calls.get_or_create_owned(&labels),
+            failures: metrics.failures.get_or_create_owned(&labels),
+            fuel: metrics.fuel.get_or_create_owned(&labels),
+            disagreements: metrics.disagreements.get_or_create_owned(&labels),
+            failing: metrics.failing.get_or_create_owned(&labels),
+        });
+    }
+
     pub fn meters(&self, decision: Decision) -> &Meters {
-        self.decisions[decision as usize].0.get_or_init(|| {
-            let labels = labels(decision, &self.policy);
-            Meters {
-                calls: self.metrics.calls.get_or_create_owned(&labels),
-                failures: self.metrics.failures.get_or_create_owned(&labels),
-                fuel: self.metrics.fuel.get_or_create_owned(&labels),
-            }
-        })
+        self.meters[decision as usize].get_or_init(Meters::default)
     }
 
     pub fn failed(&self, decision: Decision, cause: &dyn std::fmt::Display, consequence: &str) {
         self.meters(decision).failures.inc();
-        if self.decisions[decision as usize].1.allows() {
-            let (policy, decision) = (&self.policy, decision.name());
+        if self.failures[decision as usize].allows() {
+            let (policy, decision) = (&self.label, decision.name());
             tracing::error!("{decision} policy `{policy}` failed, so {consequence}: {cause}");
         }
     }
 
     /// Passes on a line that the module logged.
     pub fn relay(&self, level: Level, line: &str) {
-        let policy = &self.policy;
+        let policy = &self.label;
         match level {
-            Level::Debug if !tracing::enabled!(tracing::Level::DEBUG) => {}
+            Level::DEBUG if !tracing::enabled!(Level::DEBUG) => {}
             _ if !self.lines.allows() => {}
-            Level::Debug => tracing::debug!("policy `{policy}` says: {}", printable(line)),
-            Level::Info => tracing::info!("policy `{policy}` says: {}", printable(line)),
-            Level::Warn | Level::Panic => {
-                tracing::warn!("policy `{policy}` says: {}", printable(line));
-            }
+            Level::DEBUG => tracing::debug!("policy `{policy}` says: {}", printable(line)),
+            Level::INFO => tracing::info!("policy `{policy}` says: {}", printable(line)),
+            _ => tracing::warn!("policy `{policy}` says: {}", printable(line)),
         }
     }
 }
 
-/// Lets a number of log lines through each minute.
+/// Lets a number of events through each minute.
 pub(super) struct Throttle {
-    lines_max: u32,
-    /// When the current minute began, and its lines so far.
+    events_max: u32,
+    /// When the current minute began, and its events so far.
     minute: Mutex<(Instant, u32)>,
 }
 
 impl Throttle {
-    pub fn per_minute(lines_max: u32) -> Self {
-        Self { lines_max, minute: Mutex::new((Instant::now(), 0)) }
+    pub fn per_minute(events_max: u32) -> Self {
+        Self { events_max, minute: Mutex::new((Instant::now(), 0)) }
     }
 
     pub fn allows(&self) -> bool {
-        let (start, lines) = &mut *self.minute.lock();
+        let (start, events) = &mut *self.minute.lock();
         if start.elapsed() >= Duration::from_secs(60) {
-            (*start, *lines) = (Instant::now(), 0);
+            (*start, *events) = (Instant::now(), 0);
         }
-        *lines = lines.saturating_add(1);
-        *lines <= self.lines_max
+        *events = events.saturating_add(1);
+        *events <= self.events_max
     }
 }

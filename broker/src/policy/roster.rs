@@ -1,85 +1,86 @@
-//! The custom modules in force at one moment, and which of them governs what.
+//! The modules in force at one moment, and which of them decide for a topic.
 
-use std::collections::HashMap;
 use std::sync::Arc;
 
-use ottla_policy_sdk::{Partition, Topic};
+use ottla_policy_sdk::Topic;
 
-use super::bindings::Decision;
 use super::module::Module;
-use super::report::{Throttle, printable};
-use super::sandbox::Failure;
-use super::settings::Scope;
+use super::report::Throttle;
+use super::{Decision, Scope};
 
 pub(super) struct Roster {
     /// Differs from that of every earlier roster, and from 0.
     pub generation: u32,
-    /// Sorted by name.
+    /// The custom ones by name, then the defaults by [`Decision`].
     pub modules: Vec<Arc<Module>>,
-    pub holds: Vec<Hold>,
-    /// For saying that deletion is still paused.
+    pub shadows: Vec<Arc<Module>>,
+    pub pauses: Vec<Pause>,
+    /// For saying that a module is still missing.
     pub reminders: Throttle,
 }
 
-/// Stands in for a module that has never loaded, and may have been meant to keep data.
-pub(super) struct Hold {
+/// Stands in for a module that cannot run, and may have been meant to keep data.
+pub(super) struct Pause {
     pub policy: String,
     pub topics: Scope,
 }
 
 impl Roster {
-    /// The position of the module that decides for a topic: the first by name.
-    pub fn first_for(&self, decision: Decision, topic: &str) -> Option<usize> {
-        self.modules.iter().position(|module| module.governs(decision, topic))
+    pub fn default_for(&self, decision: Decision) -> &Arc<Module> {
+        &self.modules[self.position_of_default(decision)]
     }
 
-    /// Whether deletion is paused for a topic. If so, the log says it now and then.
-    pub fn is_on_hold(&self, topic: &str) -> bool {
-        let hold = self.holds.iter().find(|hold| hold.topics.contains(topic));
-        if let Some(Hold { policy, .. }) = hold
-            && self.reminders.allows()
-        {
+    fn position_of_default(&self, decision: Decision) -> usize {
+        self.modules.len() - Decision::ALL.len() + decision as usize
+    }
+
+    /// The positions of the modules that decide for a topic.
+    ///
+    /// That is the one that the topic names, or else the first whose pattern matches, or else the
+    /// default. Retention takes all that are named or match, and none if one of them is out.
+    pub fn deciders(&self, decision: Decision, topic: &Topic) -> Vec<usize> {
+        if !decision.concerns(topic) {
+            return Vec::new();
+        }
+        let applies = |&position: &usize| self.modules[position].applies_to(decision, topic);
+        let mut deciders = Vec::from_iter((0..self.modules.len()).filter(applies));
+        if decision == Decision::Retention {
+            if let Some(policy) = self.pauses_for(topic) {
+                self.remind(topic, policy, "deletion is paused");
+                return Vec::new();
+            }
+        } else {
+            if let Some(name) = decision.named_by(topic) {
+                deciders.retain(|&position| self.modules[position].name == name);
+                if deciders.is_empty() {
+                    self.remind(topic, name, &format!("the default decides {}", decision.name()));
+                }
+            }
+            deciders.truncate(1);
+        }
+        if deciders.is_empty() { vec![self.position_of_default(decision)] } else { deciders }
+    }
+
+    /// The policy for want of which nothing is deleted from a topic.
+    pub fn pauses_for<'a>(&'a self, topic: &'a Topic) -> Option<&'a str> {
+        Decision::Retention.concerns(topic).then_some(())?;
+        let by_pattern = self.pauses.iter().find(|pause| pause.topics.contains(&topic.name));
+        by_pattern.map(|pause| &*pause.policy).or_else(|| self.lacks(Decision::Retention, topic))
+    }
+
+    /// The policy that a topic names, if there is none of that name for the decision.
+    pub fn lacks<'a>(&self, decision: Decision, topic: &'a Topic) -> Option<&'a str> {
+        let name = decision.named_by(topic)?;
+        let is_it = |it: &Arc<Module>| it.name == name && it.decisions().contains(&decision);
+        (!self.modules.iter().any(is_it)).then_some(name)
+    }
+
+    fn remind(&self, topic: &Topic, policy: &str, consequence: &str) {
+        if self.reminders.allows() {
             tracing::error!(
-                topic,
-                "deletion is paused until policy `{policy}` is fixed or removed"
+                topic = topic.name,
+                "{consequence} while policy `{policy}` is missing or broken; see `ottla policy list`"
             );
         }
-        hold.is_some()
-    }
-
-    /// Shares out items among the modules that decide for their topics, and the default (`None`).
-    pub fn divide<'a, T: 'a>(
-        &self,
-        decision: Decision,
-        by_topic: impl Iterator<Item = &'a [T]>,
-        topic: impl Fn(&T) -> &Topic,
-    ) -> impl Iterator<Item = (Option<&Module>, Vec<&'a T>)> {
-        let modules = self.modules.iter().map(|module| Some(&**module)).chain([None]);
-        let mut shares = Vec::from_iter(modules.map(|module| (module, Vec::new())));
-        for of_one_topic in by_topic {
-            let first = self.first_for(decision, &topic(&of_one_topic[0]).name);
-            shares[first.unwrap_or(self.modules.len())].1.extend(of_one_topic);
-        }
-        shares.into_iter().filter(|(_, share)| !share.is_empty())
-    }
-}
-
-pub(super) fn key(partition: &Partition) -> (&str, i32) {
-    (&partition.topic.name, partition.index)
-}
-
-/// What a module was asked about, by topic and partition. It may answer for each once.
-pub(super) struct Asked<'name, 'a, T>(HashMap<(&'name str, i32), &'a T>);
-
-impl<'name, 'a: 'name, T> Asked<'name, 'a, T> {
-    pub fn new(items: &[&'a T], key: impl Fn(&'a T) -> (&'a str, i32)) -> Self {
-        Self(items.iter().map(|&item| (key(item), item)).collect())
-    }
-
-    pub fn take(&mut self, topic: &'name str, partition: i32) -> Result<&'a T, Failure> {
-        self.0.remove(&(topic, partition)).ok_or_else(|| {
-            let topic = printable(topic);
-            Failure::Answer(format!("{topic}-{partition} is named twice, or was not asked about"))
-        })
     }
 }

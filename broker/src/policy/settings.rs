@@ -1,21 +1,50 @@
-//! A module's `NAME.toml`: which topics it governs, its parameters and its limits.
+//! What a module is loaded with: which topics it governs, its parameters and its limits.
+
+use std::collections::BTreeMap;
 
 use ottla_policy_sdk::ByteSize;
 use regex_lite::Regex;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use toml::{Table, Value};
 
-#[derive(Default)]
-pub(super) struct Settings {
+/// They are stored with each version, and with each entry of the decision log.
+const PARAMETER_BYTES_MAX: usize = 64 << 10;
+
+pub(crate) type Parameters = BTreeMap<String, String>;
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Settings {
     pub topics: Scope,
-    pub parameters: Vec<(String, String)>,
+    pub parameters: Parameters,
     pub limits: Limits,
 }
 
+/// Settings as they are asked for. What is left out stays as it is for the policy of that name.
+#[derive(Clone, Debug, Default, Serialize)]
+pub(crate) struct Wishes {
+    pub topics: Option<Scope>,
+    pub parameters: Option<Parameters>,
+    pub limits: Option<Limits>,
+    pub mode: Mode,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum Mode {
+    #[default]
+    Active,
+    /// Asked beside whatever is active, without effect.
+    Shadow,
+}
+
+/// `NAME.toml`.
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 struct File {
-    topics: Option<String>,
+    #[serde(default)]
+    topics: Scope,
+    #[serde(default)]
+    mode: Mode,
     #[serde(default)]
     parameters: Table,
     #[serde(default)]
@@ -23,12 +52,12 @@ struct File {
 }
 
 /// The limits of a call before they grow with its facts. A unit of fuel is about an instruction.
-#[derive(Clone, Copy, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
-pub(super) struct Limits {
+pub(crate) struct Limits {
     pub fuel: u64,
     pub batch_fuel: u64,
-    memory: ByteSize,
+    pub memory: ByteSize,
 }
 
 impl Default for Limits {
@@ -38,29 +67,93 @@ impl Default for Limits {
 }
 
 impl Limits {
-    pub fn memory_bytes(&self) -> usize {
+    /// More would let an endless loop hold up a pass for minutes, or a network thread for long.
+    const MAX: Self =
+        Self { fuel: 10_000_000_000, batch_fuel: 10_000_000, memory: ByteSize::gib(4) };
+
+    pub(super) fn memory_bytes(&self) -> usize {
         self.memory.as_u64().try_into().unwrap_or(usize::MAX)
     }
 }
 
 /// The topics whose whole name matches a pattern. The default is all topics.
-#[derive(Clone, Default)]
-pub(super) struct Scope(Option<Regex>);
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(try_from = "String", into = "String")]
+pub(crate) struct Scope {
+    pattern: String,
+    /// `None` for all topics.
+    whole_name: Option<Regex>,
+}
 
 impl Scope {
-    fn parse(pattern: &str) -> Result<Self, String> {
-        // On its own first, or `a)|(b` would escape the anchors.
-        let whole = Regex::new(pattern).and_then(|_| Regex::new(&format!("^(?:{pattern})$")));
-        whole.map(|regex| Self(Some(regex))).map_err(|error| format!("`topics`: {error}"))
+    pub fn pattern(&self) -> &str {
+        &self.pattern
     }
 
-    pub fn contains(&self, topic: &str) -> bool {
-        self.0.as_ref().is_none_or(|regex| regex.is_match(topic))
+    pub(super) fn contains(&self, topic: &str) -> bool {
+        self.whole_name.as_ref().is_none_or(|regex| regex.is_match(topic))
+    }
+}
+
+impl Default for Scope {
+    fn default() -> Self {
+        Self { pattern: ".*".into(), whole_name: None }
+    }
+}
+
+impl PartialEq for Scope {
+    fn eq(&self, other: &Self) -> bool {
+        self.pattern == other.pattern
+    }
+}
+
+impl TryFrom<String> for Scope {
+    type Error = String;
+
+    fn try_from(pattern: String) -> Result<Self, String> {
+        if pattern == Self::default().pattern {
+            return Ok(Self::default());
+        }
+        // On its own first, or `a)|(b` would escape the anchors.
+        match Regex::new(&pattern).and_then(|_| Regex::new(&format!("^(?:{pattern})$"))) {
+            Ok(regex) => Ok(Self { pattern, whole_name: Some(regex) }),
+            Err(error) => Err(format!("`topics` is no regular expression: {error}")),
+        }
+    }
+}
+
+impl From<Scope> for String {
+    fn from(scope: Scope) -> Self {
+        scope.pattern
     }
 }
 
 impl Settings {
-    pub fn parse(text: &str) -> Result<Self, String> {
+    pub(super) fn check(&self) -> Result<(), String> {
+        let (Limits { fuel, batch_fuel, memory }, max) = (self.limits, Limits::MAX);
+        if fuel > max.fuel || batch_fuel > max.batch_fuel || memory > max.memory {
+            return Err(format!(
+                "the limits go up to fuel = {}, batch_fuel = {} and memory = {}",
+                max.fuel, max.batch_fuel, max.memory
+            ));
+        }
+        let parameters = self.parameters.iter().map(|(name, value)| name.len() + value.len());
+        if parameters.sum::<usize>() > PARAMETER_BYTES_MAX {
+            return Err(format!("its parameters take over {PARAMETER_BYTES_MAX} bytes"));
+        }
+        Ok(())
+    }
+}
+
+impl Wishes {
+    /// A file leaves nothing out: what it does not mention has its default.
+    pub fn from_file(contents: &[u8]) -> Result<Self, String> {
+        let text = str::from_utf8(contents).map_err(|_| "it is not text in UTF-8")?;
+        let text = text.trim_start_matches('\u{feff}');
+        // A write that failed or has just begun leaves this, and it would mean every topic.
+        if text.lines().map(str::trim).all(|line| line.is_empty() || line.starts_with('#')) {
+            return Err(r#"it is empty; topics = ".*" stands for no settings"#.into());
+        }
         let file: File = toml::from_str(text).map_err(|error| {
             let before = error.span().and_then(|span| text.get(..span.start)).unwrap_or_default();
             format!("line {}: {}", before.split('\n').count(), error.message())
@@ -73,10 +166,19 @@ impl Settings {
             )),
         });
         Ok(Self {
-            topics: file.topics.as_deref().map(Scope::parse).transpose()?.unwrap_or_default(),
-            parameters: parameters.collect::<Result<_, _>>()?,
-            limits: file.limits,
+            topics: Some(file.topics),
+            parameters: Some(parameters.collect::<Result<_, _>>()?),
+            limits: Some(file.limits),
+            mode: file.mode,
         })
+    }
+
+    pub(super) fn over(self, present: Settings) -> Settings {
+        Settings {
+            topics: self.topics.unwrap_or(present.topics),
+            parameters: self.parameters.unwrap_or(present.parameters),
+            limits: self.limits.unwrap_or(present.limits),
+        }
     }
 }
 
@@ -97,31 +199,39 @@ fn as_text(value: &Value) -> Option<String> {
 mod tests {
     use super::*;
 
+    fn parse(text: &str) -> Result<Settings, String> {
+        let settings = Wishes::from_file(text.as_bytes())?.over(Settings::default());
+        settings.check().map(|()| settings)
+    }
+
     #[test]
     fn a_pattern_must_match_the_whole_name() {
-        let topics = Settings::parse("topics = 'logs|audit-.*'").unwrap().topics;
+        let topics = parse("\u{feff}topics = 'logs|audit-.*'\r\n").unwrap().topics;
         assert!(topics.contains("logs") && topics.contains("audit-eu"));
         assert!(!topics.contains("logs-2") && !topics.contains("my-audit-eu"));
+        assert!(!parse("topics = ''").unwrap().topics.contains("logs"));
     }
 
     #[test]
     fn parameters_become_text() {
-        let settings = Settings::parse("[parameters]\na = 1\nb = ['x', 2.5]\nc = true").unwrap();
-        let values = Vec::from_iter(settings.parameters.iter().map(|(_, value)| value.as_str()));
-        assert_eq!(values, ["1", "x,2.5", "true"]);
+        let settings = parse("[parameters]\na = 1\nb = ['x', 2.5]\nc = true").unwrap();
+        assert_eq!(Vec::from_iter(settings.parameters.values()), ["1", "x,2.5", "true"]);
     }
 
     #[test]
     fn mistakes_are_named() {
         for (text, expected) in [
             ("topic = 'a'", "line 1: unknown field `topic`"),
+            ("mode = 'shadwo'", "expected `active` or `shadow`"),
+            ("# The first line of many\n", "it is empty"),
             ("[limits]\nfule = 1", "line 2: unknown field `fule`"),
             ("[limits]\nmemory = 'lots'", "`lots` is not a size"),
-            ("topics = 'a)|(b'", "`topics`"),
+            ("[limits]\nbatch_fuel = 10_000_001", "batch_fuel = 10000000"),
+            ("\ntopics = 'a)|(b'", "line 2: `topics`"),
             ("[parameters]\ngroups = ['a,b']", "parameter `groups`"),
             ("[parameters.nested]\na = 1", "parameter `nested`"),
         ] {
-            let error = Settings::parse(text).err().unwrap();
+            let error = parse(text).unwrap_err();
             assert!(error.contains(expected), "{error}");
         }
     }

@@ -178,6 +178,14 @@ mod tests {
     }
 
     #[test]
+    fn recompression_changes_only_the_codec_among_the_attributes() {
+        let mut plain = Builder::values(&[b"value"]).build();
+        // Log append time, transactional, control, and a delete horizon.
+        plain.header.attributes = 0b111_1000;
+        assert_eq!(under(Codec::Zstd, &plain).header.attributes, 0b111_1100);
+    }
+
+    #[test]
     fn a_stream_that_is_cut_short_or_runs_on_is_refused() {
         for codec in Codec::ALL {
             let whole = under(codec, &Builder::values(&[b"value"]).build());

@@ -184,14 +184,21 @@ impl Broker {
 
     /// The body of a successful HTTP GET.
     pub fn get(&self, path: &str) -> String {
+        let (status, body) = self.request(&format!("GET {path} HTTP/1.0\r\n"), b"");
+        assert_eq!(status, 200, "{body}");
+        body
+    }
+
+    /// Takes a request line and any headers, and gives the status and the body.
+    pub fn request(&self, head: &str, body: &[u8]) -> (u16, String) {
         let mut stream = TcpStream::connect(self.http).unwrap();
         stream.set_read_timeout(Some(PATIENCE)).unwrap();
-        stream.write_all(format!("GET {path} HTTP/1.0\r\n\r\n").as_bytes()).unwrap();
+        let head = format!("{head}Content-Length: {}\r\n\r\n", body.len());
+        stream.write_all(&[head.as_bytes(), body].concat()).unwrap();
         let mut response = String::new();
         stream.read_to_string(&mut response).unwrap();
         let (head, body) = response.split_once("\r\n\r\n").unwrap();
-        assert_eq!(head.split(' ').nth(1), Some("200"), "{response}");
-        body.to_owned()
+        (head.split(' ').nth(1).unwrap().parse().unwrap(), body.to_owned())
     }
 
     /// The sum of a metric's series that have all of `labels`, each written `name="value"`.

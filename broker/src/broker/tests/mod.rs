@@ -62,7 +62,8 @@ impl Site {
             std::fs::write(directory.join(".new"), contents).unwrap();
             std::fs::rename(directory.join(".new"), directory.join(file)).unwrap();
         }
-        broker.core.policies.refresh();
+        // A change is followed once two scans have seen it.
+        (0..2).for_each(|_| broker.core.policies.refresh());
     }
 
     /// Has the puppet delete from `t`.

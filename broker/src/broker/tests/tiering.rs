@@ -37,7 +37,7 @@ async fn a_power_cut_during_tiering_loses_nothing_and_leaves_no_stray_object() {
         let mut broker = site.start().await;
         broker.create_topic(durability).await;
         for life in 0..25 {
-            site.disk.fail_after(random.u64(..110));
+            site.disk.fail_after(random.u64(..200));
             broker.produce(2 * BATCHES_PER_SEGMENT + 1).await;
             site.clock.advance(2 * MINUTE);
             broker.tier().await;

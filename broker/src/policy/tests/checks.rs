@@ -24,7 +24,7 @@ fn an_offset_past_the_stable_one_spares_only_its_partition_and_is_reported() {
     let partitions = [log(topic("t"), 0), log(topic("t"), 1).with_last_stable_offset(60)];
     let facts = LogFacts::new(NOW).with_partitions(partitions);
     let output = logged(|| {
-        let [deletion] = &host.policies.retention(&facts)[..] else { panic!("not one deletion") };
+        let [deletion] = &host.cuts(facts)[..] else { panic!("not one deletion") };
         assert_eq!((deletion.partition, deletion.below), (1, 60));
         assert_eq!(deletion.reason, "as told (policy `puppet`)");
     });
@@ -40,9 +40,9 @@ fn policies_are_not_shown_topics_that_are_not_theirs_to_touch() {
         log(topic("both").with_configs([("cleanup.policy", "compact,delete")]), 0),
         log(topic("untiered").with_configs([("remote.storage.enable", "false")]), 0),
     ]);
-    let deleted = Vec::from_iter(host.policies.retention(&facts).into_iter().map(|d| d.topic));
+    let deleted = Vec::from_iter(host.cuts(facts.clone()).into_iter().map(|d| d.topic));
     assert_eq!(deleted, ["both", "untiered"]);
-    assert!(host.policies.hotset(&facts).iter().all(|action| action.topic != "untiered"));
+    assert!(host.policies.hotset(facts).iter().all(|action| action.topic != "untiered"));
 }
 
 #[test]
@@ -83,7 +83,16 @@ fn a_refused_codec_is_logged_with_the_policys_reason() {
     let host = Host::with_puppet("append_codec = 4");
     let topic = topic("t").with_configs([("compression.type", "producer")]);
     let output = logged(|| assert_eq!(host.on_append(topic), None));
-    assert_mentions(&output, "neither the producer nor topic t chose Zstd (its reason: as told)");
+    assert_mentions(&output, "Zstd is neither the producer's codec nor one that the topic allows");
+    assert_mentions(&output, "(its reason: as told)");
+}
+
+#[test]
+fn a_topic_can_allow_further_codecs() {
+    let host = Host::with_puppet("append_codec = 1");
+    let allowing = |codecs| topic("t").with_configs([("compression.allowed.types", codecs)]);
+    assert_eq!(host.on_append(allowing("snappy,gzip")), Some(Codec::Gzip.into()));
+    assert_eq!(host.on_append(allowing("snappy")), Some(Codec::Zstd.at_level(7)));
 }
 
 #[test]

@@ -19,7 +19,7 @@ fn a_module_replaces_the_default_only_for_its_decisions_and_topics() {
     assert_eq!(host.deleted(["a", "ab"]), [Some(20), Some(20)]);
     host.assert_the_defaults_decide_all_but_retention();
 
-    host.remove("keep.wasm");
+    host.take("keep", Step::Unload { only_shadow: false });
     assert_eq!(host.deleted(["a", "ab"]), [Some(10), Some(10)]);
     assert_eq!(host.counter("calls", "retention", "keep"), 0);
 }
@@ -49,7 +49,12 @@ fn a_bad_version_leaves_the_last_good_one_active() {
         assert_mentions(&output, cause);
         assert_eq!(host.deleted(["a", "b"]), [Some(30), Some(10)]);
         assert_eq!(host.metric(REJECTED), Some(1));
+        assert_mentions(&host.listing("keep", Mode::Active).unwrap().problem.unwrap(), cause);
     }
+    let host = host.restart();
+    assert_eq!(host.deleted(["a", "b"]), [Some(30), Some(10)]);
+    assert_eq!(host.metric(REJECTED), Some(1));
+
     host.write("keep.wasm", KEEP_NEWEST);
     host.write("keep.toml", "parameters.records = 0");
     assert_eq!(host.deleted(["a", "b"]), [Some(40), Some(40)]);
@@ -60,7 +65,7 @@ fn a_bad_version_leaves_the_last_good_one_active() {
 fn losing_its_settings_does_not_turn_a_module_loose_on_every_topic() {
     let settings = b"topics = 'a'\nparameters.delete_below = 40";
     let host = Host::start(&[("puppet.wasm", PUPPET), ("puppet.toml", settings)]);
-    assert_mentions(&logged(|| host.remove("puppet.toml")), "puppet.toml: it is gone");
+    assert_mentions(&logged(|| host.remove("puppet.toml")), "puppet.toml is gone");
     assert_eq!(host.deleted(["a", "b"]), [Some(40), Some(10)]);
 }
 
@@ -68,7 +73,7 @@ fn losing_its_settings_does_not_turn_a_module_loose_on_every_topic() {
 fn a_module_that_never_loaded_pauses_deletion_until_it_is_removed() {
     let host = Host::start(&[("keep.wasm", b"damaged"), ("keep.toml", b"topics = 'a'")]);
     let output = logged(|| assert_eq!(host.deleted(["a", "b"]), [None, Some(10)]));
-    assert_mentions(&output, "deletion is paused until policy `keep` is fixed or removed");
+    assert_mentions(&output, "deletion is paused while policy `keep` is missing or broken");
     host.assert_the_defaults_decide_all_but_retention();
 
     host.write("keep.toml", "topics = [");
@@ -89,15 +94,15 @@ fn a_rejected_module_pauses_deletion_unless_it_is_known_to_be_of_another_kind() 
 #[test]
 fn a_directory_that_cannot_be_read_changes_nothing() {
     let host = keeping(10);
-    fs::remove_dir_all(host.directory.path()).unwrap();
-    assert_mentions(&logged(|| host.policies.refresh()), "the policies stay as they are");
+    fs::remove_dir_all(host.path("")).unwrap();
+    assert_mentions(&logged(|| host.refresh()), "the policies stay as they are");
     assert_eq!(host.deleted(["a"]), [Some(30)]);
 }
 
 #[test]
 fn links_are_followed_as_kubernetes_swaps_them() {
     let host = Host::start(&[]);
-    let path = |name: &str| host.directory.path().join(name);
+    let path = |name: &str| host.path(name);
     for file in ["keep.toml", "keep.wasm"] {
         symlink(format!("..data/{file}"), path(file)).unwrap();
     }
@@ -108,31 +113,90 @@ fn links_are_followed_as_kubernetes_swaps_them() {
             .unwrap();
         symlink(version, path("..next")).unwrap();
         fs::rename(path("..next"), path("..data")).unwrap();
-        host.policies.refresh();
+        host.refresh();
         assert_eq!(host.deleted(["a"]), [Some(expected)]);
     }
 }
 
 #[test]
-fn among_retention_modules_the_one_that_keeps_more_wins() {
-    let host = keeping(20);
-    host.write("all.toml", "parameters.delete_below = 40");
-    host.write("all.wasm", PUPPET);
-    assert_eq!(host.deleted(["a", "b"]), [Some(20), Some(40)]);
-    host.write("keep.toml", "topics = 'a'\nparameters.records = 1000");
-    assert_eq!(host.deleted(["a", "b"]), [None, Some(40)]);
+fn a_vanished_retention_file_pauses_deletion_until_it_is_back_or_unloaded() {
+    let host = keeping(10);
+    assert_mentions(&logged(|| host.remove("keep.wasm")), "run `ottla policy unload keep`");
+    assert_eq!(host.deleted(["a", "b"]), [None, Some(10)]);
+    assert_eq!(host.metric("ottla_policy_paused_topics"), Some(1));
+    host.write("keep.wasm", KEEP_NEWEST);
+    assert_eq!((host.deleted(["a"]), host.metric(REJECTED)), ([Some(30)], Some(0)));
+
+    // As when the directory is a mount that is not there.
+    fs::remove_dir_all(host.path("")).unwrap();
+    let host = host.restart();
+    assert_eq!(host.deleted(["a", "b"]), [None, Some(10)]);
+    let listing = host.listing("keep", Mode::Active).unwrap();
+    assert_eq!((listing.state, listing.paused_topics), (State::Missing, 1));
+
+    host.take("keep", Step::Unload { only_shadow: false });
+    assert_eq!((host.deleted(["a"]), host.metric(REJECTED)), ([Some(10)], None));
+    let host = host.restart();
+    assert_eq!((host.deleted(["a"]), host.state("keep")), ([Some(10)], None));
 }
 
 #[test]
-fn among_other_modules_the_first_by_name_wins_also_for_topics_in_use() {
-    let host = Host::with_puppet("append_codec = 0\nupload_codec = 2\nreplicas = [2]");
-    let in_use = BatchTopic::new(topic("t").into());
-    let on_append = || host.policies.batch_codec(&in_use, &lz4_batch());
-    assert_eq!(on_append(), Some(Codec::None.into()));
+fn any_other_vanished_file_unloads_its_policy() {
+    let host = Host::start(&[("own.wasm", include_bytes!("../defaults/default-hotset.wasm"))]);
+    assert_eq!(host.state("own"), Some(State::Running));
+    host.remove("own.wasm");
+    assert_eq!((host.state("own"), host.deleted(["a"])), (None, [Some(10)]));
+}
 
-    host.write("early.toml", "topics = 't'\nparameters = { roll = true, replicas = [3] }");
-    host.write("early.wasm", PUPPET);
-    assert_eq!((on_append(), host.on_upload()), (None, Codec::None.into()));
-    assert_eq!((host.hotset(), host.place(1)), ((None, None, true), Ok(vec![3])));
-    assert_eq!(host.on_append(topic("other")), Some(Codec::None.into()));
+#[test]
+fn an_editor_that_removes_before_it_writes_interrupts_nothing() {
+    let host = keeping(10);
+    fs::rename(host.path("keep.wasm"), host.path("keep.wasm~")).unwrap();
+    host.policies.refresh();
+    assert_eq!(host.deleted(["a"]), [Some(30)]);
+    assert_eq!(logged(|| host.write("keep.wasm", KEEP_NEWEST)), "");
+}
+
+#[test]
+fn a_module_that_is_copied_just_before_its_settings_never_governs_every_topic() {
+    let host = Host::start(&[]);
+    fs::write(host.path("puppet.wasm"), PUPPET).unwrap();
+    host.policies.refresh();
+    assert_eq!(host.state("puppet"), None);
+    host.write("puppet.toml", "topics = 'a'");
+    assert_eq!(host.deleted(["a", "b"]), [None, Some(10)]);
+    assert!(host.listing("puppet", Mode::Active).unwrap().earlier.is_empty());
+}
+
+#[test]
+fn files_do_not_undo_what_an_operator_has_done_until_they_change() {
+    let host = keeping(10);
+    host.write("keep.toml", "topics = 'a'\nparameters.records = 0");
+    host.take("keep", Step::RollBack { to: None });
+    host.write("keep.toml", "# The same.\ntopics = 'a'\n[parameters]\nrecords = '0'");
+    let host = host.restart();
+    assert_eq!(host.deleted(["a"]), [Some(30)]);
+
+    host.take("keep", Step::Unload { only_shadow: false });
+    let host = host.restart();
+    assert_eq!((host.deleted(["a"]), host.state("keep")), ([Some(10)], Some(State::Unloaded)));
+    host.write("keep.toml", "topics = 'a'\nparameters.records = 20");
+    assert_eq!(host.deleted(["a"]), [Some(20)]);
+}
+
+#[test]
+fn unloading_a_file_that_never_loaded_ends_its_pause_for_good() {
+    let host = Host::start(&[("keep.wasm", b"damaged")]);
+    assert_eq!((host.deleted(["a"]), host.state("keep")), ([None], Some(State::Broken)));
+    host.take("keep", Step::Unload { only_shadow: false });
+    assert_eq!(host.restart().deleted(["a"]), [Some(10)]);
+}
+
+#[test]
+fn a_version_from_the_admin_api_does_not_depend_on_the_file() {
+    let host = keeping(10);
+    host.remove("keep.wasm");
+    host.load("keep", KEEP_NEWEST, "");
+    assert_eq!(host.deleted(["a", "b"]), [Some(30), Some(10)]);
+    assert_eq!(host.restart().deleted(["a", "b"]), [Some(30), Some(10)]);
 }

@@ -52,7 +52,7 @@ fn a_log_flood_is_thinned_and_ends() {
 
 #[test]
 fn a_huge_answer_is_not_taken_in() {
-    assert_contained("huge-answer", "too much data");
+    assert_contained("huge-answer", "its answer is invalid: it is too large");
 }
 
 #[test]
@@ -67,16 +67,45 @@ fn an_answer_about_the_wrong_partitions_is_void_as_a_whole() {
 }
 
 #[test]
-fn a_module_that_fails_on_every_batch_does_not_flood_the_log() {
+fn a_module_that_keeps_failing_is_backed_off_and_flagged() {
     let host = Host::with_puppet("fault = 'panic'");
-    let output = logged(|| {
+    let batches = || {
         for _ in 0..50 {
             assert_eq!(host.on_append(topic("t")), Some(Codec::Zstd.at_level(7)));
         }
-    });
+    };
+    let output = logged(batches);
     // Each was a panic, so each had a working instance.
-    assert_eq!(output.matches("the strings are cut").count(), 10);
-    assert_eq!(host.counter("failures", "compression", "puppet"), 50);
+    assert_eq!(output.matches("the strings are cut").count(), 3);
+    assert_mentions(&output, "keeps failing and is not asked for 1s");
+    assert_eq!(
+        host.metric(r#"ottla_policy_failing{decision="compression",policy="puppet"}"#),
+        Some(1)
+    );
+    let listing = host.listing("puppet", Mode::Active).unwrap();
+    assert_eq!(listing.state, State::Failing);
+    assert_mentions(&listing.latest_failure.unwrap(), "the strings are cut");
+
+    wait(1);
+    assert_mentions(&logged(batches), "is not asked for 2s");
+    assert_eq!(host.counter("failures", "compression", "puppet"), 4);
+    host.write("puppet.toml", "parameters.append_codec = 0");
+    assert_eq!(host.on_append(topic("t")), Some(Codec::None.into()));
+    assert_eq!(host.state("puppet"), Some(State::Running));
+}
+
+#[test]
+fn nothing_is_deleted_while_a_module_is_backed_off_and_it_can_recover() {
+    let host = Host::with_puppet("delete_below = 20");
+    let cursed = || topic("t").with_configs([("policy.param.fault", "panic")]);
+    for _ in 0..3 {
+        assert_eq!(host.deleted_from([cursed()]), [None]);
+    }
+    assert_eq!(host.deleted(["t"]), [None]);
+    assert_eq!(host.on_append(topic("t")), None, "its other decisions go on");
+    wait(5);
+    assert_mentions(&logged(|| assert_eq!(host.deleted(["t"]), [Some(20)])), "works again");
+    assert_eq!(host.state("puppet"), Some(State::Running));
 }
 
 #[test]

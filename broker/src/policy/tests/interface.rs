@@ -3,8 +3,10 @@
 use ottla_policy_sdk::Assignment;
 use ottla_policy_sdk::abi::{Column, Values, encode};
 
-use super::super::bindings::{self, Decision, retention};
-use super::super::module::refuse_extensions;
+use super::super::ask::refuse_extensions;
+use super::super::module::{Module, Role};
+use super::super::wasm::bindings::{self, Facts, compression, retention};
+use super::super::wasm::{Cache, Code};
 use super::*;
 
 /// The puppet as first compiled. It stands for users' modules, so it is never rebuilt.
@@ -33,16 +35,26 @@ fn a_compiled_module_is_unmoved_by_facts_that_are_newer_than_it() {
     let facts = LogFacts::new(NOW).with_partitions([log(topic("t"), 0)]);
     let mut columns = encode::logs(&facts);
     let column = |name: &str, values| Column { name: name.into(), values };
-    columns.insert(0, column("segment.readers", Values::Integers(vec![7; 6])));
+    columns.insert(0, column("segment.colour", Values::Integers(vec![7; 6])));
     columns.insert(9, column("tenant.name", Values::Texts(vec!["billing".into()])));
     columns.reverse();
 
-    let host = Host::start(&[]);
-    let module = host.policies.default_for(Decision::Retention);
-    let answer = module.ask(&columns.into(), |policy: &retention::Guest, store, facts| {
-        policy.call_decide(store, facts)
-    });
-    assert_eq!(answer.unwrap().deletions[0].below, 10);
+    let settings =
+        wishes("parameters = { delete_below = 20, append_codec = 3 }").over(Default::default());
+    let code = Code::compile(FROZEN, &Cache::default()).unwrap();
+    let module = Module::custom("frozen", Role::Candidate, code, settings).unwrap();
+    let mut sandbox = module.start::<retention::Guest>(&module.settings.parameters).unwrap();
+    let sent = Facts::from(columns);
+    let answer = sandbox.call(&sent, |policy, store| policy.call_decide(store, &sent.columns));
+    let [deletion] = &answer.unwrap().deletions[..] else { panic!("not one deletion") };
+    assert_eq!((&*deletion.topic, deletion.below), ("t", 20));
+
+    let mut batch = encode::batch(&ottla_policy_sdk::Batch::new(Codec::Lz4, ByteSize::kib(1), 1));
+    (batch.9, batch.10, batch.11) = (1, 2, 3);
+    let mut session = module.start::<compression::Guest>(&module.settings.parameters).unwrap();
+    super::super::ask::compression::introduce(&mut session, 0, &topic("t"), None).unwrap();
+    let answer = session.call_briefly(|policy, store| policy.call_on_append(store, 0, batch));
+    assert_eq!(answer.unwrap().encoding.map(|encoding| encoding.codec), Some(3));
 }
 
 #[test]
@@ -73,8 +85,8 @@ fn full_topic(n: i32) -> Arc<Topic> {
 fn ten_thousand_topics_fit() {
     let host = Host::start(&[]);
     let facts = LogFacts::new(NOW).with_partitions((0..10_000).map(|n| log(full_topic(n), 0)));
-    assert_eq!(host.policies.retention(&facts).len(), 10_000);
-    assert_eq!(host.policies.hotset(&facts).len(), 10_000);
+    assert_eq!(host.cuts(facts.clone()).len(), 10_000);
+    assert_eq!(host.policies.hotset(facts).len(), 10_000);
 }
 
 #[test]
@@ -83,7 +95,7 @@ fn ten_thousand_partitions_are_placed_beside_as_many() {
     let facts = PlacementFacts::new(NOW, volumes)
         .with_assignments((0..10_000).map(|n| Assignment::new("old", n, [n % 12])))
         .with_requests(full_topic(0), 0..10_000, 3);
-    assert_eq!(Host::start(&[]).policies.placement(&facts).unwrap().proposals.len(), 10_000);
+    assert_eq!(Host::start(&[]).policies.placement(facts).unwrap().proposals.len(), 10_000);
 }
 
 #[test]
@@ -97,27 +109,49 @@ fn batches_get_their_own_topics_answer_however_many_threads_and_topics_there_are
             [("compression.zstd.level", format!("-{level}")), ("padding", padding.clone())];
         BatchTopic::new(topic(&level).with_configs(configs).into())
     }));
+    let runtime = tokio::runtime::Handle::current();
     std::thread::scope(|scope| {
         for _ in 0..4 {
             scope.spawn(|| {
+                let _context = runtime.enter();
                 for (n, topic) in (0..).zip(&topics) {
-                    let encoding = host.policies.batch_codec(topic, &lz4_batch());
+                    let encoding = host.on_next_append(topic);
                     assert_eq!(encoding, Some(Codec::Zstd.at_level(-n)));
                 }
             });
         }
     });
-    assert_eq!(host.counter("calls", "compression", "default"), 3200);
+    assert!(host.counter("calls", "compression", "default") >= 800);
 }
 
 #[test]
 fn a_topic_is_introduced_once() {
-    let host = Host::start(&[]);
+    let host = Host::with_puppet("");
     let topic = BatchTopic::new(full_topic(0));
     let [first, second] = [(); 2].map(|()| {
-        let before = host.counter("fuel", "compression", "default");
-        host.policies.batch_codec(&topic, &lz4_batch());
-        host.counter("fuel", "compression", "default") - before
+        let before = host.counter("fuel", "compression", "puppet");
+        host.on_next_append(&topic);
+        host.counter("fuel", "compression", "puppet") - before
     });
-    assert!(second * 10 < first, "{first}, then {second}");
+    assert!(0 < second && second * 10 < first, "{first}, then {second}");
+}
+
+#[test]
+fn a_standing_answer_saves_the_call_for_a_second_or_until_the_policies_change() {
+    let (host, topic) = (Host::start(&[]), BatchTopic::new(topic("t").into()));
+    host.on_next_append(&topic);
+    // The sample of that batch ends its answer too.
+    while topic.latest_question().is_none() {
+        std::thread::yield_now();
+    }
+    let calls_for_ten_batches = |policy| {
+        let before = host.counter("calls", "compression", policy);
+        (0..10).for_each(|_| _ = host.on_next_append(&topic));
+        host.counter("calls", "compression", policy) - before
+    };
+    assert_eq!([(); 2].map(|()| calls_for_ten_batches("default")), [1, 0]);
+    host.policies.tick();
+    assert_eq!(calls_for_ten_batches("default"), 1);
+    host.load("puppet", PUPPET, "");
+    assert_eq!(calls_for_ten_batches("puppet"), 10);
 }

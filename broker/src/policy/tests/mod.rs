@@ -1,21 +1,36 @@
 //! The host against real modules: the defaults, and the fixtures in `tests/policies`.
 
+mod arbitrary;
+mod cache;
 mod checks;
 mod directory;
 mod faults;
+mod history;
 mod interface;
+mod routing;
+mod shadows;
+mod versions;
 
 use std::fs;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::time::Duration;
 
 use ottla_policy_sdk::{
-    Batch, ByteSize, Codec, Encoding, LogFacts, Partition, PlacementFacts, Segment, TierState,
-    Timestamp, Topic, UploadFacts, Volume,
+    ByteSize, Codec, Encoding, LogFacts, Partition, PlacementFacts, Segment, TierState, Timestamp,
+    Topic, UploadFacts, Volume,
 };
 use prometheus_client::registry::Registry;
 use tempfile::TempDir;
+use tokio::runtime::Runtime;
 
-use super::{BatchTopic, PlacementError, Policies};
+use super::{
+    BatchTopic, ChangeError, Cut, Listing, Mode, PlacementError, Places, Policies, Search, State,
+    Step, Wishes,
+};
+use crate::clock::ManualClock;
+use crate::disk::{Disk, MemoryDisk};
+use crate::record::{self, Builder};
 
 const KEEP_NEWEST: &[u8] =
     include_bytes!("../../../../tests/policies/keep-newest/keep-newest.wasm");
@@ -24,21 +39,96 @@ const PUPPET: &[u8] = include_bytes!("../../../../tests/policies/puppet/puppet.w
 
 const NOW: Timestamp = Timestamp::from_millis(10_000);
 
+const VOLUME: &str = "/volume";
+const DECISION_LOG_BYTES: u64 = 64 << 10;
+
+thread_local! {
+    /// The test's own, whose time moves only by [`wait`].
+    static RUNTIME: &'static Runtime = {
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_time().start_paused(true).build();
+        let runtime: &Runtime = Box::leak(runtime.unwrap().into());
+        std::mem::forget(runtime.enter());
+        runtime
+    };
+}
+
+fn wait(seconds: u64) {
+    RUNTIME.with(|runtime| runtime.block_on(tokio::time::advance(Duration::from_secs(seconds))));
+}
+
 struct Host {
-    directory: TempDir,
+    root: Arc<TempDir>,
+    disk: MemoryDisk,
     registry: Registry,
     policies: Policies,
 }
 
 impl Host {
     fn start(files: &[(&str, &[u8])]) -> Self {
-        let directory = TempDir::new().unwrap();
+        let root = TempDir::new().unwrap();
+        fs::create_dir(root.path().join("policies")).unwrap();
         for (name, contents) in files {
-            fs::write(directory.path().join(name), contents).unwrap();
+            fs::write(root.path().join("policies").join(name), contents).unwrap();
         }
+        Self::open(root.into(), MemoryDisk::default())
+    }
+
+    fn open(root: Arc<TempDir>, disk: MemoryDisk) -> Self {
+        wait(0);
+        disk.create_dir_durably(Path::new(VOLUME)).unwrap();
+        let places = Places {
+            policy_dir: &root.path().join("policies"),
+            cache_dir: &root.path().join("compiled"),
+            volume_dir: Path::new(VOLUME),
+            disk: &(Arc::new(disk.clone()) as _),
+            decision_log_bytes: DECISION_LOG_BYTES,
+        };
         let mut registry = Registry::default();
-        let policies = Policies::load(directory.path(), &mut registry).unwrap();
-        Self { directory, registry, policies }
+        let policies =
+            Policies::open(places, ManualClock::at(NOW.as_millis()), &mut registry).unwrap();
+        Self { root, disk, registry, policies }
+    }
+
+    /// After a power cut.
+    fn restart(self) -> Self {
+        Self::open(self.root, self.disk.cut_power(0))
+    }
+
+    fn path(&self, name: &str) -> PathBuf {
+        self.root.path().join("policies").join(name)
+    }
+
+    /// A change is followed once two scans have seen it.
+    fn refresh(&self) {
+        self.policies.refresh();
+        self.policies.refresh();
+    }
+
+    /// As the admin API does, with settings as a file would have them.
+    fn load(&self, name: &str, wasm: &[u8], settings: &str) {
+        self.policies.install(name, wasm, wishes(settings)).unwrap();
+    }
+
+    fn take(&self, name: &str, step: Step) {
+        self.policies.take(name, &step).unwrap();
+    }
+
+    /// With topics `a` and `b` in the broker.
+    fn listing(&self, name: &str, mode: Mode) -> Option<Listing> {
+        let listings = self.policies.list(&[topic("a").into(), topic("b").into()]);
+        listings.into_iter().find(|it| it.name == name && it.mode == mode)
+    }
+
+    fn state(&self, name: &str) -> Option<State> {
+        self.listing(name, Mode::Active).map(|listing| listing.state)
+    }
+
+    /// Recorded, as if they were carried out.
+    fn cuts(&self, facts: LogFacts) -> Vec<Cut> {
+        let ruling = self.policies.retention(facts);
+        let cuts = ruling.cuts().collect();
+        self.policies.record(ruling);
+        cuts
     }
 
     fn with_puppet(parameters: &str) -> Self {
@@ -47,13 +137,13 @@ impl Host {
     }
 
     fn write(&self, name: &str, contents: impl AsRef<[u8]>) {
-        fs::write(self.directory.path().join(name), contents).unwrap();
-        self.policies.refresh();
+        fs::write(self.path(name), contents).unwrap();
+        self.refresh();
     }
 
     fn remove(&self, name: &str) {
-        fs::remove_file(self.directory.path().join(name)).unwrap();
-        self.policies.refresh();
+        fs::remove_file(self.path(name)).unwrap();
+        self.refresh();
     }
 
     fn metric(&self, series: &str) -> Option<u64> {
@@ -69,33 +159,42 @@ impl Host {
 
     /// The offset below which each topic's [`log`] is deleted.
     fn deleted<const N: usize>(&self, topics: [&str; N]) -> [Option<i64>; N] {
-        let facts = LogFacts::new(NOW).with_partitions(topics.map(|name| log(topic(name), 0)));
-        let deletions = self.policies.retention(&facts);
-        topics.map(|name| deletions.iter().find(|d| d.topic == name).map(|d| d.below))
+        self.deleted_from(topics.map(topic))
+    }
+
+    fn deleted_from<const N: usize>(&self, topics: [Topic; N]) -> [Option<i64>; N] {
+        let cuts =
+            self.cuts(LogFacts::new(NOW).with_partitions(topics.clone().map(|it| log(it, 0))));
+        topics.map(|topic| cuts.iter().find(|cut| cut.topic == topic.name).map(|cut| cut.below))
     }
 
     /// For a [`log`]: upload below, evict below, roll.
     fn hotset(&self) -> (Option<i64>, Option<i64>, bool) {
         let facts = LogFacts::new(NOW).with_partitions([log(topic("t"), 0)]);
-        let actions = self.policies.hotset(&facts);
+        let actions = self.policies.hotset(facts);
         actions.first().map(|a| (a.upload_below, a.evict_below, a.roll)).unwrap_or_default()
     }
 
     /// For a batch that was sent with LZ4.
     fn on_append(&self, topic: Topic) -> Option<Encoding> {
-        self.policies.batch_codec(&BatchTopic::new(topic.into()), &lz4_batch())
+        self.on_next_append(&BatchTopic::new(topic.into()))
+    }
+
+    /// Its records cannot be decoded, so that no sample of it changes the facts.
+    fn on_next_append(&self, topic: &BatchTopic) -> Option<Encoding> {
+        self.policies.batch_codec(topic, &Builder::values(&[b"value"]).build(), record::Codec::Lz4)
     }
 
     fn on_upload(&self) -> Encoding {
         let segment = Segment::new(0..10, ByteSize::mib(1));
-        self.policies.upload_codec(&UploadFacts::new(NOW, topic("t"), 0, segment))
+        self.policies.upload_codec(UploadFacts::new(NOW, topic("t"), 0, segment))
     }
 
     /// For a new partition, among volumes 1 to 3 and an offline volume 4.
     fn place(&self, factor: u16) -> Result<Vec<i32>, PlacementError> {
         let volumes = (1..=4).map(|id| Volume::new(id, id.to_string()).with_online(id != 4));
         let facts = PlacementFacts::new(NOW, volumes).with_requests(topic("t"), [0], factor);
-        Ok(self.policies.placement(&facts)?.proposals.remove(0).replicas)
+        Ok(self.policies.placement(facts)?.proposals.remove(0).replicas)
     }
 
     fn assert_the_defaults_decide_all_but_retention(&self) {
@@ -130,8 +229,12 @@ fn log(topic: impl Into<Arc<Topic>>, index: i32) -> Partition {
     Partition::new(topic, index).with_segments(segments).with_last_stable_offset(45)
 }
 
-fn lz4_batch() -> Batch {
-    Batch::new(Codec::Lz4, ByteSize::kib(16), 100)
+fn wishes(settings: &str) -> Wishes {
+    if settings.is_empty() {
+        Wishes::default()
+    } else {
+        Wishes::from_file(settings.as_bytes()).unwrap()
+    }
 }
 
 /// What `action` logs on this thread.

@@ -8,10 +8,10 @@ use std::sync::{Arc, LazyLock};
 use wasmtime::component::{Component, InstancePre, Linker, WasmStr};
 use wasmtime::{Config, Engine, ResourceLimiter, Store, StoreContextMut, Trap};
 
-use super::bindings::{Decision, Facts, HOST_INTERFACE, Interface, Level};
-use super::component;
-use super::report::{Reporter, printable};
-use super::settings::{Limits, Settings};
+use super::bindings::{self, Facts, HOST_INTERFACE, Interface, Level};
+use super::{Cache, component};
+use crate::policy::report::{Reporter, printable};
+use crate::policy::{Decision, Digest, Limits, Parameters};
 
 /// A module runs on its caller's stack, which is 2 MiB on tokio's threads.
 const STACK_BYTES: usize = 512 << 10;
@@ -22,6 +22,9 @@ const ANSWER_BYTES: usize = 1 << 20;
 const FUEL_PER_FACT_BYTE: u64 = 200;
 const MEMORY_PER_FACT_BYTE: usize = 8;
 const ANSWER_PER_FACT_BYTE: usize = 16;
+
+/// An instance for batches is set up while a producer waits, so it gets this share of the fuel.
+const HURRIED_FUEL_DIVISOR: u64 = 20;
 
 /// Time spent in the host burns no fuel by itself. A line costs this, and 1 for each byte.
 const FUEL_PER_LOG_LINE: u64 = 1_000;
@@ -46,6 +49,8 @@ pub(crate) enum Failure {
     Trap(String),
     #[error("its answer is invalid: {0}")]
     Answer(String),
+    #[error("it is backed off after failing repeatedly")]
+    Resting,
 }
 
 /// Shared by all brokers in the process. It holds no state of theirs.
@@ -73,49 +78,81 @@ fn unusable(error: impl std::fmt::Display) -> Failure {
     Failure::Unusable(printable(&format!("{error:#}")))
 }
 
-/// A compiled module.
-pub(super) struct Code {
+/// A compiled module. Clones share the code.
+#[derive(Clone)]
+pub(in crate::policy) struct Code {
     component: InstancePre<State>,
+    pub digest: Digest,
     pub decisions: Vec<Decision>,
 }
 
 impl Code {
     /// Takes a core module, as `cargo build --target wasm32-unknown-unknown` makes it.
-    pub fn compile(wasm: &[u8]) -> Result<Self, Failure> {
-        let linker = LINKER.as_ref().map_err(Clone::clone)?;
+    pub fn compile(wasm: &[u8], cache: &Cache) -> Result<Self, Failure> {
+        let (linker, digest) = (LINKER.as_ref().map_err(Clone::clone)?, Digest::of(wasm));
         let compile = AssertUnwindSafe(|| {
-            let (wrapped, decisions) = component::wrap(wasm).map_err(unusable)?;
+            let wrapped = component::wrap(wasm).map_err(unusable)?;
             let component = Component::from_binary(linker.engine(), &wrapped).map_err(unusable)?;
-            Ok(Self { component: linker.instantiate_pre(&component).map_err(unusable)?, decisions })
+            cache.put(&digest, &component);
+            Ok(component)
         });
-        // A file that trips a bug in the tools must not end the watch on the directory.
-        catch_unwind(compile).unwrap_or_else(|_| Err(unusable("compiling it caused a panic")))
+        let component = match cache.get(linker.engine(), &digest) {
+            Some(component) => component,
+            // A file that trips a bug in the tools must not end the watch on the directory.
+            None => {
+                catch_unwind(compile).map_err(|_| unusable("compiling it caused a panic"))??
+            }
+        };
+        let is_exported =
+            |it: &Decision| component.get_export_index(None, it.interface()).is_some();
+        let decisions = Decision::ALL.into_iter().filter(is_exported).collect();
+        Ok(Self {
+            component: linker.instantiate_pre(&component).map_err(unusable)?,
+            digest,
+            decisions,
+        })
     }
 }
 
 /// An instance of a module, ready for the questions of one interface. It is of no further use once
 /// a call has failed.
-pub(super) struct Sandbox<I> {
+pub(in crate::policy) struct Sandbox<I> {
     store: Store<State>,
     interface: I,
     limits: Limits,
+    /// Of the parameters that the module takes.
+    pub parameter_names: Vec<String>,
     /// All that the instance has been given, and may still hold.
     pub fact_bytes: usize,
 }
 
 impl<I: Interface> Sandbox<I> {
-    pub fn new(code: &Code, settings: &Settings, reporter: Arc<Reporter>) -> Result<Self, Failure> {
-        let limits = settings.limits;
-        let state = State { reporter, memory_bytes_max: limits.memory_bytes(), panic: None };
+    pub fn new(
+        code: &Code,
+        parameters: &Parameters,
+        limits: Limits,
+        reporter: Arc<Reporter>,
+    ) -> Result<Self, Failure> {
+        let memory_bytes_max = limits.memory_bytes();
+        let state = State { reporter, memory_bytes_max, panic: None, fuel_burnt: 0 };
         let mut store = Store::new(code.component.engine(), state);
         store.limiter(|state| state);
         store.set_hostcall_fuel(ANSWER_BYTES);
-        let interface = run(&mut store, I::DECISION, limits.fuel, |store| {
+        let parameters = bindings::Parameters::from_iter(parameters.clone());
+        let configured = run(&mut store, Self::set_up_fuel(limits), |store| {
             let instance = code.component.instantiate(&mut *store)?;
-            I::set_up(store, &code.component, &instance, &settings.parameters)
+            I::set_up(store, &code.component, &instance, &parameters)
         })?;
-        let interface = interface.map_err(|message| Failure::Parameters(printable(&message)))?;
-        Ok(Self { store, interface, limits, fact_bytes: 0 })
+        let (interface, parameter_names) =
+            configured.map_err(|message| Failure::Parameters(printable(&message)))?;
+        Ok(Self { store, interface, limits, parameter_names, fact_bytes: 0 })
+    }
+
+    fn set_up_fuel(limits: Limits) -> u64 {
+        match I::DECISION {
+            Decision::Compression => limits.fuel / HURRIED_FUEL_DIVISOR,
+            _ => limits.fuel,
+        }
     }
 
     /// Makes a call that passes `facts`, with limits to suit their size.
@@ -124,12 +161,30 @@ impl<I: Interface> Sandbox<I> {
         facts: &Facts,
         call: impl FnOnce(&I, &mut Store<State>) -> wasmtime::Result<A>,
     ) -> Result<A, Failure> {
+        self.call_with_fuel(self.limits.fuel, facts, call)
+    }
+
+    /// Like [`Self::call`], with no more fuel than setting up had.
+    pub fn call_in_a_hurry<A>(
+        &mut self,
+        facts: &Facts,
+        call: impl FnOnce(&I, &mut Store<State>) -> wasmtime::Result<A>,
+    ) -> Result<A, Failure> {
+        self.call_with_fuel(Self::set_up_fuel(self.limits), facts, call)
+    }
+
+    fn call_with_fuel<A>(
+        &mut self,
+        fuel: u64,
+        facts: &Facts,
+        call: impl FnOnce(&I, &mut Store<State>) -> wasmtime::Result<A>,
+    ) -> Result<A, Failure> {
         self.fact_bytes += facts.bytes;
         let room = self.fact_bytes.saturating_mul(MEMORY_PER_FACT_BYTE);
         self.store.data_mut().memory_bytes_max = self.limits.memory_bytes().saturating_add(room);
         self.store.set_hostcall_fuel(ANSWER_BYTES + facts.bytes * ANSWER_PER_FACT_BYTE);
-        let fuel = self.limits.fuel.saturating_add(facts.bytes as u64 * FUEL_PER_FACT_BYTE);
-        run(&mut self.store, I::DECISION, fuel, |store| call(&self.interface, store))
+        let fuel = fuel.saturating_add(facts.bytes as u64 * FUEL_PER_FACT_BYTE);
+        run(&mut self.store, fuel, |store| call(&self.interface, store))
     }
 
     /// Makes a call with the little fuel that a batch allows.
@@ -137,35 +192,44 @@ impl<I: Interface> Sandbox<I> {
         &mut self,
         call: impl FnOnce(&I, &mut Store<State>) -> wasmtime::Result<A>,
     ) -> Result<A, Failure> {
-        let fuel = self.limits.batch_fuel;
-        run(&mut self.store, I::DECISION, fuel, |store| call(&self.interface, store))
+        run(&mut self.store, self.limits.batch_fuel, |store| call(&self.interface, store))
+    }
+
+    /// The fuel that has been burnt since this was last asked.
+    pub fn take_fuel(&mut self) -> u64 {
+        std::mem::take(&mut self.store.data_mut().fuel_burnt)
     }
 }
 
 fn run<A>(
     store: &mut Store<State>,
-    decision: Decision,
     fuel: u64,
     call: impl FnOnce(&mut Store<State>) -> wasmtime::Result<A>,
 ) -> Result<A, Failure> {
     let result = store.set_fuel(fuel).and_then(|()| call(store));
-    let burnt = fuel.saturating_sub(store.get_fuel().unwrap_or(0));
-    store.data().reporter.meters(decision).fuel.inc_by(burnt);
+    store.data_mut().fuel_burnt += fuel.saturating_sub(store.get_fuel().unwrap_or(0));
     result.map_err(|error| match (store.data_mut().panic.take(), error.downcast_ref()) {
         (Some(message), _) => Failure::Panic(message),
         (None, Some(Trap::OutOfFuel)) => Failure::Fuel(fuel),
         (None, Some(Trap::StackOverflow)) => Failure::Stack,
-        (None, _) => {
-            error.downcast().unwrap_or_else(|error| Failure::Trap(printable(&format!("{error:#}"))))
-        }
+        (None, _) => error.downcast().unwrap_or_else(|error| {
+            let cause = printable(&format!("{error:#}"));
+            // Wasmtime has no type for this error, and its words would puzzle a policy's author.
+            if cause.contains("too much data") {
+                Failure::Answer("it is too large".into())
+            } else {
+                Failure::Trap(cause)
+            }
+        }),
     })
 }
 
-pub(super) struct State {
+pub(in crate::policy) struct State {
     reporter: Arc<Reporter>,
     memory_bytes_max: usize,
     /// What the module's panic hook said.
     panic: Option<String>,
+    fuel_burnt: u64,
 }
 
 fn log(mut store: StoreContextMut<State>, (level, line): (Level, WasmStr)) -> wasmtime::Result<()> {
@@ -173,7 +237,9 @@ fn log(mut store: StoreContextMut<State>, (level, line): (Level, WasmStr)) -> wa
     let fuel_left = store.get_fuel()?.checked_sub(FUEL_PER_LOG_LINE + line.len() as u64);
     match level {
         Level::Panic => store.data_mut().panic = Some(printable(&line.replacen(":\n", ": ", 1))),
-        level => store.data().reporter.relay(level, &line),
+        Level::Debug => store.data().reporter.relay(tracing::Level::DEBUG, &line),
+        Level::Info => store.data().reporter.relay(tracing::Level::INFO, &line),
+        Level::Warn => store.data().reporter.relay(tracing::Level::WARN, &line),
     }
     store.set_fuel(fuel_left.ok_or(Trap::OutOfFuel)?)
 }

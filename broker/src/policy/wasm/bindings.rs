@@ -4,6 +4,8 @@ use ottla_policy_sdk::abi;
 use wasmtime::Store;
 use wasmtime::component::{Instance, InstancePre};
 
+use crate::policy::Decision;
+
 wasmtime::component::bindgen!({
     path: "wit",
     inline: "
@@ -18,49 +20,24 @@ wasmtime::component::bindgen!({
     ",
 });
 
-pub(super) use self::ottla::policy::host::Level;
-pub(super) use self::ottla::policy::types::{Column, Parameters, Values};
-pub(super) use exports::ottla::policy::{compression, hotset, placement, retention};
+pub(in crate::policy) use self::ottla::policy::host::Level;
+pub(in crate::policy) use self::ottla::policy::types::{Column, Parameters, Values};
+pub(in crate::policy) use exports::ottla::policy::{compression, hotset, placement, retention};
 
-pub(super) const HOST_INTERFACE: &str = "ottla:policy/host@1.0.0";
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Decision {
-    Hotset,
-    Retention,
-    Compression,
-    Placement,
-}
-
-impl Decision {
-    pub const ALL: [Self; 4] = [Self::Hotset, Self::Retention, Self::Compression, Self::Placement];
-
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Hotset => "hotset",
-            Self::Retention => "retention",
-            Self::Compression => "compression",
-            Self::Placement => "placement",
-        }
-    }
-
-    /// The name under which a module exports it.
-    pub fn interface(self) -> String {
-        format!("ottla:policy/{}@1.0.0", self.name())
-    }
-}
+pub(in crate::policy) const HOST_INTERFACE: &str = "ottla:policy/host@1.0.0";
 
 /// What the exported interfaces have in common.
-pub(super) trait Interface: Sized {
+pub(in crate::policy) trait Interface: Sized {
     const DECISION: Decision;
 
-    /// Finds the interface's functions, checks their types and calls `configure`.
+    /// Finds the interface's functions, checks their types and calls `configure`, which gives
+    /// the names of the parameters.
     fn set_up<T>(
         store: &mut Store<T>,
         code: &InstancePre<T>,
         instance: &Instance,
         parameters: &Parameters,
-    ) -> wasmtime::Result<Result<Self, String>>;
+    ) -> wasmtime::Result<Result<(Self, Vec<String>), String>>;
 }
 
 macro_rules! interfaces {
@@ -73,9 +50,9 @@ macro_rules! interfaces {
                 code: &InstancePre<T>,
                 instance: &Instance,
                 parameters: &Parameters,
-            ) -> wasmtime::Result<Result<Self, String>> {
+            ) -> wasmtime::Result<Result<(Self, Vec<String>), String>> {
                 let guest = $interface::GuestIndices::new(code)?.load(&mut *store, instance)?;
-                Ok(guest.call_configure(store, parameters)?.map(|_| guest))
+                Ok(guest.call_configure(store, parameters)?.map(|names| (guest, names)))
             }
         }
     )*};
@@ -84,7 +61,7 @@ macro_rules! interfaces {
 interfaces!(hotset: Hotset, retention: Retention, compression: Compression, placement: Placement);
 
 /// Facts on their way into a sandbox.
-pub(super) struct Facts {
+pub(in crate::policy) struct Facts {
     pub columns: Vec<Column>,
     /// Roughly the room that they take there. A call's limits grow with it.
     pub bytes: usize,

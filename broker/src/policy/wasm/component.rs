@@ -7,15 +7,15 @@ use wasmparser::{Parser, Payload, Validator};
 use wit_component::{ComponentEncoder, StringEncoding, embed_component_metadata};
 use wit_parser::Resolve;
 
-use super::bindings::{Decision, HOST_INTERFACE};
+use super::bindings::HOST_INTERFACE;
+use crate::policy::Decision;
 
 type Error = Box<dyn std::error::Error>;
 
 const HEADER: &[u8] = b"\0asm\x01\0\0\0";
-const WIT: &str = include_str!("../../wit/policy.wit");
+pub(super) const WIT: &str = include_str!("../../../wit/policy.wit");
 
-/// The component, and the decisions that it exports.
-pub(super) fn wrap(wasm: &[u8]) -> Result<(Vec<u8>, Vec<Decision>), Error> {
+pub(super) fn wrap(wasm: &[u8]) -> Result<Vec<u8>, Error> {
     if !wasm.starts_with(HEADER) {
         return Err("it is not a module built for wasm32-unknown-unknown".into());
     }
@@ -31,7 +31,7 @@ pub(super) fn wrap(wasm: &[u8]) -> Result<(Vec<u8>, Vec<Decision>), Error> {
         let causes = Vec::from_iter(causes.map(ToString::to_string));
         format!("it does not fit the policy interface: {}", causes.join(": "))
     })?;
-    Ok((component, decisions))
+    Ok(component)
 }
 
 /// The module without its custom sections, and the decisions that it exports.
@@ -95,7 +95,7 @@ mod tests {
 
     #[test]
     fn a_damaged_module_causes_no_panic() {
-        let wasm = include_bytes!("defaults/default-retention.wasm");
+        let wasm = include_bytes!("../defaults/default-retention.wasm");
         let mut random = fastrand::Rng::with_seed(1);
         let mut refused = 0;
         for _ in 0..200 {

@@ -1,19 +1,11 @@
 //! A module in the policy directory changes what the broker stores, and a bad one loses nothing.
 
-use std::fs;
-
 use kafka_protocol::ResponseError;
 use kafka_protocol::messages::CreateTopicsRequest;
 use kafka_protocol::messages::create_topics_request::CreatableTopic;
 use kafka_protocol::records::Compression;
 
-use crate::harness::*;
-
-const KEEP_NEWEST: &[u8] = include_bytes!("../policies/keep-newest/keep-newest.wasm");
-const PUPPET: &[u8] = include_bytes!("../policies/puppet/puppet.wasm");
-
-/// Two of `fill`'s records to a segment.
-const SMALL_SEGMENTS: (&str, &str) = ("segment.bytes", "1048576");
+use super::*;
 
 /// Writes the policy `mine`.
 fn install(setup: &Setup, module: &[u8], settings: &str) {
@@ -32,17 +24,6 @@ fn start_with(setup: Setup, module: &[u8], settings: &str) -> Broker {
 
 fn uninstall(setup: &Setup) {
     fs::remove_file(setup.data_dir().join("policies/mine.wasm")).unwrap();
-}
-
-fn counted(broker: &Broker, what: &str, decision: &str, policy: &str) -> f64 {
-    let labels = [format!("decision=\"{decision}\""), format!("policy=\"{policy}\"")];
-    broker.metric(&format!("ottla_policy_{what}_total"), &[&labels[0], &labels[1]])
-}
-
-/// Waits until a pass that began after now has been carried out.
-fn await_a_whole_pass(broker: &Broker, decision: &str, policy: &str) {
-    let before = counted(broker, "calls", decision, policy);
-    eventually("passes run", || counted(broker, "calls", decision, policy) >= before + 3.0);
 }
 
 #[test]
@@ -64,6 +45,9 @@ fn swapping_the_retention_module_deletes_different_data() {
     assert_eq!(client.values("limited"), limited[4..]);
 
     uninstall(&broker.setup);
+    eventually("deletion pauses", || broker.metric("ottla_policy_paused_topics", &[]) == 2.0);
+    assert_eq!(client.values("limited"), limited[4..]);
+    broker.policy("unload mine");
     eventually("the default is back", || client.offset("limited", EARLIEST) == 8);
 }
 
@@ -112,7 +96,7 @@ fn a_module_that_is_damaged_at_the_start_pauses_deletion_until_it_is_removed() {
     eventually("the other topic expires", || client.offset("other", EARLIEST) == 4);
     await_a_whole_pass(&broker, "retention", "default");
     assert_eq!(client.values("held"), held);
-    assert!(broker.log().contains("deletion is paused until policy `mine` is fixed or removed"));
+    assert!(broker.log().contains("deletion is paused while policy `mine` is missing or broken"));
 
     uninstall(&broker.setup);
     eventually("the held topic expires", || client.offset("held", EARLIEST) == 4);
@@ -133,7 +117,7 @@ fn the_hotset_module_decides_what_is_uploaded_and_evicted() {
     eventually("one segment is evicted", || client.offset("t", EARLIEST_LOCAL) == 2);
     assert_eq!(client.values("t"), values);
 
-    uninstall(&broker.setup);
+    broker.policy("unload mine");
     eventually("the default rolls and evicts the rest", || client.offset("t", EARLIEST_LOCAL) == 8);
     assert_eq!(client.values("t"), values);
 }

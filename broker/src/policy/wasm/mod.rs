@@ -1,0 +1,10 @@
+//! WebAssembly itself: compiling a module, and running it within limits.
+
+pub(super) mod bindings;
+mod cache;
+mod component;
+mod sandbox;
+
+pub(super) use cache::Cache;
+pub(crate) use sandbox::Failure;
+pub(super) use sandbox::{Code, Sandbox};
