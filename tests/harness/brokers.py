@@ -1,14 +1,29 @@
 """Ottla and Apache Kafka behind one interface, so that the same code can drive either."""
 
+import json
 import os
 from collections.abc import Mapping, Sequence
 from contextlib import closing
 from http.client import HTTPConnection
 from pathlib import Path
+from typing import Any
 
 from harness.paths import OTTLA, TOOLS
 from harness.process import PATIENCE_SECONDS, Failure, run
 from harness.server import Server, free_address
+
+
+def read_metric(http_address: str, name: str, **labels: str) -> float:
+    """The sum of the samples of `name` that carry these labels."""
+    with closing(HTTPConnection(http_address, timeout=PATIENCE_SECONDS)) as connection:
+        connection.request("GET", "/metrics")
+        lines = connection.getresponse().read().decode().splitlines()
+    return sum(
+        float(line.split()[-1])
+        for line in lines
+        if line.startswith((f"{name} ", f"{name}{{"))
+        and all(f'{label}="{value}"' in line for label, value in labels.items())
+    )
 
 
 class Broker(Server):
@@ -58,16 +73,12 @@ class Ottla(Broker):
             raise Failure(f"Ottla stopped with status {status}\n{self.process.log_tail()}")
 
     def metric(self, name: str, **labels: str) -> float:
-        """The sum of the samples of `name` that carry these labels."""
-        with closing(HTTPConnection(self.http_address, timeout=PATIENCE_SECONDS)) as connection:
-            connection.request("GET", "/metrics")
-            lines = connection.getresponse().read().decode().splitlines()
-        return sum(
-            float(line.split()[-1])
-            for line in lines
-            if line.startswith((f"{name} ", f"{name}{{"))
-            and all(f'{label}="{value}"' in line for label, value in labels.items())
-        )
+        return read_metric(self.http_address, name, **labels)
+
+    def policy(self, *arguments: str | Path) -> Any:
+        """What an `ottla policy` command reports."""
+        admin = ["--admin", f"http://{self.http_address}", "--json"]
+        return json.loads(run(OTTLA, "policy", *arguments, *admin))
 
     def _command(self) -> Sequence[str | Path]:
         if not OTTLA.exists():

@@ -104,6 +104,9 @@ class Process:
     def resident_bytes(self) -> int:
         return self._status_bytes("VmRSS")
 
+    def mappings(self) -> int:
+        return len(self._proc("maps").read_text().splitlines())
+
     def peak_resident_bytes(self) -> int:
         """The most since the start, or since `reset_peak`."""
         return self._status_bytes("VmHWM")

@@ -1,0 +1,64 @@
+"""Runs the steps of `docs/policies.md` as they are written, on free ports."""
+
+import os
+import re
+import shutil
+import subprocess
+
+import pytest
+
+from harness import Process, wait_for
+from harness.brokers import read_metric
+from harness.paths import OTTLA, REPOSITORY
+from harness.server import free_address
+
+pytestmark = pytest.mark.ottla_only
+
+
+def test_the_manual_leads_from_nothing_to_a_live_policy(tmp_path):
+    (tmp_path / "bin").mkdir()
+    shutil.copy(OTTLA, tmp_path / "bin/ottla")
+    kafka, http = free_address(), free_address()
+    environment = os.environ | {
+        "PATH": f"{tmp_path / 'bin'}{os.pathsep}{os.environ['PATH']}",
+        "CARGO_TARGET_DIR": str(REPOSITORY / "target/scaffold"),
+        "OTTLA_DATA_DIR": str(tmp_path / "ottla-data"),
+        "OTTLA_LISTEN": kafka,
+        "OTTLA_HTTP": http,
+        "OTTLA_ADMIN": http,
+    }
+    manual = (REPOSITORY / "docs/policies.md").read_text().replace("127.0.0.1:9092", kafka)
+    (_, serve), *blocks = re.findall(r"^```(\w+)\n(.*?)^```$", manual, re.MULTILINE | re.DOTALL)
+
+    def calls():
+        return read_metric(http, "ottla_policy_calls_total", decision="retention")
+
+    def read_on():
+        """A reader is slower than a retention pass."""
+        before = calls()
+        wait_for("three passes", lambda: calls() >= before + 3)
+
+    with Process(["bash", "-c", f"exec {serve}"], tmp_path / "ottla.log", environment) as broker:
+        wait_for("the broker", lambda: "ottla ready" in broker.log())
+        output = ""
+        for language, text in blocks:
+            if language == "sh":
+                command = ["bash", "-euo", "pipefail", "-c", text]
+                done = subprocess.run(
+                    command,
+                    cwd=tmp_path,
+                    env=environment,
+                    capture_output=True,
+                    text=True,
+                    timeout=900,
+                )
+                assert done.returncode == 0, text + done.stdout + done.stderr
+                output = done.stdout
+                read_on()
+            elif language == "rust":
+                (tmp_path / "keep-newest/src/lib.rs").write_text(text)
+            else:
+                # An excerpt: its lines are there in order, and `...` stands for anything.
+                lines = [".*".join(map(re.escape, line.split("..."))) for line in text.splitlines()]
+                assert re.search(r"\n(.*\n)*?".join(lines), output), f"{text}\nis not in\n{output}"
+        assert "the first offset is 0" in output
