@@ -1,7 +1,7 @@
 //! A bounded run of numbered frames in a few files, of which the oldest makes way.
 //!
 //! A file is a line `ottla-decisions VERSION`, then frames: a CRC-32C of the rest, the length of the
-//! contents, a number, and the contents. Integers are little-endian. Reading stops at a bad frame.
+//! contents, a number, and the contents. Integers are big-endian. Reading stops at a bad frame.
 
 use std::collections::VecDeque;
 use std::path::{Path, PathBuf};
@@ -59,9 +59,9 @@ impl Ring {
     }
 
     pub fn append(&mut self, id: u64, contents: &[u8]) -> Result<()> {
-        let len = (contents.len() as u32).to_le_bytes();
-        let rest = [&len[..], &id.to_le_bytes(), contents].concat();
-        let frame = [&crc32c::crc32c(&rest).to_le_bytes()[..], &rest].concat();
+        let len = (contents.len() as u32).to_be_bytes();
+        let rest = [&len[..], &id.to_be_bytes(), contents].concat();
+        let frame = [&crc32c::crc32c(&rest).to_be_bytes()[..], &rest].concat();
 
         let has_room = self.files.back().is_some_and(|newest| newest.1 < self.bytes_max / FILES);
         let file = match self.open.take() {
@@ -152,12 +152,12 @@ fn take_frame<'a>(input: &mut &'a [u8]) -> Option<Frame<'a>> {
     let (crc, covered) = input.split_first_chunk()?;
     let (len, rest) = covered.split_first_chunk()?;
     let (id, rest) = rest.split_first_chunk()?;
-    let (contents, rest) = rest.split_at_checked(u32::from_le_bytes(*len) as usize)?;
-    if crc32c::crc32c(&covered[..covered.len() - rest.len()]) != u32::from_le_bytes(*crc) {
+    let (contents, rest) = rest.split_at_checked(u32::from_be_bytes(*len) as usize)?;
+    if crc32c::crc32c(&covered[..covered.len() - rest.len()]) != u32::from_be_bytes(*crc) {
         return None;
     }
     *input = rest;
-    Some((u64::from_le_bytes(*id), contents))
+    Some((u64::from_be_bytes(*id), contents))
 }
 
 #[cfg(test)]
