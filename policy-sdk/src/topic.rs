@@ -63,6 +63,7 @@ impl Topic {
 /// assert_eq!(configs.parse::<i64>("retention.ms"), Some(-1));
 /// assert!(configs.list("cleanup.policy").any(|policy| policy == "delete"));
 /// assert_eq!(configs.get("colour"), None);
+/// # assert_eq!([configs.get("Retention.ms"), configs.get("retention.mS")], [None, None]);
 /// ```
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Configs(Arc<Vec<(String, String)>>);
@@ -70,8 +71,9 @@ pub struct Configs(Arc<Vec<(String, String)>>);
 impl Configs {
     /// The value of a config.
     pub fn get(&self, name: &str) -> Option<&str> {
-        let found = position(&self.0, name).ok()?;
-        Some(&self.0[found].1)
+        let as_long = &self.0[self.0.partition_point(|(other, _)| other.len() < name.len())..];
+        let mut as_long = as_long.iter().take_while(|(other, _)| other.len() == name.len());
+        as_long.find(|(other, _)| is_same(other, name)).map(|(_, value)| value.as_str())
     }
 
     /// The value of a config, if it has one and that is a `T`.
@@ -89,6 +91,15 @@ impl Configs {
     pub fn iter(&self) -> impl ExactSizeIterator<Item = (&str, &str)> {
         self.0.iter().map(|(name, value)| (name.as_str(), value.as_str()))
     }
+}
+
+/// For texts of one length. In WebAssembly `==` goes byte by byte, and this is asked for each batch.
+fn is_same(a: &str, b: &str) -> bool {
+    let (a, b) = (a.as_bytes(), b.as_bytes());
+    let word = |bytes: &[u8; 8]| u64::from_ne_bytes(*bytes);
+    let (Some(a_end), Some(b_end)) = (a.last_chunk(), b.last_chunk()) else { return a == b };
+    word(a_end) == word(b_end)
+        && a.as_chunks().0.iter().zip(b.as_chunks().0).all(|(a, b)| word(a) == word(b))
 }
 
 /// Names are sorted by length first, so that a search compares the bytes of few of them.

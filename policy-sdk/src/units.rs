@@ -225,8 +225,9 @@ impl Share {
 
     /// This share of `whole`.
     pub fn of(self, whole: ByteSize) -> ByteSize {
-        let bytes = u128::from(whole.0) * u128::from(self.0) / 1000;
-        ByteSize(bytes.try_into().unwrap_or(u64::MAX))
+        // In two parts, since WebAssembly is slow at wider integers.
+        let (share, thousands, rest) = (u64::from(self.0), whole.0 / 1000, whole.0 % 1000);
+        ByteSize(thousands.saturating_mul(share).saturating_add(rest * share / 1000))
     }
 }
 

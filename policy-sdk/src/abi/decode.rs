@@ -5,7 +5,7 @@
 use std::mem::take;
 use std::sync::Arc;
 
-use super::{ABSENT, Column, FlatBatch, Values};
+use super::{ABSENT, ACTIVE, Column, FlatBatch, LOCAL, REMOTE, SEGMENT_COLUMNS, Values};
 use crate::{
     Assignment, Batch, ByteSize, Codec, Codecs, Commit, Configs, LogFacts, Partition,
     PlacementFacts, PlacementRequest, Reader, Sample, Samples, Segment, Share, TierState,
@@ -195,16 +195,16 @@ impl Columns {
     }
 
     fn segments(&mut self) -> impl Iterator<Item = Segment> + use<> {
-        let base_offset = self.integers("segment.base-offset");
-        let end_offset = self.integers("segment.end-offset");
-        let bytes = self.integers("segment.bytes");
-        let largest_timestamp = self.integers("segment.largest-timestamp");
-        let first_write = self.integers("segment.first-write");
-        let last_write = self.integers("segment.last-write");
-        let last_read = self.integers("segment.last-read");
-        let active = self.integers("segment.active");
-        let local = self.integers("segment.local");
-        let remote = self.integers("segment.remote");
+        let [
+            base_offset,
+            end_offset,
+            bytes,
+            largest_timestamp,
+            first_write,
+            last_write,
+            last_read,
+            flags,
+        ] = SEGMENT_COLUMNS.map(|name| self.integers(name));
         (0..base_offset.len()).map(move |row| Segment {
             base_offset: base_offset[row],
             end_offset: end_offset[row],
@@ -213,8 +213,8 @@ impl Columns {
             first_write: Timestamp::from_millis(first_write[row]),
             last_write: Timestamp::from_millis(last_write[row]),
             last_read: time(last_read[row]),
-            active: active[row] != 0,
-            tier: match (local[row] != 0, remote[row] != 0) {
+            active: flags[row] & ACTIVE != 0,
+            tier: match (flags[row] & LOCAL != 0, flags[row] & REMOTE != 0) {
                 (_, false) => TierState::Local,
                 (true, true) => TierState::Both,
                 (false, true) => TierState::Remote,

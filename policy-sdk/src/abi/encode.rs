@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use super::{ABSENT, Column, FlatBatch, Values};
+use super::{ABSENT, ACTIVE, Column, FlatBatch, LOCAL, REMOTE, SEGMENT_COLUMNS, Values};
 use crate::{
     Batch, ByteSize, Commit, LogFacts, PlacementFacts, Sample, Segment, Timestamp, Topic,
     UploadFacts, Volume,
@@ -23,7 +23,8 @@ pub fn logs(LogFacts { now, volumes, partitions }: &LogFacts) -> Vec<Column> {
     out.integers("partition.replicas", partitions, |p| p.replicas.len() as i64);
     out.integers("partition.commits", partitions, |p| p.commits.len() as i64);
     out.integers("partition.readers", partitions, |p| p.readers.len() as i64);
-    out.segments(&Vec::from_iter(partitions.iter().flat_map(|p| &p.segments)));
+    let segment_count = partitions.iter().map(|p| p.segments.len()).sum();
+    out.segments(segment_count, partitions.iter().flat_map(|p| &p.segments));
     let replicas = Vec::from_iter(partitions.iter().flat_map(|p| &p.replicas));
     out.integers("replica.volume", &replicas, |id| **id);
     out.commits(&Vec::from_iter(partitions.iter().flat_map(|p| &p.commits)));
@@ -53,7 +54,7 @@ pub fn placement(facts: &PlacementFacts) -> Vec<Column> {
 pub fn upload(facts: &UploadFacts) -> Vec<Column> {
     let mut out = Writer::at(facts.now);
     out.topics([&*facts.topic]);
-    out.segments(&[&facts.segment]);
+    out.segments(1, [&facts.segment].into_iter());
     out.integers("upload.partition", &[facts], |u| u.partition);
     out.integers("upload.compressed-bytes", &[facts], |u| size(u.compressed_bytes));
     out.integers("upload.load", &[facts], |u| u.load.as_thousandths());
@@ -131,17 +132,27 @@ impl Writer {
         self.integers("commit.time", commits, |c| c.time.as_millis());
     }
 
-    fn segments(&mut self, segments: &[&Segment]) {
-        self.integers("segment.base-offset", segments, |s| s.base_offset);
-        self.integers("segment.end-offset", segments, |s| s.end_offset);
-        self.integers("segment.bytes", segments, |s| size(s.bytes));
-        self.integers("segment.largest-timestamp", segments, |s| time(s.largest_timestamp));
-        self.integers("segment.first-write", segments, |s| s.first_write.as_millis());
-        self.integers("segment.last-write", segments, |s| s.last_write.as_millis());
-        self.integers("segment.last-read", segments, |s| time(s.last_read));
-        self.integers("segment.active", segments, |s| s.active);
-        self.integers("segment.local", segments, |s| s.tier.is_local());
-        self.integers("segment.remote", segments, |s| s.tier.is_remote());
+    /// In one sweep, since there can be more of them than a CPU caches.
+    fn segments<'a>(&mut self, count: usize, segments: impl Iterator<Item = &'a Segment>) {
+        let mut columns = SEGMENT_COLUMNS.map(|_| Vec::with_capacity(count));
+        for segment in segments {
+            let flag = |is_set, bit| if is_set { bit } else { 0 };
+            let row = [
+                segment.base_offset,
+                segment.end_offset,
+                size(segment.bytes),
+                time(segment.largest_timestamp),
+                segment.first_write.as_millis(),
+                segment.last_write.as_millis(),
+                time(segment.last_read),
+                flag(segment.active, ACTIVE)
+                    | flag(segment.tier.is_local(), LOCAL)
+                    | flag(segment.tier.is_remote(), REMOTE),
+            ];
+            columns.iter_mut().zip(row).for_each(|(column, value)| column.push(value));
+        }
+        let columns = SEGMENT_COLUMNS.into_iter().zip(columns.map(Values::Integers));
+        self.0.extend(columns.map(|(name, values)| Column { name: name.into(), values }));
     }
 
     /// Writes each topic once, and each set of configs once, since most topics have the same.

@@ -14,6 +14,22 @@ pub use ottla::policy::types::{self, Column, Values};
 /// Stands for an integer that is not there.
 const ABSENT: i64 = i64::MIN;
 
+const SEGMENT_COLUMNS: [&str; 8] = [
+    "segment.base-offset",
+    "segment.end-offset",
+    "segment.bytes",
+    "segment.largest-timestamp",
+    "segment.first-write",
+    "segment.last-write",
+    "segment.last-read",
+    "segment.flags",
+];
+
+// The bits of `segment.flags`.
+const ACTIVE: i64 = 1;
+const LOCAL: i64 = 2;
+const REMOTE: i64 = 4;
+
 /// The interface's `batch`.
 pub type FlatBatch = (i64, i64, i64, i64, i64, i64, i64, i64, i64, i64, i64, i64);
 
