@@ -6,6 +6,7 @@
 mod evict;
 mod facts;
 mod grace;
+mod handover;
 mod hotset;
 mod kept;
 mod placement;
@@ -100,6 +101,7 @@ pub(crate) struct Lifecycle {
     /// Held by whoever moves a log's start or ends a grace, from gathering the facts to the act.
     moving_starts: sync::Mutex<()>,
     grace_begun: Notify,
+    handovers: Arc<Mutex<handover::Handovers>>,
     /// Until the store has shown that it is the right one, nothing is trusted to it.
     store_checked: AtomicBool,
 }
@@ -125,6 +127,7 @@ impl Lifecycle {
             sweeping: sync::Mutex::default(),
             moving_starts: sync::Mutex::default(),
             grace_begun: Notify::new(),
+            handovers: Mutex::new(handover::Handovers::new(&core)).into(),
             store_checked: false.into(),
             core,
         })

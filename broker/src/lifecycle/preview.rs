@@ -13,7 +13,9 @@ impl Core {
     }
 
     pub fn plan(&self, candidate: &Candidate) -> Report {
-        let decisions = Decision::ALL.into_iter().filter(|&decision| candidate.decides(decision));
+        let decisions = Decision::ALL
+            .into_iter()
+            .filter(|&decision| self.policies.would_change(candidate, decision));
         self.policies.plan(candidate, decisions.flat_map(|decision| self.questions(decision)))
     }
 

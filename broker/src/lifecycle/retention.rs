@@ -7,13 +7,16 @@ use super::facts::Shown;
 use crate::catalog::Record;
 use crate::clock::UnixMillis;
 use crate::disk::Result;
+use crate::partition::Partition;
 use crate::policy::{Cut, Ruling};
 
 impl Lifecycle {
     pub async fn retention_pass(&self) -> Result<()> {
         let _moving = self.moving_starts.lock().await;
+        let handovers = self.handovers.clone();
         let (ruling, shown) = self
-            .blocking(|core| {
+            .blocking(move |core| {
+                handovers.lock().look(core);
                 let (facts, shown) = core.log_facts(|_| true);
                 (core.policies.retention(facts), shown)
             })
@@ -58,30 +61,35 @@ impl Lifecycle {
         let topics = HashSet::<&str>::from_iter(cuts.iter().map(|(cut, ..)| &*cut.topic));
         ruling.withdraw(|topic| !topics.contains(topic));
         self.blocking(move |core| core.policies.record(ruling)).await;
+        // That took a sync. A change of policy waits for this pass, but one of a topic does not.
+        cuts.retain(|(_, topic, _)| core.partitions.is_current(topic));
         if cuts.is_empty() {
             return Ok(());
         }
 
         let grace = core.settings.retention_grace.as_millis().try_into().unwrap_or(UnixMillis::MAX);
-        let (until, has_grace) =
-            (core.clock.now().saturating_add(grace), |cut: &Cut| cut.is_custom && grace > 0);
-        let records = cuts.iter().map(|(cut, _, partition)| match has_grace(cut) {
+        let until = core.clock.now().saturating_add(grace);
+        let has_grace = |cut: &Cut, partition: &Partition| {
+            grace > 0 && (cut.is_custom || self.handovers.lock().includes(partition.id.topic))
+        };
+        let records = cuts.iter().map(|(cut, _, partition)| match has_grace(cut, partition) {
             true => Record::GraceBegun { log: partition.id, below: cut.below, until },
             false => Record::LogStart { log: partition.id, offset: cut.below },
         });
         core.catalog.commit(records.collect()).await?;
         for (cut, _, partition) in cuts {
+            let has_grace = has_grace(&cut, partition);
             tracing::info!(
                 topic = cut.topic,
                 partition = cut.partition,
                 first_offset = partition.log_start(),
                 last_offset = cut.below - 1,
                 reason = cut.reason,
-                has_grace = has_grace(&cut),
+                has_grace,
                 "records deleted by retention"
             );
             partition.set_log_start(cut.below);
-            if has_grace(&cut) {
+            if has_grace {
                 self.grace_begun.notify_one();
             }
         }

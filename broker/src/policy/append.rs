@@ -11,7 +11,7 @@ use ottla_policy_sdk::{Batch, ByteSize, Codecs, Encoding, Topic};
 use super::ask::compression::{self, Brief};
 use super::ask::{Answer, AppendFacts, Question};
 use super::comparison::Difference;
-use super::module::{Call, Module};
+use super::module::{Call, Duty, Module};
 use super::pool::{Instance, Slot};
 use super::roster::Roster;
 use super::sampler::Sampled;
@@ -32,6 +32,7 @@ pub(crate) struct BatchTopic {
     id: u64,
     topic: Arc<Topic>,
     allowed: Codecs,
+    has_parameters: bool,
     /// Saves matching patterns for each batch: a [`Route`], with the generation of its roster.
     route: AtomicU64,
     standing: Standing,
@@ -48,9 +49,11 @@ struct Route {
 impl BatchTopic {
     pub fn new(topic: Arc<Topic>) -> Self {
         static NEXT_ID: AtomicU64 = AtomicU64::new(0);
+        let has_parameters = topic.configs.iter().any(|it| it.0.starts_with("policy.param."));
         Self {
             id: NEXT_ID.fetch_add(1, Relaxed),
             allowed: Codecs::of_topic(&topic),
+            has_parameters,
             topic,
             route: 0.into(),
             standing: Standing::default(),
@@ -140,7 +143,9 @@ impl Module {
         batch: &Batch,
         recorded: &mut Vec<Call>,
     ) -> Option<Brief> {
-        if self.is_resting(Decision::Compression) {
+        let duty =
+            Duty { decision: Decision::Compression, has_topic_parameters: topic.has_parameters };
+        if self.is_resting(duty) {
             return None;
         }
         let mut seat = self.pool.seat();
@@ -160,7 +165,7 @@ impl Module {
         }
         drop(seat);
         let failure = brief.as_ref().err().map(|failure| (failure, Some(&*topic.topic.name)));
-        self.count(Decision::Compression, fuel, failure);
+        self.count(duty, fuel, failure);
         recorded.extend(full.map(|answer| self.call_about(topic, batch, answer, fuel)));
         brief.ok()
     }

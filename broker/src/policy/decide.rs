@@ -3,13 +3,14 @@
 use std::sync::Arc;
 
 use ottla_policy_sdk::{
-    Codec, Encoding, HotsetAction, LogFacts, PlacementAnswer, PlacementFacts, Proposal, UploadFacts,
+    Codec, Encoding, HotsetAction, LogFacts, PlacementAnswer, PlacementFacts, Proposal, Topic,
+    UploadFacts,
 };
 
-use super::Policies;
 use super::ask::{Action, Question, Verdict};
 use super::module::{Call, Role};
 use super::outcome::Outcome;
+use super::{Decision, Policies};
 
 /// What retention wants deleted. It is in the decision log only after [`Policies::record`].
 pub(crate) struct Ruling {
@@ -68,6 +69,14 @@ impl Policies {
         self.metrics.paused_topics.set(paused.count() as i64);
         let outcome = Outcome::of(&question, &roster).with_shadows(&question, &roster);
         Ruling { outcome, generation: roster.generation }
+    }
+
+    /// Whether a topic's retention is out of the default's hands. This does not block.
+    pub fn has_custom_retention(&self, topic: &Topic) -> bool {
+        let roster = self.roster.load();
+        let mut custom = roster.modules.iter().filter(|module| module.role != Role::Default);
+        roster.pauses_for(topic).is_some()
+            || custom.any(|it| it.applies_to(Decision::Retention, topic))
     }
 
     /// Whether the modules that gave a ruling are still those in force.

@@ -40,6 +40,10 @@ impl Health {
         self.has_strikes.load(Relaxed) && self.strikes.lock().as_ref().is_some_and(rests)
     }
 
+    pub fn is_failing(&self) -> bool {
+        self.strikes.lock().as_ref().is_some_and(|it| it.rest().is_some())
+    }
+
     /// Returns how long the module is to rest, if at all.
     pub fn failed(&self) -> Option<Duration> {
         let mut strikes = self.strikes.lock();

@@ -56,10 +56,18 @@ pub(super) struct Module {
 }
 
 pub(super) struct Conduct {
-    health: Health,
+    /// With the policy's own parameters, and with a topic's, which must not rest it for the others.
+    health: [Health; 2],
     /// For the decision log: of calls that want nothing, and of others that need not all be there.
     pub idle_entries: Throttle,
     pub sampled_entries: Throttle,
+}
+
+/// What a module is backed off from as a whole.
+#[derive(Clone, Copy)]
+pub(super) struct Duty {
+    pub decision: Decision,
+    pub has_topic_parameters: bool,
 }
 
 /// One question to one module, and what came of it.
@@ -99,7 +107,7 @@ impl Module {
             parameter_names: Vec::new(),
             reporter: Arc::new(Reporter::new(name, mode)),
             conduct: Decision::ALL.map(|_| Conduct {
-                health: Health::default(),
+                health: Default::default(),
                 idle_entries: Throttle::per_minute(1),
                 sampled_entries: Throttle::per_minute(10),
             }),
@@ -111,7 +119,10 @@ impl Module {
 
     /// Gives it its place among the metrics.
     pub fn published(self, metrics: &Metrics) -> Arc<Self> {
-        self.decisions().iter().for_each(|&decision| self.reporter.publish(decision, metrics));
+        // A shadow can disagree by leaving a decision to others.
+        let is_shadow = self.role == Role::Loaded(Mode::Shadow);
+        let decisions = if is_shadow { &Decision::ALL } else { self.decisions() };
+        decisions.iter().for_each(|&decision| self.reporter.publish(decision, metrics));
         Arc::new(self)
     }
 
@@ -191,16 +202,17 @@ impl Module {
     pub fn consult(self: &Arc<Self>, question: &Arc<Question>) -> Vec<Call> {
         let parts = question.divide(|topic| [self.parameters_for(topic)]).into_iter();
         let calls = parts.map(|(parameters, question)| {
+            let duty =
+                Duty { decision: question.decision(), has_topic_parameters: parameters.is_some() };
             let parameters = parameters.unwrap_or_else(|| self.settings.parameters.clone());
-            let (answer, fuel) = self.answer(&question, &parameters);
+            let (answer, fuel) = self.answer(duty, &question, &parameters);
             Call { module: self.clone(), parameters, question, answer, fuel }
         });
         calls.collect()
     }
 
-    fn answer(&self, question: &Question, parameters: &Parameters) -> (Answer, u64) {
-        let decision = question.decision();
-        if self.is_resting(decision) {
+    fn answer(&self, duty: Duty, question: &Question, parameters: &Parameters) -> (Answer, u64) {
+        if self.is_resting(duty) {
             return (Failure::Resting.into(), 0);
         }
         let (answer, fuel) = match question {
@@ -219,7 +231,7 @@ impl Module {
             }
         };
         let first_topic = || question.topics().next().map(|topic| topic.name.as_str());
-        self.count(decision, fuel, answer.failure.as_ref().map(|failure| (failure, first_topic())));
+        self.count(duty, fuel, answer.failure.as_ref().map(|failure| (failure, first_topic())));
         (answer, fuel)
     }
 
@@ -237,26 +249,31 @@ impl Module {
     }
 
     #[inline]
-    pub fn is_resting(&self, decision: Decision) -> bool {
-        self.conduct(decision).health.is_resting()
+    pub fn is_resting(&self, duty: Duty) -> bool {
+        self.health(duty).is_resting()
+    }
+
+    fn health(&self, duty: Duty) -> &Health {
+        &self.conduct(duty.decision).health[usize::from(duty.has_topic_parameters)]
     }
 
     /// Takes note of a call. A failure comes with one of the topics that it was about.
     #[inline]
-    pub fn count(&self, decision: Decision, fuel: u64, failure: Option<(&Failure, Option<&str>)>) {
-        let meters = self.meters(decision);
+    pub fn count(&self, duty: Duty, fuel: u64, failure: Option<(&Failure, Option<&str>)>) {
+        let (decision, meters) = (duty.decision, self.meters(duty.decision));
         meters.calls.inc();
         meters.fuel.inc_by(fuel);
         if let Some((failure, topic)) = failure {
-            self.failed(decision, failure, topic.unwrap_or_default());
-        } else if self.conduct(decision).health.succeeded() {
-            meters.failing.set(0);
+            self.failed(duty, failure, topic.unwrap_or_default());
+        } else if self.health(duty).succeeded() {
+            meters.failing.set(self.conduct(decision).health.iter().any(Health::is_failing).into());
             tracing::info!("{} policy `{}` works again", decision.name(), self.reporter.label);
         }
     }
 
     #[cold]
-    fn failed(&self, decision: Decision, failure: &Failure, topic: &str) {
+    fn failed(&self, duty: Duty, failure: &Failure, topic: &str) {
+        let decision = duty.decision;
         let consequence = match (self.role, decision) {
             (Role::Candidate, _) => return,
             (Role::Loaded(Mode::Shadow), _) => "it is not compared",
@@ -265,14 +282,14 @@ impl Module {
             (Role::Loaded(Mode::Active), _) => "the default decides",
         };
         *self.latest_failure.lock() = Some(failure.clone());
-        // It has accepted its own. One topic's mistake must not rest it for all the others.
+        // It has accepted its own, so this is the topic's mistake, and costs no time.
         if let Failure::Parameters(_) = failure {
             let cause = format_args!("{failure}; correct policy.param.* of topic {topic}");
             return self.reporter.failed(decision, &cause, consequence);
         }
         self.reporter.failed(decision, failure, consequence);
         if self.role != Role::Default
-            && let Some(rest) = self.conduct(decision).health.failed()
+            && let Some(rest) = self.health(duty).failed()
         {
             self.meters(decision).failing.set(1);
             let (decision, policy) = (decision.name(), &self.reporter.label);

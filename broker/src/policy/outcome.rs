@@ -3,18 +3,29 @@
 //! When a module fails, the default decides in its place. Retention is different: there every doubt
 //! is settled in favour of keeping data.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
+
+use ottla_policy_sdk::Topic;
 
 use super::Decision;
 use super::ask::{Action, Question, Verdict};
 use super::comparison::{Difference, differences};
-use super::module::{Call, Role};
+use super::module::{Call, Module, Role};
 use super::roster::Roster;
 
 /// Every call that a question took.
 pub(super) struct Outcome {
     pub calls: Vec<Call>,
+}
+
+/// What a version that is not active would do.
+pub(super) struct Challenge<'a> {
+    pub calls: Vec<Call>,
+    /// The topics that its policy has now and it would not have, and what others would do to them.
+    pub given_up: HashSet<&'a str>,
+    pub successors: Vec<Verdict>,
+    pub differences: Vec<Difference>,
 }
 
 impl Outcome {
@@ -41,20 +52,43 @@ impl Outcome {
 
     /// Asks the shadows too, and counts where they would have acted otherwise. Blocks.
     pub fn with_shadows(mut self, question: &Arc<Question>, roster: &Roster) -> Self {
-        let decision = question.decision();
         for shadow in &roster.shadows {
-            let Some(part) = question.narrow(|it| shadow.applies_to(decision, it)) else {
-                continue;
-            };
-            let calls = shadow.consult(&part);
-            let mut found = compare(self.applied().map(|(_, verdict)| verdict), &calls);
-            shadow.meters(decision).disagreements.inc_by(found.len() as u64);
-            if let Some(difference) = found.pop() {
+            let Challenge { calls, mut differences, .. } = self.challenge(shadow, question, roster);
+            shadow.meters(question.decision()).disagreements.inc_by(differences.len() as u64);
+            if let Some(difference) = differences.pop() {
                 *shadow.latest_disagreement.lock() = Some(difference);
             }
             self.calls.extend(calls);
         }
         self
+    }
+
+    /// Sets this outcome against what a new version of a policy would bring about. Blocks.
+    pub fn challenge<'a>(
+        &self,
+        version: &Arc<Module>,
+        question: &'a Arc<Question>,
+        roster: &Roster,
+    ) -> Challenge<'a> {
+        let decision = question.decision();
+        let own = question.narrow(|topic| version.applies_to(decision, topic));
+        let calls = own.map(|part| version.consult(&part)).unwrap_or_default();
+        let active = || self.applied().map(|(_, verdict)| verdict);
+        let mut found = compare(active(), &calls);
+
+        let is_given_up = |topic: &&Topic| {
+            roster.involves(&version.name, decision, topic) && !version.applies_to(decision, topic)
+        };
+        let given_up =
+            HashSet::from_iter(question.topics().filter(is_given_up).map(|it| &*it.name));
+        let mut successors = Vec::new();
+        if !given_up.is_empty() {
+            let rest = Self::of(question, &roster.without(&version.name));
+            let verdicts = rest.applied().map(|(_, verdict)| verdict);
+            successors.extend(verdicts.filter(|it| given_up.contains(&*it.topic)).cloned());
+            found.extend(differences(&given_up, active(), successors.iter()));
+        }
+        Challenge { calls, given_up, successors, differences: found }
     }
 
     pub fn applied(&self) -> impl Iterator<Item = (&Call, &Verdict)> {

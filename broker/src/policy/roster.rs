@@ -20,6 +20,7 @@ pub(super) struct Roster {
 }
 
 /// Stands in for a module that cannot run, and may have been meant to keep data.
+#[derive(Clone)]
 pub(super) struct Pause {
     pub policy: String,
     pub topics: Scope,
@@ -59,6 +60,23 @@ impl Roster {
             deciders.truncate(1);
         }
         if deciders.is_empty() { vec![self.position_of_default(decision)] } else { deciders }
+    }
+
+    /// Whether a policy has a hand in a topic now, by its module or by a pause in its place.
+    pub fn involves(&self, policy: &str, decision: Decision, topic: &Topic) -> bool {
+        self.modules.iter().any(|it| it.name == policy && it.applies_to(decision, topic))
+            || decision == Decision::Retention && self.pauses_for(topic) == Some(policy)
+    }
+
+    /// The roster as it would be if a policy were unloaded.
+    pub fn without(&self, policy: &str) -> Self {
+        Self {
+            generation: 0,
+            modules: self.modules.iter().filter(|it| it.name != policy).cloned().collect(),
+            shadows: Vec::new(),
+            pauses: self.pauses.iter().filter(|it| it.policy != policy).cloned().collect(),
+            reminders: Throttle::per_minute(0),
+        }
     }
 
     /// The policy for want of which nothing is deleted from a topic.

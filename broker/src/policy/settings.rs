@@ -41,14 +41,11 @@ pub(crate) enum Mode {
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 struct File {
-    #[serde(default)]
-    topics: Scope,
+    topics: Option<Scope>,
     #[serde(default)]
     mode: Mode,
-    #[serde(default)]
-    parameters: Table,
-    #[serde(default)]
-    limits: Limits,
+    parameters: Option<Table>,
+    limits: Option<Limits>,
 }
 
 /// The limits of a call before they grow with its facts. A unit of fuel is about an instruction.
@@ -146,7 +143,6 @@ impl Settings {
 }
 
 impl Wishes {
-    /// A file leaves nothing out: what it does not mention has its default.
     pub fn from_file(contents: &[u8]) -> Result<Self, String> {
         let text = str::from_utf8(contents).map_err(|_| "it is not text in UTF-8")?;
         let text = text.trim_start_matches('\u{feff}');
@@ -158,19 +154,22 @@ impl Wishes {
             let before = error.span().and_then(|span| text.get(..span.start)).unwrap_or_default();
             format!("line {}: {}", before.split('\n').count(), error.message())
         })?;
-        let parameters = file.parameters.into_iter().map(|(name, value)| match as_text(&value) {
+        let as_parameter = |(name, value)| match as_text(&value) {
             Some(text) => Ok((name, text)),
             None => Err(format!(
                 "parameter `{name}` must be a string, number or boolean, or a list of those \
                  without commas"
             )),
-        });
-        Ok(Self {
-            topics: Some(file.topics),
-            parameters: Some(parameters.collect::<Result<_, _>>()?),
-            limits: Some(file.limits),
-            mode: file.mode,
-        })
+        };
+        let parameters = file.parameters.map(|table| table.into_iter().map(as_parameter).collect());
+        let File { topics, mode, limits, .. } = file;
+        Ok(Self { topics, parameters: parameters.transpose()?, limits, mode })
+    }
+
+    /// With defaults for what is left out, so that nothing stays as it is.
+    pub(super) fn completed(self) -> Self {
+        let Settings { topics, parameters, limits } = self.clone().over(Settings::default());
+        Self { topics: Some(topics), parameters: Some(parameters), limits: Some(limits), ..self }
     }
 
     pub(super) fn over(self, present: Settings) -> Settings {

@@ -191,6 +191,14 @@ fn settings_beside_a_module_are_used() {
     fs::write(&module, KEEP_NEWEST).unwrap();
     fs::write(module.with_extension("toml"), "parameters.records = 7").unwrap();
     assert_mentions(&offline(&format!("check {}", module.display())).unwrap(), "7 newer records");
+
+    let broker = Broker::start();
+    broker.policy(&format!("load {KEEP} --name mine --topics clicks --param records=1"));
+    let loaded = &broker.policy_json(&format!("load {}", module.display()))[0]["version"];
+    assert_eq!(
+        (&loaded["topics"], &loaded["parameters"]),
+        (&json!("clicks"), &json!({ "records": "7" }))
+    );
 }
 
 #[test]

@@ -86,6 +86,13 @@ fn hold_overrules_the_default_and_other_policies_until_it_is_unloaded() {
     assert_eq!(topics.map(|topic| client.offset(topic, EARLIEST)), [0, 0, 4, 4]);
     broker.policy("unload hold");
     eventually("the rest goes", || topics.map(|topic| client.offset(topic, EARLIEST)) == [4; 4]);
+
+    // That may have been a slip, so for once the default's deletions can be undone.
+    broker.policy("load policies/hold.wasm");
+    for (topic, start) in [("held-1", 0), ("free-1", 4)] {
+        broker.policy(&format!("undelete {topic}"));
+        assert_eq!(client.offset(topic, EARLIEST), start);
+    }
 }
 
 #[test]

@@ -119,12 +119,18 @@ async fn a_grace_of_zero_keeps_nothing() {
 }
 
 #[tokio::test]
-async fn what_the_default_deletes_waits_behind_a_grace_and_has_none_of_its_own() {
-    for (wait, start) in [(MINUTE * 11, 0), (HOUR, 17)] {
+async fn what_the_default_deletes_waits_behind_a_grace_and_has_its_own_only_after_a_handover() {
+    // An hour after the custom policy has given the topic up, that no longer looks like a slip.
+    for (is_noticed_early, wait, start) in
+        [(true, MINUTE * 11, 0), (true, HOUR, 17), (false, HOUR, 4)]
+    {
         let site = Site::new();
         let broker = site.start_filled().await;
         site.delete_below(&broker, 4).await;
         site.install_puppet(&broker, "another", "");
+        if is_noticed_early {
+            broker.lifecycle.retention_pass().await.unwrap();
+        }
         site.clock.advance(wait);
         broker.lifecycle.retention_pass().await.unwrap();
         broker.lifecycle.grace_pass().await.unwrap();

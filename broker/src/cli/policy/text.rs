@@ -122,6 +122,11 @@ pub(super) fn plan(report: &Report) -> String {
             comparison.question,
             against(comparison)
         ));
+        let given_up = Some(comparison.topics_given_up).filter(|&topics| topics > 0);
+        page.field(
+            "gives up",
+            given_up.map(|it| count(it, "topic") + ", for others or the default to decide"),
+        );
         page.field("active", Some(totals(&comparison.active)));
         page.field("candidate", Some(totals(&comparison.candidate)));
         findings(&mut page, comparison, "active");

@@ -7,6 +7,8 @@ use crate::policy::ask::{Action, QuestionKind, Span, Verdict};
 use crate::policy::module::{Call, Role};
 use crate::policy::{Decision, Digest, Mode, Parameters};
 
+const FAILED_TOPICS_SHOWN_MAX: usize = 20;
+
 /// A stored format. A field that is added needs a default; none may change meaning.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Entry {
@@ -22,6 +24,8 @@ pub(crate) struct Entry {
     /// How many more verdicts there are than a reply shows.
     pub verdicts_omitted: usize,
     pub failure: Option<String>,
+    /// Those that a failed call was about.
+    pub failed_topics: Vec<String>,
 }
 
 impl Entry {
@@ -40,6 +44,10 @@ impl Entry {
             verdicts: std::mem::take(&mut call.answer.verdicts),
             verdicts_omitted: 0,
             failure: call.answer.failure.as_ref().map(ToString::to_string),
+            failed_topics: match call.answer.failure {
+                Some(_) => call.question.topics().map(|topic| topic.name.clone()).collect(),
+                None => Vec::new(),
+            },
         }
     }
 
@@ -65,11 +73,14 @@ impl Search {
     /// Cuts an entry down to the verdicts that are wanted, and says whether it is wanted at all.
     pub(super) fn sifts(&self, entry: &mut Entry) -> bool {
         entry.verdicts.retain(|verdict| self.wants(verdict));
+        entry.failed_topics.retain(|topic| self.topic.as_ref().is_none_or(|it| it == topic));
+        entry.failed_topics.truncate(FAILED_TOPICS_SHOWN_MAX);
+        let has_failed_on_it = self.offset.is_none() && !entry.failed_topics.is_empty();
         let is_about_data =
             self.topic.is_some() || self.partition.is_some() || self.offset.is_some();
         self.policy.as_ref().is_none_or(|policy| *policy == entry.policy)
             && self.decision.is_none_or(|decision| decision == entry.question.decision())
-            && !(is_about_data && entry.verdicts.is_empty())
+            && !(is_about_data && entry.verdicts.is_empty() && !has_failed_on_it)
     }
 
     fn wants(&self, verdict: &Verdict) -> bool {

@@ -2,13 +2,14 @@
 //!
 //! It polls, since no notification sees through every way of replacing a file or a mount.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::io::{self, Read};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use super::policy::Fingerprint;
+use crate::policy::report::printable;
 use crate::policy::{Digest, Wishes};
 
 pub(crate) const MODULE_BYTES_MAX: usize = 16 << 20;
@@ -16,6 +17,8 @@ pub(crate) const MODULE_BYTES_MAX: usize = 16 << 20;
 pub(in crate::policy) struct Directory {
     pub path: PathBuf,
     watched: BTreeMap<String, Watched>,
+    /// Settings without a module, which may be a misspelling that leaves one without settings.
+    orphans: BTreeSet<String>,
 }
 
 #[derive(Default)]
@@ -45,6 +48,7 @@ impl Directory {
     pub fn new(path: &Path, expected: impl Iterator<Item = String>) -> Self {
         Self {
             path: path.into(),
+            orphans: BTreeSet::new(),
             watched: expected.map(|name| (name, Watched::default())).collect(),
         }
     }
@@ -52,15 +56,16 @@ impl Directory {
     /// The policies whose files have changed and then stayed as they are for one more scan. That
     /// waits out an editor that removes before it writes, and a copy of both files.
     pub fn scan(&mut self) -> io::Result<Vec<String>> {
+        let (modules, settings) = self.list()?;
+        let orphans = &settings - &modules;
+        for name in orphans.difference(&self.orphans).map(|name| printable(name)) {
+            tracing::warn!("{name}.toml has no effect while there is no {name}.wasm beside it");
+        }
+        self.orphans = orphans;
         let mut present = BTreeMap::new();
-        for entry in fs::read_dir(&self.path)? {
-            let file = entry?.file_name();
-            // Hidden files belong to editors, rsync and Kubernetes.
-            let name = file.to_string_lossy().strip_suffix(".wasm").map(String::from);
-            if let Some(name) = name.filter(|name| !name.starts_with('.')) {
-                present.insert(name.clone(), self.stamps(&name));
-                self.watched.entry(name).or_default();
-            }
+        for name in modules {
+            present.insert(name.clone(), self.stamps(&name));
+            self.watched.entry(name).or_default();
         }
         self.watched
             .retain(|name, it| it.seen.is_some() || !it.is_reported || present.contains_key(name));
@@ -88,7 +93,7 @@ impl Directory {
         let seen = self.watched.get(name)?.seen.as_ref()?;
         let wishes = seen.toml.is_some().then(|| {
             let wishes = read(&self.file(name, "toml")).and_then(|text| Wishes::from_file(&text));
-            wishes.map_err(|cause| format!("{name}.toml: {cause}"))
+            wishes.map(Wishes::completed).map_err(|cause| format!("{name}.toml: {cause}"))
         });
         let wasm = read(&self.file(name, "wasm"));
         if self.stamps(name) == *seen {
@@ -96,6 +101,25 @@ impl Directory {
         }
         let cause = "its files changed while they were read".to_owned();
         Some(Files { wasm: Err(cause.clone()), wishes: Some(Err(cause)) })
+    }
+
+    /// The names that have a module, and those that have settings. A missing directory has none.
+    fn list(&self) -> io::Result<(BTreeSet<String>, BTreeSet<String>)> {
+        let (mut modules, mut settings) = (BTreeSet::new(), BTreeSet::new());
+        let entries = match fs::read_dir(&self.path) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => None,
+            entries => Some(entries?),
+        };
+        for entry in entries.into_iter().flatten() {
+            match entry?.file_name().to_string_lossy().rsplit_once('.') {
+                // Hidden files belong to editors, rsync and Kubernetes.
+                Some((name, _)) if name.is_empty() || name.starts_with('.') => false,
+                Some((name, "wasm")) => modules.insert(name.into()),
+                Some((name, "toml")) => settings.insert(name.into()),
+                _ => false,
+            };
+        }
+        Ok((modules, settings))
     }
 
     fn file(&self, name: &str, extension: &str) -> PathBuf {

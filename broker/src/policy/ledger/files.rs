@@ -47,8 +47,7 @@ impl Ledger {
     /// `code` is what came of compiling the module, if that could be read.
     pub fn files_changed(&mut self, name: &str, files: Files, code: Result<Code, Failure>) {
         let (mut policy, fingerprint) = (self.policy(name), files.fingerprint());
-        let had_settings = policy.files.as_ref().is_some_and(|it| it.has_settings)
-            && policy.versions().any(|version| version.from_file);
+        let had_settings = policy.files.as_ref().is_some_and(|it| it.has_settings);
         let wishes = files.wishes.unwrap_or_else(|| match had_settings {
             // It would suddenly govern every topic, or stop being a shadow.
             true => Err(format!(r#"{name}.toml is gone; topics = ".*" stands for no settings"#)),

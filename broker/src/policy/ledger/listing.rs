@@ -120,7 +120,7 @@ impl Ledger {
 impl Listing {
     fn of(module: &Module) -> Self {
         let sum = |figure: fn(&Meters) -> u64| {
-            module.decisions().iter().map(|&decision| figure(module.meters(decision))).sum()
+            Decision::ALL.into_iter().map(|decision| figure(module.meters(decision))).sum()
         };
         Self {
             name: module.name.clone(),

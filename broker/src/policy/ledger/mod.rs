@@ -131,8 +131,8 @@ impl Ledger {
         let settings = wishes.clone().over(self.policy(name).settings(wishes.mode));
         let start = |settings| Module::custom(name, role, code.clone(), settings);
         match start(settings.clone()) {
-            // Another module under the same name. One that takes parameters at all must not quietly
-            // fall back on its defaults.
+            // It may be quite another module under the same name. But one that takes some of the
+            // present parameters must not quietly fall back on its defaults.
             Err(failure @ Failure::Parameters(_)) if inherits => {
                 let plain = start(Settings { parameters: BTreeMap::new(), ..settings.clone() });
                 let shares_none = |it: &Module| {

@@ -94,9 +94,32 @@ fn a_rejected_module_pauses_deletion_unless_it_is_known_to_be_of_another_kind() 
 #[test]
 fn a_directory_that_cannot_be_read_changes_nothing() {
     let host = keeping(10);
-    fs::remove_dir_all(host.path("")).unwrap();
+    let directory = host.root.path().join("policies");
+    fs::remove_dir_all(&directory).unwrap();
+    fs::write(&directory, "not a directory").unwrap();
     assert_mentions(&logged(|| host.refresh()), "the policies stay as they are");
     assert_eq!(host.deleted(["a"]), [Some(30)]);
+
+    fs::remove_file(&directory).unwrap();
+    host.refresh();
+    assert_eq!(host.deleted(["a", "b"]), [None, Some(10)], "with no directory, the file is gone");
+}
+
+#[test]
+fn tidying_up_after_an_unloading_does_not_bring_a_policy_back() {
+    let settings = b"topics = 'a'\nparameters.delete_below = 40";
+    let host = Host::start(&[("puppet.wasm", PUPPET), ("puppet.toml", settings)]);
+    host.take("puppet", Step::Unload { only_shadow: false });
+    host.remove("puppet.toml");
+    assert!(host.listing("puppet", Mode::Active).unwrap().version.is_none());
+    host.remove("puppet.wasm");
+    assert_eq!((host.deleted(["a", "b"]), host.state("puppet")), ([Some(10), Some(10)], None));
+}
+
+#[test]
+fn settings_without_a_module_are_pointed_out_once() {
+    let output = logged(|| Host::start(&[]).write("keep_newest.toml", "topics = 'a'"));
+    assert_eq!(output.matches("keep_newest.toml has no effect").count(), 1);
 }
 
 #[test]

@@ -101,10 +101,15 @@ fn nothing_is_deleted_while_a_module_is_backed_off_and_it_can_recover() {
     for _ in 0..3 {
         assert_eq!(host.deleted_from([cursed()]), [None]);
     }
-    assert_eq!(host.deleted(["t"]), [None]);
-    assert_eq!(host.on_append(topic("t")), None, "its other decisions go on");
+    let cured = || topic("t").with_configs([("policy.param.delete_below", "30")]);
+    assert_eq!(host.deleted_from([cured()]), [None]);
+    assert_eq!(host.deleted(["t"]), [Some(20)], "topics with its own parameters go on");
+    assert_eq!(host.on_append(cured()), None, "and so do its other decisions");
     wait(5);
-    assert_mentions(&logged(|| assert_eq!(host.deleted(["t"]), [Some(20)])), "works again");
+    assert_mentions(
+        &logged(|| assert_eq!(host.deleted_from([cured()]), [Some(30)])),
+        "works again",
+    );
     assert_eq!(host.state("puppet"), Some(State::Running));
 }
 

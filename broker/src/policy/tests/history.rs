@@ -76,6 +76,18 @@ fn a_deletion_that_was_overruled_or_withdrawn_is_not_recorded_as_done() {
 }
 
 #[test]
+fn a_failure_is_found_under_its_topics() {
+    let host = Host::start(&[]);
+    host.load("p", PUPPET, "topics = 'a'\nparameters.fault = 'panic'");
+    host.deleted(["a", "b"]);
+    let failures = ["a", "b"].map(|topic| {
+        let search = Search { topic: Some(topic.into()), ..Search::default() };
+        host.policies.decisions(&search).unwrap().iter().filter(|it| it.failure.is_some()).count()
+    });
+    assert_eq!(failures, [1, 0]);
+}
+
+#[test]
 fn batches_and_calls_that_want_nothing_are_sampled() {
     let (host, topic) = (Host::with_puppet(""), BatchTopic::new(topic("t").into()));
     for _ in 0..100 {

@@ -14,6 +14,7 @@ const FROZEN: &[u8] = include_bytes!("../../../../tests/policies/puppet/frozen-1
 
 #[test]
 fn a_module_compiled_against_the_first_interface_still_decides() {
+    assert_eq!(super::super::Digest::of(FROZEN).to_string(), "712da4fac934", "it has been rebuilt");
     let settings = b"[parameters]
         delete_below = 20
         evict_below = 20

@@ -233,7 +233,7 @@ fn wishes(settings: &str) -> Wishes {
     if settings.is_empty() {
         Wishes::default()
     } else {
-        Wishes::from_file(settings.as_bytes()).unwrap()
+        Wishes::from_file(settings.as_bytes()).unwrap().completed()
     }
 }
 

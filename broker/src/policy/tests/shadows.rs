@@ -109,3 +109,26 @@ fn a_plan_counts_topics_segments_and_bytes_on_both_sides() {
     assert!(host.policies.decisions(&Search::default()).unwrap().is_empty());
     assert_eq!((host.state("p"), host.deleted(["a"])), (None, [Some(10)]));
 }
+
+#[test]
+fn plans_and_shadows_show_what_becomes_of_the_topics_that_a_version_gives_up() {
+    let host = Host::start(&[]);
+    host.load("p", PUPPET, "topics = 'a|b'");
+    let hotset = include_bytes!("../defaults/default-hotset.wasm");
+    for (wasm, settings, given_up) in [(PUPPET, "topics = 'a'", 1), (hotset, "topics = 'a|b'", 2)] {
+        let candidate = host.policies.candidate("p", wasm, wishes(settings)).unwrap();
+        assert!(host.policies.would_change(&candidate, super::super::Decision::Retention));
+        let logs = LogFacts::new(NOW).with_partitions(["a", "b", "c"].map(|it| log(topic(it), 0)));
+        let plan = host.policies.plan(&candidate, [Question::Retention(logs)].into_iter());
+        let plan = &plan.comparisons[0];
+        assert_eq!(
+            (plan.topics, plan.topics_given_up, plan.disagreements),
+            (2, given_up, given_up)
+        );
+        assert_eq!(plan.candidate.0["delete"].topics, given_up);
+
+        host.load("p", wasm, &format!("mode = 'shadow'\n{settings}"));
+        assert_eq!(host.deleted(["a", "b", "c"]), [None, None, Some(10)]);
+        assert_eq!(host.listing("p", Mode::Shadow).unwrap().disagreements, given_up as u64);
+    }
+}

@@ -9,6 +9,7 @@ use std::collections::{BTreeSet, HashSet};
 use std::sync::Arc;
 use std::time::Duration;
 
+use ottla_policy_sdk::Topic;
 use tokio::time::Instant;
 
 pub(crate) use report::{Comparison, Report};
@@ -18,7 +19,7 @@ pub(crate) use workbench::{Cost, Inspection};
 use super::ask::Question;
 use super::ledger::ChangeError;
 use super::module::{Module, Role};
-use super::outcome::{Outcome, compare};
+use super::outcome::{Challenge, Outcome, compare};
 use super::wasm::Code;
 use super::{Decision, Mode, Policies, Wishes};
 use crate::disk;
@@ -30,10 +31,6 @@ const REPLAY_TIME_MAX: Duration = Duration::from_secs(60);
 pub(crate) struct Candidate(Arc<Module>);
 
 impl Candidate {
-    pub fn decides(&self, decision: Decision) -> bool {
-        self.0.decisions().contains(&decision)
-    }
-
     fn its_part_of(&self, question: Question) -> Option<Arc<Question>> {
         let decision = question.decision();
         Arc::new(question).narrow(|topic| self.0.applies_to(decision, topic))
@@ -52,28 +49,55 @@ impl Policies {
         Ok(Candidate(self.ledger.lock().try_out(name, Role::Candidate, code, wishes)?.into()))
     }
 
+    /// Whether a candidate, or the version that it would replace, has a say in a decision.
+    pub fn would_change(&self, Candidate(candidate): &Candidate, decision: Decision) -> bool {
+        let roster = self.roster.load();
+        let mut versions =
+            roster.modules.iter().filter(|it| it.name == candidate.name).chain([candidate]);
+        versions.any(|version| version.decisions().contains(&decision))
+            || decision == Decision::Retention
+                && roster.pauses.iter().any(|it| it.policy == candidate.name)
+    }
+
     /// Sets a candidate's answers against those of the modules in force. Blocks.
-    pub fn plan(&self, candidate: &Candidate, questions: impl Iterator<Item = Question>) -> Report {
-        let (roster, mut report) = (self.roster.load_full(), Report::about(&candidate.0));
+    pub fn plan(
+        &self,
+        Candidate(candidate): &Candidate,
+        questions: impl Iterator<Item = Question>,
+    ) -> Report {
+        let (roster, mut report) = (self.roster.load_full(), Report::about(candidate));
         for question in questions.map(Arc::new) {
-            let applies = |topic: &_| candidate.0.applies_to(question.decision(), topic);
-            let Some(part) = question.narrow(applies) else { continue };
+            let decision = question.decision();
+            let is_affected = |topic: &&Topic| {
+                candidate.applies_to(decision, topic)
+                    || roster.involves(&candidate.name, decision, topic)
+            };
+            let topics = HashSet::<&str>::from_iter(
+                question.topics().filter(is_affected).map(|it| &*it.name),
+            );
+            if topics.is_empty() {
+                continue;
+            }
             // They are asked about all of their topics, since a budget depends on that.
-            let (active, calls) = (Outcome::of(&question, &roster), candidate.0.consult(&part));
-            let topics = HashSet::<&str>::from_iter(part.topics().map(|topic| &*topic.name));
-            let applied =
-                || active.applied().map(|it| it.1).filter(|it| topics.contains(&*it.topic));
+            let active = Outcome::of(&question, &roster);
+            let Challenge { calls, given_up, successors, differences } =
+                active.challenge(candidate, &question, &roster);
 
             let comparison = report.comparison(question.kind());
             comparison.topics += topics.len();
-            comparison.active.add(applied());
-            comparison.candidate.add(calls.iter().flat_map(|call| &call.answer.verdicts));
+            comparison.topics_given_up += given_up.len();
+            comparison
+                .active
+                .add(active.applied().map(|it| it.1).filter(|it| topics.contains(&*it.topic)));
+            comparison
+                .candidate
+                .add(calls.iter().flat_map(|it| &it.answer.verdicts).chain(&successors));
             for call in &active.calls {
                 if call.question.topics().any(|topic| topics.contains(&*topic.name)) {
                     comparison.against.insert(call.module.name.clone());
                 }
             }
-            comparison.add(&calls, compare(applied(), &calls), None);
+            comparison.add(&calls, differences, None);
         }
         report
     }

@@ -33,8 +33,10 @@ pub(crate) struct Comparison {
     pub fuel: u64,
     pub failures: usize,
     pub first_failure: Option<String>,
-    // These three are for a plan. Recorded calls overlap, so their sums would mean nothing.
+    // These four are for a plan. Recorded calls overlap, so their sums would mean nothing.
     pub topics: usize,
+    /// Of those, the ones that the loaded version has, and the candidate would leave to others.
+    pub topics_given_up: usize,
     pub active: Totals,
     pub candidate: Totals,
     pub disagreements: usize,
@@ -80,6 +82,7 @@ impl Comparison {
             failures: 0,
             first_failure: None,
             topics: 0,
+            topics_given_up: 0,
             active: Totals::default(),
             candidate: Totals::default(),
             disagreements: 0,
