@@ -21,6 +21,7 @@ pub(crate) struct Metrics {
     pub evictions: Counter,
     pub deleted_objects: Counter,
     pub grace_bytes: Gauge,
+    pub full_volumes: Gauge,
 }
 
 impl Metrics {
@@ -34,10 +35,12 @@ impl Metrics {
             add(registry, "bytes_out", "Bytes of batches given to consumers");
         let connections = add(registry, "connections", "Open Kafka connections");
         let grace_bytes = add(registry, "retention_grace_bytes", "Bytes deleted, but still kept");
+        let full_volumes = add(registry, "full_volumes", "Volumes that refuse writes for space");
         let mut counter = |name, help| add(registry, name, help);
         Self {
             connections,
             grace_bytes,
+            full_volumes,
             bytes_in: counter("bytes_in", "Bytes of batches appended, as producers sent them"),
             records_in: counter("records_in", "Records appended"),
             bytes_out_from_disk: bytes_out.get_or_create_owned(&[("source", "disk")]),

@@ -1,5 +1,6 @@
 """Apache Kafka's command-line tools."""
 
+import json
 import random
 import re
 import subprocess
@@ -33,6 +34,26 @@ def test_kafka_topics_creates_describes_grows_and_deletes(broker):
 
     topics("--delete", "--topic", topic)
     assert topic not in topics("--list").split()
+
+
+def test_kafka_topics_describes_a_topic_that_takes_several_pages(broker):
+    topic = create_topic(broker, partitions=7)
+    page = ["--partition-size-limit-per-response", "3"]
+    described = kafka_tool("kafka-topics", broker, "--describe", "--topic", topic, *page)
+    assert re.findall(r"Partition: (\d)\s+Leader: 1", described) == list("0123456")
+    assert not kafka_tool("kafka-topics", broker, "--describe", "--under-replicated-partitions")
+
+
+def test_kafka_log_dirs_gives_each_partitions_size_on_the_disk(broker):
+    topic = create_topic(broker, partitions=2)
+    produce(broker, topic, [b"x" * 10_000] * 3, partition=1)
+    output = kafka_tool("kafka-log-dirs", broker, "--describe", "--topic-list", topic)
+    [directory] = json.loads(output.splitlines()[-1])["brokers"][0]["logDirs"]
+    assert directory["logDir"].startswith(str(broker.data))
+    stored = sum(segment.stat().st_size for segment in broker.segments(topic))
+    sizes = {it["partition"]: (it["size"], it["offsetLag"]) for it in directory["partitions"]}
+    assert sizes == {f"{topic}-0": (0, 0), f"{topic}-1": (stored, 0)}
+    assert stored > 30_000
 
 
 def test_kafka_configs_adds_and_removes_topic_configs(broker):

@@ -17,5 +17,6 @@ mod policies;
 mod produce;
 mod recovery;
 mod segments;
+mod space;
 mod startup;
 mod tiering;

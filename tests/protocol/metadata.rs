@@ -129,3 +129,42 @@ fn cluster_and_topic_keep_their_ids_across_a_restart() {
     let before = ids(&broker);
     assert_eq!(ids(&broker.kill().start()), before);
 }
+
+#[test]
+fn topics_are_described_page_by_page() {
+    use describe_topic_partitions_request::{Cursor, TopicRequest};
+
+    let broker = Broker::start();
+    let mut client = broker.client();
+    for (name, partitions) in [("b", 3), ("a", 2), ("c", 1)] {
+        client.create_topic(name, partitions, &[]);
+    }
+    let mut page = |names: &[&str], limit, cursor: Option<(&str, i32)>| {
+        let topics = names.iter().map(|name| TopicRequest::default().with_name(text(name)));
+        let cursor = cursor
+            .map(|it| Cursor::default().with_topic_name(text(it.0)).with_partition_index(it.1));
+        let request = DescribeTopicPartitionsRequest::default().with_topics(topics.collect());
+        let response =
+            client.call(0, &request.with_response_partition_limit(limit).with_cursor(cursor));
+        let topics = response.topics.iter().map(|topic| {
+            let indexes = Vec::from_iter(topic.partitions.iter().map(|it| it.partition_index));
+            let outcome =
+                error(topic.error_code).map_or(format!("{indexes:?}"), |it| format!(" {it:?}"));
+            format!("{}{outcome}", topic.name.as_ref().unwrap().0)
+        });
+        let next = response
+            .next_cursor
+            .iter()
+            .map(|it| format!("then {}-{}", it.topic_name.0, it.partition_index));
+        Vec::from_iter(topics.chain(next)).join(", ")
+    };
+    assert_eq!(page(&[], 3, None), "a[0, 1], b[0], then b-1");
+    assert_eq!(page(&[], 2, Some(("b", 1))), "b[1, 2], then c-0");
+    assert_eq!(page(&[], i32::MIN, Some(("b", i32::MAX))), "b[], c[0]");
+    assert_eq!(
+        page(&["c", "no way", "c", "d"], 9, None),
+        "c[0], d UnknownTopicOrPartition, no way InvalidTopicException"
+    );
+    assert_eq!(page(&["a"], 9, Some(("b", 0))), "a InvalidRequest");
+    assert_eq!(page(&["a"], 9, Some(("a", -1))), "a InvalidRequest");
+}

@@ -57,6 +57,8 @@ apis! {
     alter_configs,
     incremental_alter_configs,
     describe_cluster,
+    describe_log_dirs,
+    describe_topic_partitions,
 }
 
 pub(super) fn is_pipelined(key: i16) -> bool {

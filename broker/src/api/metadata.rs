@@ -14,7 +14,7 @@ use crate::wire::metadata::{
 use crate::wire::{ApiError, ErrorCode};
 
 /// There are no ACLs, so a client may do all that Kafka knows for the resource. A bit for each.
-const TOPIC_OPERATIONS: i32 = 0b1101_1111_1000;
+pub(super) const TOPIC_OPERATIONS: i32 = 0b1101_1111_1000;
 pub(super) const CLUSTER_OPERATIONS: i32 = 0b1_1111_1010_0000;
 
 pub(super) async fn handle(cx: &Context, request: Request) -> Response {
@@ -79,26 +79,34 @@ async fn find(
             return Err(error);
         }
     }
-    cx.node.partitions.topic(name).or_else(|unknown| check_topic_name(name).and(Err(unknown)))
+    cx.node.partitions.topic(name).map_err(|error| unknown_topic(name, error))
+}
+
+/// A name that no topic could have gets an error of its own.
+pub(super) fn unknown_topic(name: &str, error: ApiError) -> ApiError {
+    check_topic_name(name).err().unwrap_or(error)
+}
+
+/// The topic must have a partition at `index`.
+pub(super) fn describe_partition(topic: &Topic, index: usize) -> ResponsePartition {
+    let assignment = &topic.entry.partitions[index];
+    let mut answer = ResponsePartition {
+        partition_index: index as i32,
+        leader_id: assignment.leader,
+        leader_epoch: assignment.leader_epoch,
+        replica_nodes: assignment.replicas.clone(),
+        isr_nodes: assignment.in_sync.clone(),
+        ..ResponsePartition::default()
+    };
+    if topic.partitions[index].is_err() {
+        (answer.error_code, answer.leader_id) = (ErrorCode::LEADER_NOT_AVAILABLE, -1);
+        answer.offline_replicas = assignment.replicas.clone();
+    }
+    answer
 }
 
 fn describe(topic: &Topic) -> ResponseTopic {
-    let partitions = (0..).zip(topic.entry.partitions.iter().zip(&topic.partitions));
-    let partitions = partitions.map(|(partition_index, (assignment, partition))| {
-        let mut answer = ResponsePartition {
-            partition_index,
-            leader_id: assignment.leader,
-            leader_epoch: assignment.leader_epoch,
-            replica_nodes: assignment.replicas.clone(),
-            isr_nodes: assignment.in_sync.clone(),
-            ..ResponsePartition::default()
-        };
-        if partition.is_err() {
-            (answer.error_code, answer.leader_id) = (ErrorCode::LEADER_NOT_AVAILABLE, -1);
-            answer.offline_replicas = assignment.replicas.clone();
-        }
-        answer
-    });
+    let partitions = (0..topic.partitions.len()).map(|index| describe_partition(topic, index));
     ResponseTopic {
         name: Some(topic.entry.name.clone()),
         topic_id: topic.entry.id,

@@ -13,6 +13,8 @@ mod delete_topics;
 mod describe_cluster;
 mod describe_configs;
 mod describe_groups;
+mod describe_log_dirs;
+mod describe_topic_partitions;
 mod dispatch;
 mod fetch;
 mod find_coordinator;

@@ -150,7 +150,7 @@ fn start_upkeep(node: &Arc<Node>) {
         let (volume, interval) = (volume.clone(), node.settings.checkpoint_interval);
         node.tasks.spawn(async move { volume.keep_checkpointing(interval).await });
     }
-    let [timers, offsets, policies, gauges] = [(); 4].map(|()| node.clone());
+    let [timers, offsets, policies, gauges, space] = [(); 5].map(|()| node.clone());
     node.tasks.spawn(async move { timers.groups.run().await });
     node.tasks.spawn(async move {
         loop {
@@ -172,6 +172,13 @@ fn start_upkeep(node: &Arc<Node>) {
         loop {
             tokio::time::sleep(Duration::from_secs(1)).await;
             gauges.policies.tick();
+        }
+    });
+    node.tasks.spawn(async move {
+        loop {
+            let node = space.clone();
+            disk::run(move || node.measure_volumes()).await;
+            tokio::time::sleep(Duration::from_secs(1)).await;
         }
     });
 }

@@ -30,6 +30,8 @@ pub(super) static BROKER_KEYS: &[Key] = &[
     Key::new(&["producer.id.expiration.ms"], INTERVAL)
         .default("86400000")
         .doc("How long a partition remembers an idempotent producer that has gone quiet."),
+    Key::new(&["volume.reserve.bytes"], Kind::long_from(0))
+        .doc("The free space at which a volume refuses writes. Unset: 5% of it, up to 1 GiB."),
     // Connections
     Key::new(&["socket.request.max.bytes"], Kind::int_from(1))
         .default("104857600")

@@ -20,6 +20,7 @@ pub(crate) struct Settings {
     pub http: HostPort,
     pub policy_dir: PathBuf,
     pub volumes: Vec<VolumeSettings>,
+    pub volume_reserve_bytes: Option<u64>,
     pub tier: TierSettings,
     pub groups: GroupSettings,
     pub topic_defaults: TopicDefaults,
@@ -73,6 +74,9 @@ impl Settings {
             policy_dir: read(options.get("policy-dir"), path)?
                 .unwrap_or_else(|| data_dir.join("policies")),
             volumes: vec![VolumeSettings::only(&options, &volumes, &data_dir)?],
+            volume_reserve_bytes: given
+                .get("volume.reserve.bytes")
+                .and_then(|it| it.value.parse().ok()),
             topic_defaults: TopicDefaults::new(Arc::clone(&given), location.is_some())?,
             tier: TierSettings {
                 location: location.unwrap_or_else(|| TierLocation::inside(&data_dir)),

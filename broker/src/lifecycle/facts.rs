@@ -87,7 +87,7 @@ impl Core {
         let topics = self.partitions.topics();
         let replicas = topics.iter().flat_map(|topic| topic.online()).flat_map(|it| &it.replicas);
         let here = replicas.filter(|replica| replica.volume.id == volume);
-        here.flat_map(|replica| replica.log.segments_from(0)).map(|it| it.summary().size).sum()
+        here.map(|replica| replica.log.bytes()).sum()
     }
 
     fn partition_facts(&self, topic: &Topic, partition: &Partition) -> sdk::Partition {

@@ -11,6 +11,7 @@ mod hotset;
 mod kept;
 mod placement;
 mod preview;
+mod reserve;
 mod retention;
 mod shortage;
 mod store_check;

@@ -1,6 +1,6 @@
 //! Makes room on a disk that runs short, at the cost of what is in its grace period.
 //!
-//! A full disk takes a volume offline, which is worse than a deletion that cannot be undone.
+//! A nearly full volume refuses writes, which is worse than a deletion that cannot be undone.
 
 use std::collections::BTreeMap;
 use std::sync::atomic::Ordering::Acquire;

@@ -13,6 +13,7 @@ mod meter;
 mod producers;
 mod recovery;
 mod replica;
+mod room;
 mod segment;
 mod summary;
 mod syncer;

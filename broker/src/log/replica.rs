@@ -129,6 +129,11 @@ impl Log {
         segments.range(first..).cloned().collect()
     }
 
+    /// Of all its segments on this disk.
+    pub fn bytes(&self) -> u64 {
+        self.segments_from(0).iter().map(|segment| segment.summary().size).sum()
+    }
+
     /// `None` if `offset` has left this disk.
     pub fn segment_at(&self, offset: Offset) -> Option<Arc<Segment>> {
         let segments = self.segments.lock();

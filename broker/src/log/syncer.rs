@@ -36,7 +36,7 @@ impl Run {
     }
 }
 
-fn bytes(runs: &[Run]) -> u64 {
+pub(super) fn bytes(runs: &[Run]) -> u64 {
     runs.iter().map(|run| run.positions.end - run.positions.start).sum()
 }
 

@@ -17,6 +17,7 @@ use super::files::Files;
 use super::journal::Journal;
 use super::meter::Meter;
 use super::recovery::{self, Expected};
+use super::room::Room;
 use super::syncer::{self, Run};
 use super::writer::{Append, Writer};
 use super::{History, Log, LogId, Progress};
@@ -32,6 +33,7 @@ pub(crate) struct Volume {
     /// The batches that producers append, and those that consumers are given.
     pub written: Meter,
     pub read: Meter,
+    pub room: Arc<Room>,
     files: Arc<Files>,
     shared: Arc<Shared>,
     writer: Lane<Order>,
@@ -50,6 +52,7 @@ pub(crate) struct Opened {
 struct Shared {
     path: PathBuf,
     fuse: Fuse,
+    room: Arc<Room>,
     checkpoint_wanted: Notify,
     checkpoints_begun: AtomicU64,
     checkpoints_done: AtomicU64,
@@ -90,6 +93,7 @@ impl Volume {
         let shared = Arc::new(Shared {
             path: path.to_owned(),
             fuse: Fuse::new(path),
+            room: Arc::default(),
             checkpoint_wanted: Notify::new(),
             checkpoints_begun: 0.into(),
             checkpoints_done: 0.into(),
@@ -98,7 +102,8 @@ impl Volume {
         let checkpointer = checkpoint_lane(shared.clone(), checkpointer);
         let writer = write_lane(shared.clone(), syncer, checkpointer);
         let (written, read) = Default::default();
-        let volume = Arc::new(Self { id, written, read, files: files.clone(), shared, writer });
+        let (room, files) = (shared.room.clone(), files.clone());
+        let volume = Arc::new(Self { id, written, read, room, files, shared, writer });
         Ok(Opened { volume, stopped_cleanly, known, logs })
     }
 
@@ -120,6 +125,7 @@ impl Volume {
     /// Queues an append. The log's progress tells when it is written and when committed.
     pub fn append(&self, append: Append) {
         self.written.add(append.batch.header.size, append.now);
+        self.room.queue(append.batch.header.size);
         self.writer.push(Order::Append(append));
     }
 
@@ -183,6 +189,8 @@ fn write_lane(shared: Arc<Shared>, syncer: Lane<Run>, checkpointer: Lane<Job>) -
                 appends[0].log.progress.wake_all();
             }
         }
+        let taken: u64 = appends.iter().map(|append| append.batch.header.size as u64).sum();
+        shared.room.settle(taken.saturating_sub(syncer::bytes(&writer.unsynced)));
         syncer.extend(writer.unsynced.drain(..));
         if std::mem::take(&mut writer.rolled) {
             shared.checkpoint_wanted.notify_one();
@@ -211,6 +219,7 @@ fn sync_lane(shared: Arc<Shared>, mut journal: Journal) -> Lane<Run> {
         if shared.fuse.attempt(|| syncer::sync(&mut journal, finish_lap, &mut runs)).is_err() {
             runs.iter().for_each(|run| run.log.progress.wake_all());
         }
+        shared.room.settle(syncer::bytes(&runs));
     })
 }
 

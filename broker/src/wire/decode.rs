@@ -185,6 +185,13 @@ impl<T: Decode> Decode for Option<Vec<T>> {
     }
 }
 
+/// A struct that may be null.
+impl<T: Decode> Decode for Option<Box<T>> {
+    fn decode(reader: &mut Reader) -> Result<Self, DecodeError> {
+        (reader.read::<i8>()? >= 0).then(|| reader.read().map(Box::new)).transpose()
+    }
+}
+
 impl Decode for String {
     fn decode(reader: &mut Reader) -> Result<Self, DecodeError> {
         reader.read::<Option<Self>>()?.ok_or(DecodeError::UnexpectedNull)

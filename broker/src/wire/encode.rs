@@ -231,6 +231,14 @@ impl<T: Encode> Encode for Vec<T> {
     }
 }
 
+/// A struct that may be null, and is not.
+impl<T: Encode> Encode for Box<T> {
+    fn encode(&self, writer: &mut Writer) {
+        1_i8.encode(writer);
+        T::encode(self, writer);
+    }
+}
+
 /// A type that has a null, and that is empty by default.
 trait Nullable: Encode + Default {
     fn encode_null(writer: &mut Writer) {
@@ -241,6 +249,12 @@ trait Nullable: Encode + Default {
 impl Nullable for String {
     fn encode_null(writer: &mut Writer) {
         writer.null(-1_i16);
+    }
+}
+
+impl<T: Encode + Default> Nullable for Box<T> {
+    fn encode_null(writer: &mut Writer) {
+        (-1_i8).encode(writer);
     }
 }
 

@@ -4,6 +4,7 @@
 //! acks: i16,                              in every version that has the enclosing struct
 //! log_start_offset: i64 [5..] = -1,       from version 5, with a default
 //! name: Option<String> [0.., null 12..],  before version 12, `None` is sent as empty
+//! cursor: Option<Box<Cursor>>,            a struct that may be null
 //! current_leader: Leader [10.., tag 0],   a tagged field, sent unless it has its default
 //! ```
 //!

@@ -25,6 +25,9 @@ macro_rules! for_each_api {
         $check::<describe_cluster::Request, oracle::DescribeClusterRequest> $arguments;
         $check::<describe_configs::Request, oracle::DescribeConfigsRequest> $arguments;
         $check::<describe_groups::Request, oracle::DescribeGroupsRequest> $arguments;
+        $check::<describe_log_dirs::Request, oracle::DescribeLogDirsRequest> $arguments;
+        $check::<describe_topic_partitions::Request, oracle::DescribeTopicPartitionsRequest>
+            $arguments;
         $check::<fetch::Request, oracle::FetchRequest> $arguments;
         $check::<find_coordinator::Request, oracle::FindCoordinatorRequest> $arguments;
         $check::<heartbeat::Request, oracle::HeartbeatRequest> $arguments;
@@ -108,6 +111,12 @@ impl Sample for Payload {
 impl<T: Sample> Sample for Option<T> {
     fn sample(sampler: &mut Sampler) -> Self {
         Some(T::sample(sampler))
+    }
+}
+
+impl<T: Sample> Sample for Box<T> {
+    fn sample(sampler: &mut Sampler) -> Self {
+        T::sample(sampler).into()
     }
 }
 

@@ -1,0 +1,106 @@
+//! Refuses appends before a volume is full, and takes them again once space is freed.
+//!
+//! A write that met a full disk would take the volume offline, and then not even retention could
+//! make room. So a reserve is kept for checkpoints, commits and the catalog.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+
+use ottla_policy_sdk::ByteSize;
+
+use super::Core;
+use crate::config::VolumeSettings;
+use crate::disk::{self, Space};
+use crate::log::Volume;
+use crate::partition::Partition;
+use crate::wire::{ApiError, ErrorCode};
+
+/// Unless a setting says otherwise, the reserve is a twentieth of the volume, up to this.
+const RESERVE_BYTES_MAX: u64 = 1 << 30;
+/// A full volume takes appends again once this much fits, so that it does not flap at every batch.
+const RESUME_BYTES: usize = 1 << 20;
+
+impl Core {
+    /// Fails with an error that clients retry, unless a batch fits on every replica's volume.
+    pub async fn check_room(
+        self: &Arc<Self>,
+        partition: &Partition,
+        bytes: usize,
+    ) -> Result<(), ApiError> {
+        for volume in partition.replicas.iter().map(|replica| &replica.volume) {
+            if volume.room.is_full.load(Relaxed)
+                || !volume.room.fits(bytes) && !self.look_again(volume, bytes).await
+            {
+                let message = format!("volume {} is nearly full; free space on it", volume.id);
+                return Err(ApiError::new(ErrorCode::KAFKA_STORAGE_ERROR, message));
+            }
+        }
+        Ok(())
+    }
+
+    /// The limit is cautious, and may be a second old.
+    async fn look_again(self: &Arc<Self>, volume: &Arc<Volume>, bytes: usize) -> bool {
+        let (core, volume) = (self.clone(), volume.clone());
+        disk::run(move || {
+            let settings = core.settings.volumes.iter().find(|it| it.id == volume.id);
+            let space = settings.and_then(|settings| core.measure(settings, &volume));
+            let fits = volume.room.fits(bytes);
+            // What is only in the way for a moment, or of one huge batch, does not make it full.
+            if let Some(space) =
+                space.filter(|it| !fits && core.spare(it) < 2 * RESUME_BYTES as u64)
+                && !volume.room.is_full.swap(true, Relaxed)
+            {
+                core.metrics.full_volumes.inc();
+                let [free, reserve] = [space.free_bytes, core.reserve(&space)].map(ByteSize::new);
+                tracing::error!(
+                    volume = volume.id, %free, %reserve,
+                    "the volume is nearly full, and refuses writes until space is freed"
+                );
+            }
+            fits
+        })
+        .await
+    }
+
+    /// Notices what retention, the tier and other programs have freed or taken. Blocks.
+    pub fn measure_volumes(&self) {
+        for settings in &self.settings.volumes {
+            let Some(volume) = self.partitions.volumes.get(&settings.id) else { continue };
+            self.measure(settings, volume);
+            if volume.room.fits(RESUME_BYTES) && volume.room.is_full.swap(false, Relaxed) {
+                self.metrics.full_volumes.dec();
+                tracing::info!(volume = volume.id, "the volume has room again, and takes writes");
+            }
+        }
+    }
+
+    /// By its file system or by its own capacity, whichever has less free. Blocks.
+    pub fn space_on(&self, &VolumeSettings { id, capacity, .. }: &VolumeSettings) -> Option<Space> {
+        let shared = self.partitions.volumes.get(&id)?.space().ok()?;
+        let own = capacity.map(|total_bytes| Space {
+            total_bytes,
+            free_bytes: total_bytes.saturating_sub(self.log_bytes(id)),
+        });
+        Some(own.filter(|own| own.free_bytes <= shared.free_bytes).unwrap_or(shared))
+    }
+
+    /// A file system that does not tell its size gets no limit: a write will tell.
+    fn measure(&self, settings: &VolumeSettings, volume: &Volume) -> Option<Space> {
+        let mut space = None;
+        volume.room.update(|| {
+            space = self.space_on(settings).filter(|space| space.total_bytes > 0);
+            space.as_ref().map_or(u64::MAX, |space| self.spare(space))
+        });
+        space
+    }
+
+    fn spare(&self, space: &Space) -> u64 {
+        space.free_bytes.saturating_sub(self.reserve(space))
+    }
+
+    fn reserve(&self, space: &Space) -> u64 {
+        self.settings
+            .volume_reserve_bytes
+            .unwrap_or((space.total_bytes / 20).min(RESERVE_BYTES_MAX))
+    }
+}
