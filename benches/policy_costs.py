@@ -52,7 +52,10 @@ class Count:
 
 def count(directory: Path, policy: Path | None, is_tiered: bool, batches: int) -> Count:
     """Random records, one request at a time, to a topic that allows every codec."""
-    settings = {"remote.log.manager.task.interval.ms": 2000}
+    settings = {
+        "remote.log.manager.task.interval.ms": 2000,
+        "log.retention.check.interval.ms": 10_000,
+    }
     with CountedOttla(directory, settings) as broker:
         if policy:
             broker.policy("load", policy)
@@ -74,6 +77,8 @@ def count(directory: Path, policy: Path | None, is_tiered: bool, batches: int) -
         # Enough to have every module compiled before the counting starts.
         warm_up = 1100 if is_tiered else 100
         produce(warm_up)
+        calls = "ottla_policy_calls_total"
+        wait_for("a retention pass", lambda: broker.metric(calls, decision="retention"))
         broker.control("--instr=on")
         produce(batches)
         broker.control("--dump")
