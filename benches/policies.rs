@@ -5,6 +5,8 @@
 
 #![allow(clippy::unwrap_used, reason = "a panic is how a benchmark fails")]
 
+mod grown_broker;
+
 use std::hint::black_box;
 use std::time::Duration;
 
@@ -66,24 +68,43 @@ fn compression<'a>(policy: &'a impl Compression, question: &Value) -> Call<'a> {
     Box::new(move || _ = black_box(policy.on_upload(black_box(&facts))))
 }
 
+fn load(name: &str, parameters: &[(&str, &str)]) -> Workbench {
+    let directory =
+        if name.starts_with("default-") { "src/policy/defaults" } else { "../policies" };
+    let wasm = std::fs::read(format!("{}/{directory}/{name}.wasm", env!("CARGO_MANIFEST_DIR")));
+    let lines =
+        String::from_iter(parameters.iter().map(|(name, value)| format!("{name} = '{value}'\n")));
+    Workbench::load(&wasm.unwrap(), &format!("[parameters]\n{lines}")).unwrap()
+}
+
 fn compare<P: DeserializeOwned>(
     criterion: &mut Criterion,
     name: &str,
     parameters: &[(&str, &str)],
     natively: for<'a> fn(&'a P, &Value) -> Call<'a>,
 ) {
-    let directory =
-        if name.starts_with("default-") { "src/policy/defaults" } else { "../policies" };
-    let wasm = std::fs::read(format!("{}/{directory}/{name}.wasm", env!("CARGO_MANIFEST_DIR")));
-    let lines =
-        String::from_iter(parameters.iter().map(|(name, value)| format!("{name} = '{value}'\n")));
-    let sandboxed = Workbench::load(&wasm.unwrap(), &format!("[parameters]\n{lines}")).unwrap();
+    let sandboxed = load(name, parameters);
     let policy = from_parameters(parameters).unwrap();
     sandboxed.visit_examples(|example, question, ask| {
         let (mut group, call) =
             (criterion.benchmark_group(format!("{name}: {example}")), natively(&policy, &question));
         group.bench_function("wasm", |bencher| bencher.iter(|| assert!(ask())));
         group.bench_function("native", |bencher| bencher.iter(&call));
+    });
+}
+
+/// Times a plan for a whole broker, and says how good it is.
+fn rebalance(criterion: &mut Criterion) {
+    let (facts, sandboxed) = (grown_broker::facts(10_000), load("default-placement", &[]));
+    let plan = sandboxed.placement(facts.clone());
+    let (proposals, fuel) = plan().unwrap();
+    let figures = grown_broker::Figures::of(&facts, &proposals);
+    println!("rebalance, 10,000 partitions: {figures}; {fuel} fuel");
+
+    let mut group = criterion.benchmark_group("default-placement: rebalance, 10,000 partitions");
+    group.bench_function("wasm", |bencher| bencher.iter(|| plan().unwrap()));
+    group.bench_function("native", |bencher| {
+        bencher.iter(|| default_placement::Spread.placement(black_box(&facts)))
     });
 }
 
@@ -108,6 +129,7 @@ fn policies() {
         retention,
     );
     compare::<default_placement::Spread>(criterion, "default-placement", &[], placement);
+    rebalance(criterion);
 }
 
 criterion_main!(policies);

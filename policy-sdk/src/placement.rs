@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Timestamp, Topic, Volume};
+use crate::{ByteSize, Timestamp, Topic, Volume};
 
 /// Decides which volumes hold a partition's replicas, and which one leads.
 ///
@@ -35,7 +35,9 @@ use crate::{Timestamp, Topic, Volume};
 pub trait Placement {
     /// Every requested partition must end up on as many different volumes as asked, all of which
     /// [accept replicas](Volume::accepts_replicas). One that the answer leaves out stays where it
-    /// is. No other partition may move.
+    /// is. No other partition may move, and the answer must heed
+    /// [`destinations`](PlacementFacts::destinations) and
+    /// [`keep_replicas`](PlacementFacts::keep_replicas).
     fn placement(&self, facts: &PlacementFacts) -> PlacementAnswer;
 }
 
@@ -57,13 +59,27 @@ pub struct PlacementFacts {
     pub requests: Vec<PlacementRequest>,
     /// The goals to pursue, the most important first. If empty, the policy chooses.
     pub goals: Vec<String>,
+    /// The only volumes that may gain a replica, as when new ones are filled. If empty, any may.
+    #[serde(default)]
+    pub destinations: Vec<i32>,
+    /// Whether a replica may go only because the factor falls or its volume no longer accepts it.
+    /// This keeps healing, draining or a change of factor from turning into a rebalance.
+    #[serde(default)]
+    pub keep_replicas: bool,
 }
 
 impl PlacementFacts {
     /// A broker with these volumes and no partitions.
     pub fn new(now: Timestamp, volumes: impl IntoIterator<Item = Volume>) -> Self {
-        let volumes = volumes.into_iter().collect();
-        Self { now, volumes, assignments: Vec::new(), requests: Vec::new(), goals: Vec::new() }
+        Self {
+            now,
+            volumes: volumes.into_iter().collect(),
+            assignments: Vec::new(),
+            requests: Vec::new(),
+            goals: Vec::new(),
+            destinations: Vec::new(),
+            keep_replicas: false,
+        }
     }
 
     /// Sets `assignments`.
@@ -94,6 +110,23 @@ impl PlacementFacts {
     pub fn with_goals(self, goals: impl IntoIterator<Item = impl Into<String>>) -> Self {
         Self { goals: goals.into_iter().map(Into::into).collect(), ..self }
     }
+
+    /// Sets `destinations`.
+    #[must_use]
+    pub fn with_destinations(self, destinations: impl Into<Vec<i32>>) -> Self {
+        Self { destinations: destinations.into(), ..self }
+    }
+
+    /// Sets `keep_replicas`.
+    #[must_use]
+    pub fn with_keep_replicas(self, keep_replicas: bool) -> Self {
+        Self { keep_replicas, ..self }
+    }
+
+    /// Whether `destinations` lets the volume with this id gain a replica.
+    pub fn is_destination(&self, id: i32) -> bool {
+        self.destinations.is_empty() || self.destinations.contains(&id)
+    }
 }
 
 /// Where a partition is now.
@@ -106,12 +139,56 @@ pub struct Assignment {
     pub partition: i32,
     /// Volume ids, the preferred leader first.
     pub replicas: Vec<i32>,
+    /// Those of `replicas` that are not in sync.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub out_of_sync: Vec<i32>,
+    /// The volume that leads it now, if one is known to.
+    #[serde(default)]
+    pub leader: Option<i32>,
+    /// What a replica takes on its volume, and so what a move copies. A damaged log has no size.
+    #[serde(default)]
+    pub local_bytes: Option<ByteSize>,
+    /// What producers have written to it each second, over about the last ten, if that is known.
+    #[serde(default)]
+    pub written_per_second: Option<ByteSize>,
 }
 
 impl Assignment {
-    /// An assignment with these facts.
+    /// An assignment whose replicas are all in sync, and of which no more is known.
     pub fn new(topic: impl Into<String>, partition: i32, replicas: impl Into<Vec<i32>>) -> Self {
-        Self { topic: topic.into(), partition, replicas: replicas.into() }
+        Self {
+            topic: topic.into(),
+            partition,
+            replicas: replicas.into(),
+            out_of_sync: Vec::new(),
+            leader: None,
+            local_bytes: None,
+            written_per_second: None,
+        }
+    }
+
+    /// Sets `out_of_sync`.
+    #[must_use]
+    pub fn with_out_of_sync(self, out_of_sync: impl IntoIterator<Item = i32>) -> Self {
+        Self { out_of_sync: out_of_sync.into_iter().collect(), ..self }
+    }
+
+    /// Sets `leader`.
+    #[must_use]
+    pub fn with_leader(self, leader: i32) -> Self {
+        Self { leader: Some(leader), ..self }
+    }
+
+    /// Sets `local_bytes`.
+    #[must_use]
+    pub fn with_local_bytes(self, local_bytes: ByteSize) -> Self {
+        Self { local_bytes: Some(local_bytes), ..self }
+    }
+
+    /// Sets `written_per_second`.
+    #[must_use]
+    pub fn with_traffic(self, written_per_second: ByteSize) -> Self {
+        Self { written_per_second: Some(written_per_second), ..self }
     }
 }
 

@@ -3,11 +3,13 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use ottla_policy_sdk::{self as sdk, PlacementFacts};
+use ottla_policy_sdk::{self as sdk, ByteSize, PlacementFacts};
 
 use super::Core;
 use crate::catalog::Assignment;
+use crate::clock::UnixMillis;
 use crate::disk;
+use crate::partition::Topic;
 use crate::policy::PlacementError;
 use crate::wire::{ApiError, ErrorCode};
 
@@ -40,11 +42,8 @@ impl Core {
 
     /// With no request yet. Blocks.
     pub(super) fn placement_facts(&self) -> PlacementFacts {
-        let topics: Vec<_> = self.catalog.read().topics().cloned().collect();
-        let placed = topics.iter().flat_map(|topic| {
-            let partitions = (0..).zip(&topic.partitions);
-            partitions.map(|(index, it)| sdk::Assignment::new(&topic.name, index, &it.replicas[..]))
-        });
+        let (topics, now) = (self.partitions.topics(), self.clock.now());
+        let placed = topics.iter().flat_map(|topic| assignment_facts(topic, now));
         PlacementFacts::new(self.now(), self.volume_facts()).with_assignments(placed)
     }
 
@@ -69,4 +68,18 @@ impl Core {
         };
         assignments.into_iter().map(check).collect()
     }
+}
+
+fn assignment_facts(topic: &Topic, now: UnixMillis) -> impl Iterator<Item = sdk::Assignment> {
+    let partitions = topic.entry.partitions.iter().zip(&topic.partitions);
+    (0..).zip(partitions).map(move |(index, (Assignment { replicas, in_sync, .. }, partition))| {
+        let facts = sdk::Assignment::new(&topic.entry.name, index, &replicas[..])
+            .with_out_of_sync(replicas.iter().copied().filter(|id| !in_sync.contains(id)));
+        // A damaged partition has no leader, and nothing to measure.
+        let Ok(partition) = partition else { return facts };
+        facts
+            .with_leader(partition.leader().volume.id)
+            .with_local_bytes(ByteSize::new(partition.leader().log.bytes()))
+            .with_traffic(ByteSize::new(partition.written.bytes_per_second(now)))
+    })
 }

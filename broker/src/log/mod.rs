@@ -28,6 +28,7 @@ use uuid::Uuid;
 
 pub(crate) use files::Files;
 pub(crate) use history::History;
+pub(crate) use meter::Meter;
 pub(crate) use producers::{Admission, SequenceError};
 pub(crate) use recovery::Expected;
 pub(crate) use replica::{Log, Progress};

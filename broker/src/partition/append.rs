@@ -48,6 +48,7 @@ impl Partition {
         if !is_retry {
             head.history.add(header, now);
             head.end_offset = end_offset;
+            self.written.add(header.size, now);
             // Still under the lock, so that batches reach each volume in the order of their offsets.
             for (replica, batch) in
                 self.replicas.iter().zip(std::iter::repeat_n(batch, self.replicas.len()))

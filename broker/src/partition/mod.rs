@@ -21,7 +21,7 @@ pub(crate) use registry::{Partitions, Topic};
 use crate::catalog::Assignment;
 use crate::clock::UnixMillis;
 use crate::disk;
-use crate::log::{History, Log, LogId, Progress, Volume};
+use crate::log::{History, Log, LogId, Meter, Progress, Volume};
 use crate::record::Offset;
 use crate::wire::{ApiError, ErrorCode};
 
@@ -32,6 +32,7 @@ pub(crate) struct Partition {
     pub replicas: Vec<Replica>,
     pub progress: Arc<Progress>,
     pub reads: Reads,
+    pub written: Meter,
     log_start: AtomicI64,
     head: Mutex<Head>,
 }
@@ -59,6 +60,7 @@ impl Partition {
             log_start: log_start.into(),
             progress: log.progress.clone(),
             reads: Reads::default(),
+            written: Meter::default(),
             replicas,
         })
     }

@@ -15,7 +15,7 @@ use crate::{
 pub fn logs(columns: Vec<Column>) -> LogFacts {
     let mut facts = Columns(columns);
     let (topics, mut segments, mut commits) = (facts.topics(), facts.segments(), facts.commits());
-    let (mut replicas, mut readers) = (facts.replicas(), facts.readers());
+    let (mut replicas, mut readers) = (facts.ids("replica.volume"), facts.readers());
     let topic = facts.integers("partition.topic");
     let index = facts.integers("partition.index");
     let log_start_offset = facts.integers("partition.log-start-offset");
@@ -45,14 +45,23 @@ pub fn logs(columns: Vec<Column>) -> LogFacts {
 
 pub fn placement(columns: Vec<Column>) -> PlacementFacts {
     let mut facts = Columns(columns);
-    let mut replicas = facts.replicas();
+    let (mut replicas, mut out_of_sync) =
+        (facts.ids("replica.volume"), facts.ids("out-of-sync.volume"));
     let topic = facts.texts("assignment.topic");
     let partition = facts.integers("assignment.partition");
     let replica_count = facts.integers("assignment.replicas");
+    let out_of_sync_count = facts.integers("assignment.out-of-sync");
+    let leader = facts.integers("assignment.leader");
+    let local_bytes = facts.integers("assignment.local-bytes");
+    let written = facts.integers("assignment.written-per-second");
     let assignments = topic.into_iter().enumerate().map(|(row, topic)| Assignment {
         topic,
         partition: partition[row] as i32,
         replicas: replicas.by_ref().take(replica_count[row] as usize).collect(),
+        out_of_sync: out_of_sync.by_ref().take(out_of_sync_count[row] as usize).collect(),
+        leader: present(leader[row]).map(|id| id as i32),
+        local_bytes: present(local_bytes[row]).map(size),
+        written_per_second: present(written[row]).map(size),
     });
 
     let topics = facts.topics();
@@ -71,6 +80,8 @@ pub fn placement(columns: Vec<Column>) -> PlacementFacts {
         assignments: assignments.collect(),
         requests: requests.collect(),
         goals: facts.texts("goal.name"),
+        destinations: facts.ids("destination.volume").collect(),
+        keep_replicas: facts.integers("call.keep-replicas")[0] != 0,
     }
 }
 
@@ -120,7 +131,11 @@ fn size(bytes: i64) -> ByteSize {
 }
 
 fn time(millis: i64) -> Option<Timestamp> {
-    (millis != ABSENT).then_some(Timestamp::from_millis(millis))
+    present(millis).map(Timestamp::from_millis)
+}
+
+fn present(value: i64) -> Option<i64> {
+    (value != ABSENT).then_some(value)
 }
 
 fn missing(name: &str) -> ! {
@@ -171,8 +186,8 @@ impl Columns {
         volumes.collect()
     }
 
-    fn replicas(&mut self) -> impl Iterator<Item = i32> + use<> {
-        self.integers("replica.volume").into_iter().map(|id| id as i32)
+    fn ids(&mut self, name: &str) -> impl Iterator<Item = i32> + use<> {
+        self.integers(name).into_iter().map(|id| id as i32)
     }
 
     fn commits(&mut self) -> impl Iterator<Item = Commit> + use<> {

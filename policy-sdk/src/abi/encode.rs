@@ -35,12 +35,22 @@ pub fn logs(LogFacts { now, volumes, partitions }: &LogFacts) -> Vec<Column> {
 }
 
 pub fn placement(facts: &PlacementFacts) -> Vec<Column> {
-    let PlacementFacts { now, volumes, assignments, requests, goals } = facts;
+    let PlacementFacts { now, volumes, assignments, requests, goals, destinations, keep_replicas } =
+        facts;
     let mut out = Writer::at(*now);
+    out.integers("call.keep-replicas", &[keep_replicas], |keep| **keep);
     out.volumes(volumes);
     out.texts("assignment.topic", assignments, |a| &a.topic);
     out.integers("assignment.partition", assignments, |a| a.partition);
     out.integers("assignment.replicas", assignments, |a| a.replicas.len() as i64);
+    out.integers("assignment.out-of-sync", assignments, |a| a.out_of_sync.len() as i64);
+    out.integers("assignment.leader", assignments, |a| a.leader.map_or(ABSENT, i64::from));
+    out.integers("assignment.local-bytes", assignments, |a| a.local_bytes.map_or(ABSENT, size));
+    out.integers("assignment.written-per-second", assignments, |a| {
+        a.written_per_second.map_or(ABSENT, size)
+    });
+    let out_of_sync = Vec::from_iter(assignments.iter().flat_map(|a| &a.out_of_sync));
+    out.integers("out-of-sync.volume", &out_of_sync, |id| **id);
     let replicas = Vec::from_iter(assignments.iter().flat_map(|a| &a.replicas));
     out.integers("replica.volume", &replicas, |id| **id);
     let topics = out.topics(requests.iter().map(|request| &*request.topic));
@@ -48,6 +58,7 @@ pub fn placement(facts: &PlacementFacts) -> Vec<Column> {
     out.integers("request.partition", requests, |r| r.partition);
     out.integers("request.replication-factor", requests, |r| r.replication_factor);
     out.texts("goal.name", goals, |name| name);
+    out.integers("destination.volume", destinations, |id| *id);
     out.0
 }
 

@@ -107,8 +107,15 @@ mod tests {
 
     #[test]
     fn placement_facts_arrive_as_they_were_sent() {
+        let measured = Assignment::new("a", 0, [7, 1])
+            .with_out_of_sync([7])
+            .with_leader(1)
+            .with_local_bytes(ByteSize::mib(3))
+            .with_traffic(ByteSize::ZERO);
         let facts = PlacementFacts::new(at(1), volumes())
-            .with_assignments([Assignment::new("a", 0, [7, 1]), Assignment::new("b", 3, [1])])
+            .with_destinations([7])
+            .with_keep_replicas(true)
+            .with_assignments([measured, Assignment::new("b", 3, [1])])
             .with_requests(topic("a", "1"), 0..2, 2)
             .with_requests(topic("c", "2"), [5], 1)
             .with_goals(["RackAwareGoal"]);

@@ -178,3 +178,22 @@ fn the_placement_module_can_refuse_a_topic_but_not_misplace_one() {
     assert_eq!(client.describe("temp-1").partitions[0].replica_nodes, [1]);
     assert_eq!(counted(&broker, "failures", "placement", "mine"), 1.0);
 }
+
+#[test]
+fn placement_is_told_what_partitions_hold_and_receive() {
+    let broker = Setup::new().start();
+    let mut client = broker.client();
+    client.create_topic("old", 2, &[]);
+    client.fill("old", 3);
+    client.create_topic("new", 1, &[]);
+
+    let entries = || broker.policy_json("decisions --kind placement --topic new");
+    eventually("it is recorded", || !entries()[0].is_null());
+    let facts = broker.policy(&format!("decisions --facts {}", entries()[0]["id"]));
+    let facts: ottla_policy_sdk::PlacementFacts = serde_json::from_str(&facts).unwrap();
+    let [busy, idle] = &facts.assignments[..] else { panic!("{facts:?}") };
+    assert_eq!((busy.leader, busy.out_of_sync.len()), (Some(1), 0));
+    assert!(busy.local_bytes.unwrap().as_u64() > 3 * FILLER_BYTES as u64);
+    assert!(busy.written_per_second > idle.written_per_second);
+    assert_eq!([idle.local_bytes, idle.written_per_second], [Some(Default::default()); 2]);
+}

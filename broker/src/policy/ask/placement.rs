@@ -31,17 +31,24 @@ pub fn check(facts: &PlacementFacts, answer: &placement::Answer) -> Result<Answe
 
     // A partition without a proposal stays where it is, which has to pass the same check.
     let current = facts.assignments.iter().map(|a| ((&*a.topic, a.partition), &a.replicas[..]));
-    let mut placed: HashMap<_, _> = current.collect();
+    let (current, mut proposed) = (HashMap::<_, _>::from_iter(current), HashMap::new());
     let mut asked = Asked::new(&facts.requests, key);
     for proposal in &answer.proposals {
-        placed.insert(key(asked.take(&proposal.topic, proposal.partition)?), &proposal.replicas);
+        let request = asked.take(&proposal.topic, proposal.partition)?;
+        proposed.insert(key(request), &proposal.replicas[..]);
     }
 
     let usable = facts.volumes.iter().filter(|volume| volume.accepts_replicas());
     let (usable, mut verdicts) = (usable.map(|volume| volume.id).collect(), Vec::new());
     for request in &facts.requests {
-        let replicas = placed.get(&key(request)).copied().unwrap_or_default();
-        check_replicas(request, replicas, &usable)?;
+        let before = current.get(&key(request)).copied().unwrap_or_default();
+        let replicas = proposed.get(&key(request)).copied().unwrap_or(before);
+        let fault = fault_in_replicas(request, replicas, &usable)
+            .or_else(|| fault_in_move(facts, before, replicas, &usable));
+        if let Some(fault) = fault {
+            let (topic, partition) = key(request);
+            return Err(Failure::Answer(format!("{topic}-{partition} {fault}")));
+        }
         let action = Action::Place { replicas: replicas.into() };
         verdicts.push(verdict(request, Some(request.partition), action));
     }
@@ -63,20 +70,33 @@ fn key(request: &PlacementRequest) -> (&str, i32) {
     (&request.topic.name, request.partition)
 }
 
-fn check_replicas(
+fn fault_in_replicas(
     request: &PlacementRequest,
     replicas: &[i32],
     usable: &HashSet<i32>,
-) -> Result<(), Failure> {
+) -> Option<String> {
     let mut seen = HashSet::new();
-    let fault = if replicas.len() != usize::from(request.replication_factor) {
-        format!("has {} replicas instead of {}", replicas.len(), request.replication_factor)
+    if replicas.len() != usize::from(request.replication_factor) {
+        Some(format!("has {} replicas instead of {}", replicas.len(), request.replication_factor))
     } else if let Some(id) = replicas.iter().find(|id| !usable.contains(id)) {
-        format!("is on volume {id}, which is unknown, offline or draining")
-    } else if let Some(id) = replicas.iter().find(|id| !seen.insert(**id)) {
-        format!("is on volume {id} twice")
+        Some(format!("is on volume {id}, which is unknown, offline or draining"))
     } else {
-        return Ok(());
-    };
-    Err(Failure::Answer(format!("{}-{} {fault}", request.topic.name, request.partition)))
+        replicas.iter().find(|id| !seen.insert(**id)).map(|id| format!("is on volume {id} twice"))
+    }
+}
+
+/// A module may be older than these limits, and know nothing of them.
+fn fault_in_move(
+    facts: &PlacementFacts,
+    before: &[i32],
+    after: &[i32],
+    usable: &HashSet<i32>,
+) -> Option<String> {
+    let mut gained = after.iter().filter(|id| !before.contains(id)).peekable();
+    let needless = before.iter().find(|id| usable.contains(id) && !after.contains(id));
+    if let Some(id) = needless.filter(|_| facts.keep_replicas && gained.peek().is_some()) {
+        return Some(format!("leaves volume {id}, though replicas are to be kept"));
+    }
+    let stray = gained.find(|&&id| !facts.is_destination(id));
+    stray.map(|id| format!("moves to volume {id}, which is not a destination"))
 }

@@ -7,6 +7,7 @@ mod directory;
 mod faults;
 mod history;
 mod interface;
+mod placement;
 mod routing;
 mod shadows;
 mod versions;

@@ -3,12 +3,12 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use ottla_policy_sdk::{Batch, ByteSize, Topic};
+use ottla_policy_sdk::{Batch, ByteSize, PlacementFacts, Proposal, Topic};
 use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::examples;
-use crate::policy::ask::{Question, QuestionKind, Verdict};
+use crate::policy::ask::{Action, Question, QuestionKind, Verdict};
 use crate::policy::comparison::Totals;
 use crate::policy::module::{Module, Role};
 use crate::policy::wasm::{Cache, Code, Failure};
@@ -175,6 +175,29 @@ impl Workbench {
     pub fn load(wasm: &[u8], settings: &str) -> Result<Self, String> {
         let wishes = Wishes::from_file(settings.as_bytes())?;
         Self::new("bench", wasm, wishes).map_err(|failure| failure.to_string())
+    }
+
+    /// A call that asks about these facts. It gives a checked proposal for each request that was not
+    /// refused, and the fuel that was burnt.
+    pub fn placement(
+        &self,
+        facts: PlacementFacts,
+    ) -> impl Fn() -> Result<(Vec<Proposal>, u64), String> {
+        let question = Arc::new(Question::Placement(facts));
+        move || {
+            let (mut proposals, mut fuel) = (Vec::new(), 0);
+            for call in self.0.consult(&question) {
+                if let Some(failure) = call.answer.failure {
+                    return Err(failure.to_string());
+                }
+                fuel += call.fuel;
+                proposals.extend(call.answer.verdicts.into_iter().filter_map(|verdict| {
+                    let Action::Place { replicas } = verdict.action else { return None };
+                    Some(Proposal::new(verdict.topic, verdict.partition?, replicas))
+                }));
+            }
+            Ok((proposals, fuel))
+        }
     }
 
     /// Shows each example for its decisions: a name, the question as JSON, and a call that asks it
