@@ -50,7 +50,7 @@ pub(super) enum Command {
     Decisions(Decisions),
     /// Make a policy's shadow its active version
     Promote(Named),
-    /// Return to the version that was active before
+    /// Return to the version that was active before, or to none if this was the first
     Rollback {
         #[command(flatten)]
         policy: Named,

@@ -85,13 +85,15 @@ impl Policy {
     }
 
     /// Goes back one version, or to the newest whose hash starts with `to`. Later ones are dropped.
+    /// Before the first version there was none.
     pub fn roll_back(&mut self, to: Option<&str>) -> Result<(), String> {
-        let is_it = |it: &Version| it.module.as_str().starts_with(to.unwrap_or_default());
-        let position = self.earlier.iter().rposition(is_it).ok_or(match to {
-            Some(hash) => format!("no earlier version's hash starts with {hash}; see `list`"),
-            None => "it has no earlier version; `unload` leaves its topics to the default".into(),
-        })?;
-        self.active = self.earlier.drain(position..).next();
+        self.active.as_ref().ok_or("it has no active version")?;
+        if let Some(hash) = to {
+            let position = self.earlier.iter().rposition(|it| it.module.as_str().starts_with(hash));
+            let unknown = || format!("no earlier version's hash starts with {hash}; see `list`");
+            self.earlier.truncate(position.ok_or_else(unknown)? + 1);
+        }
+        self.active = self.earlier.pop();
         Ok(())
     }
 

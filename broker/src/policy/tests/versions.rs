@@ -35,8 +35,13 @@ fn rollbacks_walk_back_through_the_versions_also_after_a_restart() {
     assert_eq!(host.deleted(["a", "b"]), [Some(30), Some(10)]);
     assert_eq!(stored_modules(&host), [format!("{}.wasm", Digest::of(KEEP_NEWEST).as_str())]);
     host.take("p", BACK);
-    assert_mentions(&host.policies.take("p", &BACK).unwrap_err().to_string(), "no earlier version");
-    assert_eq!(host.restart().deleted(["a"]), [Some(20)]);
+    let host = host.restart();
+    assert_eq!(host.deleted(["a"]), [Some(20)]);
+
+    host.load("p", PUPPET, "mode = 'shadow'");
+    host.take("p", BACK);
+    assert_eq!((host.deleted(["a"]), host.state("p")), ([Some(10)], None), "the default is back");
+    assert_mentions(&host.policies.take("p", &BACK).unwrap_err().to_string(), "no active version");
 }
 
 #[test]
