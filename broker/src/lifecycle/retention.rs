@@ -16,9 +16,10 @@ impl Lifecycle {
         let handovers = self.handovers.clone();
         let (ruling, shown) = self
             .blocking(move |core| {
-                handovers.lock().look(core);
                 let (facts, shown) = core.log_facts(|_| true);
-                (core.policies.retention(facts), shown)
+                let ruling = core.policies.retention(facts);
+                handovers.lock().look(core);
+                (ruling, shown)
             })
             .await;
         self.carry_out(ruling, shown).await?;

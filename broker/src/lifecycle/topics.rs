@@ -140,6 +140,7 @@ impl Topics {
         let topic = self.core().partitions.topic(name)?;
         let overrides = change(&topic.entry.overrides)?;
         self.check_config(&overrides, topic.entry.tiered_by_default, Some(&topic.config))?;
+        self.lifecycle.handovers.lock().look_at(self.core(), &topic);
         let entry = catalog::Topic { overrides, ..catalog::Topic::clone(&topic.entry) };
         self.apply(entry.into(), validate_only, "topic reconfigured").await
     }

@@ -10,6 +10,7 @@ use ottla_policy_sdk::{
 use super::ask::{Action, Question, Verdict};
 use super::module::{Call, Role};
 use super::outcome::Outcome;
+use super::roster::FormerScopes;
 use super::{Decision, Policies};
 
 /// What retention wants deleted. It is in the decision log only after [`Policies::record`].
@@ -77,6 +78,11 @@ impl Policies {
         let mut custom = roster.modules.iter().filter(|module| module.role != Role::Default);
         roster.pauses_for(topic).is_some()
             || custom.any(|it| it.applies_to(Decision::Retention, topic))
+    }
+
+    /// Those of the rosters that have been replaced since the last call.
+    pub fn take_former_scopes(&self) -> FormerScopes {
+        std::mem::take(&mut self.former_scopes.lock())
     }
 
     /// Whether the modules that gave a ruling are still those in force.

@@ -58,7 +58,7 @@ pub(crate) use ledger::{ChangeError, FILE_NAME, Listing, State, Step, Version};
 use ledger::{Ledger, Upload};
 pub(crate) use module::DEFAULT_NAME;
 use report::{Metrics, Throttle};
-use roster::Roster;
+use roster::{FormerScopes, Roster};
 use sampler::Sampler;
 pub(crate) use settings::{Limits, Mode, Parameters, Scope, Settings, Wishes};
 pub use trial::Workbench;
@@ -73,6 +73,7 @@ pub(crate) struct Policies {
     directory: Mutex<Directory>,
     ledger: Mutex<Ledger>,
     roster: ArcSwap<Roster>,
+    former_scopes: Mutex<FormerScopes>,
     /// Moves on each second, and after the roster has changed. An answer stands within one.
     epoch: AtomicU32,
     history: History,
@@ -132,6 +133,7 @@ impl Policies {
             directory: Mutex::new(directory),
             ledger: Mutex::new(ledger),
             roster: ArcSwap::from_pointee(roster),
+            former_scopes: Mutex::default(),
             epoch: 0.into(),
             history: History::new(
                 disk.clone(),
@@ -164,6 +166,7 @@ impl Policies {
 
     fn follow(&self, directory: &Directory, name: &str) {
         match directory.read(name) {
+            None if directory.is_missing => self.change(|ledger| ledger.directory_gone(name)),
             None => self.change(|ledger| ledger.files_gone(name)),
             Some(files) if self.change(|ledger| ledger.knows(name, &files)) => {}
             Some(files) => {
@@ -187,6 +190,7 @@ impl Policies {
     fn change<T>(&self, change: impl FnOnce(&mut Ledger) -> T) -> T {
         let mut ledger = self.ledger.lock();
         let outcome = change(&mut ledger);
+        self.former_scopes.lock().add(&self.roster.load());
         self.roster.store(Arc::new(ledger.roster()));
         self.epoch.fetch_add(1, Release);
         outcome

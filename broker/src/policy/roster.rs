@@ -4,9 +4,11 @@ use std::sync::Arc;
 
 use ottla_policy_sdk::Topic;
 
-use super::module::Module;
+use super::module::{Module, Role};
 use super::report::Throttle;
 use super::{Decision, Scope};
+
+const FORMER_SCOPES_MAX: usize = 256;
 
 pub(super) struct Roster {
     /// Differs from that of every earlier roster, and from 0.
@@ -100,5 +102,30 @@ impl Roster {
                 "{consequence} while policy `{policy}` is missing or broken; see `ottla policy list`"
             );
         }
+    }
+}
+
+/// The topics that custom retention policies and their pauses had, by pattern, in past rosters.
+#[derive(Default)]
+pub(crate) struct FormerScopes(Vec<Scope>);
+
+impl FormerScopes {
+    pub(super) fn add(&mut self, roster: &Roster) {
+        let custom = roster.modules.iter().filter(|module| module.role != Role::Default);
+        let retaining = custom.filter(|module| module.decisions().contains(&Decision::Retention));
+        let paused = roster.pauses.iter().map(|pause| &pause.topics);
+        for scope in retaining.map(|module| &module.settings.topics).chain(paused) {
+            if !self.0.contains(scope) {
+                self.0.push(scope.clone());
+            }
+        }
+        if self.0.len() > FORMER_SCOPES_MAX {
+            // Too many topics is the side that loses no data.
+            self.0 = vec![Scope::default()];
+        }
+    }
+
+    pub fn contain(&self, topic: &Topic) -> bool {
+        self.0.iter().any(|scope| scope.contains(&topic.name))
     }
 }

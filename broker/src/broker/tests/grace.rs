@@ -140,6 +140,27 @@ async fn what_the_default_deletes_waits_behind_a_grace_and_has_its_own_only_afte
 }
 
 #[tokio::test]
+async fn a_handover_is_noticed_even_if_no_pass_saw_the_custom_policy() {
+    for (pattern, is_named, start) in [("t", false, 0), ("", true, 0), ("", false, 17)] {
+        let site = Site::new();
+        let broker = site.start_filled().await;
+        site.install_puppet(&broker, pattern, "");
+        if is_named {
+            let plain = broker.core.partitions.topic("t").unwrap().entry.overrides.clone();
+            let mut naming = plain.clone();
+            naming.insert("policy.retention".into(), "puppet".into());
+            for overrides in [naming, plain] {
+                broker.topics.reconfigure("t", false, |_| Ok(overrides)).await.unwrap();
+            }
+        }
+        site.install_puppet(&broker, "another", "");
+        site.clock.advance(MINUTE * 11);
+        broker.lifecycle.retention_pass().await.unwrap();
+        assert_eq!((broker.partition().log_start(), broker.undelete().await), (17, start));
+    }
+}
+
+#[tokio::test]
 async fn dropping_the_tier_or_the_topic_takes_what_it_held_in_grace() {
     let mut site = Site::new();
     let broker = site.start_filled().await;

@@ -16,6 +16,8 @@ pub(crate) const MODULE_BYTES_MAX: usize = 16 << 20;
 
 pub(in crate::policy) struct Directory {
     pub path: PathBuf,
+    /// As of the last scan. That is a mount or a deployment under way, and nobody's wish.
+    pub is_missing: bool,
     watched: BTreeMap<String, Watched>,
     /// Settings without a module, which may be a misspelling that leaves one without settings.
     orphans: BTreeSet<String>,
@@ -48,6 +50,7 @@ impl Directory {
     pub fn new(path: &Path, expected: impl Iterator<Item = String>) -> Self {
         Self {
             path: path.into(),
+            is_missing: false,
             orphans: BTreeSet::new(),
             watched: expected.map(|name| (name, Watched::default())).collect(),
         }
@@ -56,7 +59,12 @@ impl Directory {
     /// The policies whose files have changed and then stayed as they are for one more scan. That
     /// waits out an editor that removes before it writes, and a copy of both files.
     pub fn scan(&mut self) -> io::Result<Vec<String>> {
-        let (modules, settings) = self.list()?;
+        let listed = self.list()?;
+        if std::mem::replace(&mut self.is_missing, listed.is_none()) && listed.is_some() {
+            // What has not come back with the directory has now been removed.
+            self.watched.values_mut().for_each(|it| *it = Watched::default());
+        }
+        let (modules, settings) = listed.unwrap_or_default();
         let orphans = &settings - &modules;
         for name in orphans.difference(&self.orphans).map(|name| printable(name)) {
             tracing::warn!("{name}.toml has no effect while there is no {name}.wasm beside it");
@@ -67,8 +75,9 @@ impl Directory {
             present.insert(name.clone(), self.stamps(&name));
             self.watched.entry(name).or_default();
         }
-        self.watched
-            .retain(|name, it| it.seen.is_some() || !it.is_reported || present.contains_key(name));
+        self.watched.retain(|name, it| {
+            self.is_missing || it.seen.is_some() || !it.is_reported || present.contains_key(name)
+        });
         let mut settled = Vec::new();
         for (name, watched) in &mut self.watched {
             let stamps = present.remove(name);
@@ -103,14 +112,14 @@ impl Directory {
         Some(Files { wasm: Err(cause.clone()), wishes: Some(Err(cause)) })
     }
 
-    /// The names that have a module, and those that have settings. A missing directory has none.
-    fn list(&self) -> io::Result<(BTreeSet<String>, BTreeSet<String>)> {
+    /// The names that have a module, and those that have settings, if the directory is there.
+    fn list(&self) -> io::Result<Option<(BTreeSet<String>, BTreeSet<String>)>> {
         let (mut modules, mut settings) = (BTreeSet::new(), BTreeSet::new());
         let entries = match fs::read_dir(&self.path) {
-            Err(error) if error.kind() == io::ErrorKind::NotFound => None,
-            entries => Some(entries?),
+            Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
+            entries => entries?,
         };
-        for entry in entries.into_iter().flatten() {
+        for entry in entries {
             match entry?.file_name().to_string_lossy().rsplit_once('.') {
                 // Hidden files belong to editors, rsync and Kubernetes.
                 Some((name, _)) if name.is_empty() || name.starts_with('.') => false,
@@ -119,7 +128,7 @@ impl Directory {
                 _ => false,
             };
         }
-        Ok((modules, settings))
+        Ok(Some((modules, settings)))
     }
 
     fn file(&self, name: &str, extension: &str) -> PathBuf {

@@ -79,6 +79,13 @@ impl Ledger {
         self.show_fault(name);
     }
 
+    /// Pauses a retention module as if its file were gone, and leaves all else for the return.
+    pub fn directory_gone(&mut self, name: &str) {
+        if self.policy(name).active.is_some_and(|active| active.from_file && active.retains()) {
+            self.files_gone(name);
+        }
+    }
+
     pub fn files_gone(&mut self, name: &str) {
         let (present, shown) = (self.policy(name), printable(name));
         let mut next = present.clone();

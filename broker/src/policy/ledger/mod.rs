@@ -192,6 +192,12 @@ impl Ledger {
         }
         let done = match step {
             Step::Promote => policy.promote().map(|()| "promoted"),
+            // What is to be undone is more likely the harm to its files than the good version.
+            Step::RollBack { .. }
+                if policy.earlier.is_empty() && self.faults.contains_key(name) =>
+            {
+                Err("it has no earlier version; mend its files, or `unload` it".into())
+            }
             Step::RollBack { to } => policy.roll_back(to.as_deref()).map(|()| "rolled back"),
             Step::Unload { only_shadow: true } if policy.shadow.is_none() => {
                 Err("it has no shadow".into())

@@ -106,6 +106,41 @@ fn a_directory_that_cannot_be_read_changes_nothing() {
 }
 
 #[test]
+fn a_directory_that_is_away_for_a_while_undoes_nothing() {
+    let host = keeping(10);
+    for file in ["stays.wasm", "goes.wasm"] {
+        host.write(file, include_bytes!("../defaults/default-hotset.wasm"));
+    }
+    host.take("keep", Step::RollBack { to: None });
+    let [here, away] = ["policies", "away"].map(|name| host.root.path().join(name));
+    fs::rename(&here, &away).unwrap();
+    (0..2).for_each(|_| host.refresh());
+    assert_eq!([host.state("stays"), host.state("goes")], [Some(State::Running); 2]);
+
+    fs::remove_file(away.join("goes.wasm")).unwrap();
+    fs::rename(&away, &here).unwrap();
+    host.refresh();
+    assert_eq!(
+        ["keep", "stays", "goes"].map(|name| host.state(name)),
+        [Some(State::Unloaded), Some(State::Running), None]
+    );
+}
+
+#[test]
+fn a_rollback_of_bad_or_missing_files_does_not_unload_the_only_good_version() {
+    for harm in [
+        |host: &Host| host.write("keep.toml", "topcs = 'a'"),
+        |host: &Host| host.remove("keep.wasm"),
+    ] {
+        let host = keeping(40);
+        harm(&host);
+        let refusal = host.policies.take("keep", &Step::RollBack { to: None }).unwrap_err();
+        assert_mentions(&refusal.to_string(), "no earlier version");
+        assert_eq!(host.deleted(["a", "b"]), [None, Some(10)]);
+    }
+}
+
+#[test]
 fn tidying_up_after_an_unloading_does_not_bring_a_policy_back() {
     let settings = b"topics = 'a'\nparameters.delete_below = 40";
     let host = Host::start(&[("puppet.wasm", PUPPET), ("puppet.toml", settings)]);
