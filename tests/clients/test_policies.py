@@ -104,7 +104,7 @@ def test_adaptive_stores_a_quarter_of_json_logs_in_the_bucket(tmp_path, store, a
         kafka_tool(
             "kafka-configs", broker, *entity, "--alter", "--add-config", "local.retention.ms=1"
         )
-        wait_for("the disk to empty", lambda: not stored_codecs(broker, topic))
+        wait_for("the disk to empty", lambda: not broker.segments(topic))
 
         stored = sum(store.objects("tier").values())
         print(f"{stored / sum(map(len, logs)):.1%} of the values' bytes are in the bucket")
