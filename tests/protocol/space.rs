@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use kafka_protocol::ResponseError::KafkaStorageError;
+use kafka_protocol::ResponseError::{KafkaStorageError, OutOfOrderSequenceNumber};
 use kafka_protocol::messages::DescribeLogDirsRequest;
 use kafka_protocol::messages::describe_log_dirs_request::DescribableLogDirTopic;
 
@@ -44,10 +44,36 @@ fn a_nearly_full_volume_refuses_writes_until_retention_frees_space() {
     assert_eq!(broker.metric("ottla_full_volumes", &[]), 1.0);
     assert_eq!(client.values("t"), values);
     assert_eq!(broker.get("/healthz"), "ok\n");
+    assert_eq!(client.append("t", &batch(values.len() as i32 - 1)), values.len() as i64 - 1);
+    let stranger = client.new_producer();
+    let [first, second] = [0, 1].map(|it| Batch::of([noise(0, 10)]).producer(stranger, 0, it));
+    assert_eq!(error(client.produce("t", 0, &first).error_code), Some(KafkaStorageError));
 
     client.set_topic_config("t", "retention.bytes", "5000000");
     eventually("it has room again", || broker.metric("ottla_full_volumes", &[]) == 0.0);
     assert_eq!(client.append("t", &next), values.len() as i64);
+    assert_eq!(error(client.produce("t", 0, &second).error_code), Some(OutOfOrderSequenceNumber));
+    assert_eq!(client.append("t", &first), values.len() as i64 + 1);
+}
+
+#[test]
+fn an_upload_to_the_volumes_own_disk_waits_rather_than_use_its_reserve() {
+    let broker = Setup::new().brisk().tiered().start();
+    let mut client = broker.client();
+    client.create_topic(
+        "t",
+        1,
+        &[("segment.bytes", "1048576"), ("remote.log.copy.disable", "true")],
+    );
+    client.fill("t", 8);
+
+    let broker = broker.kill().set("volume.reserve.bytes", 1_i64 << 60).start();
+    broker.client().set_topic_config("t", "remote.log.copy.disable", "false");
+    eventually("uploads wait", || broker.metric("ottla_tier_upload_failures_total", &[]) > 1.0);
+    assert!(broker.setup.objects().is_empty());
+
+    let broker = broker.kill().set("volume.reserve.bytes", 0).start();
+    eventually("they go on", || !broker.setup.objects().is_empty());
 }
 
 #[test]

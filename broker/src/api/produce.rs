@@ -154,7 +154,9 @@ async fn append_one(
     let mut batch =
         prepare(node, sent, rules, allowance, compression, config.max_message_bytes).await?;
 
-    node.core.check_room(partition, batch.header.size).await?;
+    if let Err(refusal) = node.core.check_room(partition, batch.header.size).await {
+        partition.turn_away(&batch.header, refusal, now)?;
+    }
 
     // A recompressed batch is in memory of its own, which the request has not paid for.
     let lease = compression.map(|_| node.budget.try_recompressed(batch.records.len()));

@@ -108,6 +108,7 @@ impl Storage {
             commits,
             policies,
             store,
+            claimed_by_uploads: 0.into(),
             clock,
             random,
             metrics,

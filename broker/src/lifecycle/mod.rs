@@ -22,7 +22,7 @@ mod upload;
 
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
+use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::time::Duration;
 
 use ottla_policy_sdk::{Commit, HotsetAction};
@@ -60,6 +60,8 @@ pub(crate) struct Core {
     pub commits: Box<dyn Fn() -> Commits + Send + Sync>,
     pub policies: Policies,
     pub store: Arc<Store>,
+    /// The bytes of the segments that are on their way to the store.
+    pub claimed_by_uploads: AtomicU64,
     pub clock: Arc<dyn Clock>,
     pub random: Random,
     pub metrics: Metrics,
@@ -116,6 +118,8 @@ pub(crate) enum MoveError {
     Tier(#[from] TierError),
     #[error(transparent)]
     Footer(#[from] serde_json::Error),
+    #[error("the tier's directory is on a volume's disk, which is too full for another copy")]
+    NoRoom,
 }
 
 impl Lifecycle {

@@ -20,6 +20,18 @@ const RESERVE_BYTES_MAX: u64 = 1 << 30;
 /// A full volume takes appends again once this much fits, so that it does not flap at every batch.
 const RESUME_BYTES: usize = 1 << 20;
 
+/// Space that an upload is about to take from a volume's file system.
+pub(super) struct Claim {
+    core: Arc<Core>,
+    bytes: u64,
+}
+
+impl Drop for Claim {
+    fn drop(&mut self) {
+        self.core.claimed_by_uploads.fetch_sub(self.bytes, Relaxed);
+    }
+}
+
 impl Core {
     /// Fails with an error that clients retry, unless a batch fits on every replica's volume.
     pub async fn check_room(
@@ -62,6 +74,26 @@ impl Core {
         .await
     }
 
+    /// Sets room aside for an object, or gives `None` if it might reach into a reserve. Blocks.
+    pub(super) fn claim_for_upload(self: &Arc<Self>, bytes: u64) -> Option<Claim> {
+        self.claimed_by_uploads.fetch_add(bytes, Relaxed);
+        let claim = Claim { core: self.clone(), bytes };
+        for settings in self.settings.volumes.iter().filter(|it| self.store.is_beside(&it.path)) {
+            let Some(space) = self.unclaimed_space(settings) else { continue };
+            if space.total_bytes > 0 && self.spare(&space) == 0 {
+                return None;
+            }
+            self.measure(settings, self.partitions.volumes.get(&settings.id)?);
+        }
+        Some(claim)
+    }
+
+    /// The free space that keeps a reserve of the operator's choosing at a distance.
+    pub(super) fn free_bytes_wanted(&self) -> u64 {
+        let reserve = self.settings.volume_reserve_bytes;
+        reserve.map_or(0, |bytes| bytes.saturating_add(2 * RESUME_BYTES as u64).saturating_mul(2))
+    }
+
     /// Notices what retention, the tier and other programs have freed or taken. Blocks.
     pub fn measure_volumes(&self) {
         for settings in &self.settings.volumes {
@@ -75,13 +107,22 @@ impl Core {
     }
 
     /// By its file system or by its own capacity, whichever has less free. Blocks.
-    pub fn space_on(&self, &VolumeSettings { id, capacity, .. }: &VolumeSettings) -> Option<Space> {
-        let shared = self.partitions.volumes.get(&id)?.space().ok()?;
-        let own = capacity.map(|total_bytes| Space {
+    pub fn space_on(&self, settings: &VolumeSettings) -> Option<Space> {
+        let shared = self.unclaimed_space(settings)?;
+        let own = settings.capacity.map(|total_bytes| Space {
             total_bytes,
-            free_bytes: total_bytes.saturating_sub(self.log_bytes(id)),
+            free_bytes: total_bytes.saturating_sub(self.log_bytes(settings.id)),
         });
         Some(own.filter(|own| own.free_bytes <= shared.free_bytes).unwrap_or(shared))
+    }
+
+    fn unclaimed_space(&self, settings: &VolumeSettings) -> Option<Space> {
+        let claimed = self.claimed_by_uploads.load(Relaxed);
+        let mut space = self.partitions.volumes.get(&settings.id)?.space().ok()?;
+        if claimed > 0 && self.store.is_beside(&settings.path) {
+            space.free_bytes = space.free_bytes.saturating_sub(claimed);
+        }
+        Some(space)
     }
 
     /// A file system that does not tell its size gets no limit: a write will tell.

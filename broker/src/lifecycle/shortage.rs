@@ -110,8 +110,11 @@ impl Lifecycle {
         self.blocking(move |core| {
             let shared = core.partitions.volumes.get(&id).and_then(|volume| volume.space().ok());
             let own = capacity.map(|total| (total, core.log_bytes(id)));
-            let own = own.map(|(total, used)| (used + reserve(total)).saturating_sub(total));
-            shared.map(missing).max(own).unwrap_or(0)
+            let wanted = |total| reserve(total).max(core.free_bytes_wanted());
+            let own =
+                own.map(|(total, used)| wanted(total).saturating_add(used).saturating_sub(total));
+            let shared = shared.map(|it| wanted(it.total_bytes).saturating_sub(it.free_bytes));
+            shared.max(own).unwrap_or(0)
         })
         .await
     }

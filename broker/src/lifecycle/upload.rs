@@ -89,6 +89,9 @@ impl Core {
         segment: Arc<Segment>,
         object: ObjectId,
     ) -> Result<RemoteSegment, MoveError> {
+        let (core, bytes) = (self.clone(), segment.summary().size);
+        let claim = disk::run(move || core.claim_for_upload(bytes)).await;
+        let _claim = claim.ok_or(MoveError::NoRoom)?;
         // The tier must never hold an offset that a power cut could have given out again.
         for replica in &partition.replicas {
             if replica.log.checkpointed() < segment.summary().end_offset {

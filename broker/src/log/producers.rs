@@ -21,6 +21,9 @@ struct Producer {
     /// By the broker's clock: record times may be anything.
     last_write: UnixMillis,
     batches: VecDeque<Written>,
+    /// While it has no batches: the sequence of the one that was turned away.
+    #[serde(skip)]
+    awaited: i32,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -72,7 +75,8 @@ impl Producers {
                 {
                     return Ok(Admission::Retry { base_offset: it.offset, max_timestamp: it.time });
                 }
-                producer.batches.back().map_or(0, sequence_after)
+                let awaited = producer.awaited.min(header.base_sequence);
+                producer.batches.back().map_or(awaited, sequence_after)
             }
         };
         match header.base_sequence {
@@ -105,6 +109,19 @@ impl Producers {
         }
     }
 
+    /// Notes a batch that was refused for now. If it was a stranger's, its next one would otherwise
+    /// be taken for its first, and overtake it.
+    pub fn await_again(&mut self, header: &Header, now: UnixMillis) {
+        if header.has_producer() && self.0.len() < PRODUCERS_MAX {
+            self.0.entry(header.producer_id).or_insert(Producer {
+                epoch: header.producer_epoch,
+                last_write: now,
+                batches: VecDeque::new(),
+                awaited: header.base_sequence,
+            });
+        }
+    }
+
     pub fn expire(&mut self, silent_since: UnixMillis) {
         self.0.retain(|_, producer| producer.last_write >= silent_since);
     }
@@ -112,7 +129,7 @@ impl Producers {
     fn forget_oldest(&mut self) {
         let last_offset = |producer: &Producer| producer.batches.back().map(|batch| batch.offset);
         let mut offsets: Vec<_> = self.0.values().map(last_offset).collect();
-        let cutoff = *offsets.select_nth_unstable(PRODUCERS_MAX / 10).1;
+        let cutoff = Some(0).max(*offsets.select_nth_unstable(PRODUCERS_MAX / 10).1);
         self.0.retain(|_, producer| last_offset(producer) >= cutoff);
     }
 }
@@ -152,6 +169,28 @@ mod tests {
         let refused = Err(SequenceError::OutOfOrder { found: 4, expected: 0 });
         assert_eq!(producers.admit(&batch(1, 0, 4, 0), 0), refused);
         assert_eq!(producers.admit(&batch(1, 0, 4, 0), 1), Ok(Admission::New));
+    }
+
+    #[test]
+    fn a_strangers_refused_batch_is_not_overtaken() {
+        let mut producers = Producers::default();
+        [4, 6].into_iter().for_each(|sequence| producers.await_again(&batch(1, 0, sequence, 0), 0));
+        let admit = |epoch, sequence| producers.admit(&batch(1, epoch, sequence, 0), 9);
+        assert_eq!(admit(0, 6), Err(SequenceError::OutOfOrder { found: 6, expected: 4 }));
+        assert!([admit(0, 4), admit(0, 2), admit(1, 0)].iter().all(|it| *it == Ok(Admission::New)));
+    }
+
+    #[test]
+    fn producers_that_have_written_nothing_make_room_first() {
+        let mut producers = Producers::default();
+        let mut header = batch(0, 0, 0, 0);
+        for id in 0..2 * PRODUCERS_MAX as i64 {
+            header.producer_id = id;
+            producers.await_again(&header, 0);
+        }
+        assert_eq!(producers.0.len(), PRODUCERS_MAX);
+        producers.add(&header, 0);
+        assert!(producers.0.keys().eq([&header.producer_id]));
     }
 
     #[test]

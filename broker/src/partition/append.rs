@@ -4,7 +4,7 @@ use super::Partition;
 use crate::clock::UnixMillis;
 use crate::config::TopicConfig;
 use crate::log::{Admission, Append, Layout, SequenceError};
-use crate::record::{Batch, Offset};
+use crate::record::{Batch, Header, Offset};
 use crate::wire::{ApiError, ErrorCode};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -63,6 +63,22 @@ impl Partition {
             }
         }
         Ok(Appended { base_offset, end_offset, max_timestamp, is_retry })
+    }
+
+    /// Fails with `refusal`, which the producer will retry, unless the batch is stored already.
+    pub fn turn_away(
+        &self,
+        header: &Header,
+        refusal: ApiError,
+        now: UnixMillis,
+    ) -> Result<(), ApiError> {
+        let mut head = self.head.lock();
+        match head.history.producers.admit(header, head.end_offset) {
+            Ok(Admission::Retry { .. }) => return Ok(()),
+            Ok(Admission::New) => head.history.producers.await_again(header, now),
+            Err(_) => {}
+        }
+        Err(refusal)
     }
 
     /// Waits until everything below `end_offset` has come as far as `acks` asks.

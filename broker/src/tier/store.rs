@@ -1,6 +1,7 @@
 //! One cluster's share of an object store: an S3 bucket or a directory.
 
 use std::ops::Range;
+use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
@@ -102,6 +103,13 @@ impl Store {
             Backend::Directory(path) => OsDisk.space(path).ok(),
             Backend::Multipart(_) => None,
         }
+    }
+
+    /// Whether it is a directory on the file system that holds `path`. Blocks.
+    pub fn is_beside(&self, path: &std::path::Path) -> bool {
+        let Backend::Directory(own) = &self.backend else { return false };
+        let devices = [own, path].map(|it| it.metadata().map(|it| it.dev()));
+        matches!(devices, [Ok(a), Ok(b)] if a == b)
     }
 
     /// A directory whose file system is gone still takes writes, and loses them at the next mount.

@@ -25,6 +25,19 @@ async fn only_as_much_is_given_up_as_helps_and_never_what_is_in_the_log() {
 }
 
 #[tokio::test]
+async fn a_large_reserve_makes_the_disk_short_before_it_refuses_writes() {
+    for (reserve, start) in [(4 << 20, 0), (19 << 20, 12)] {
+        let mut site = Site::new();
+        site.settings.volumes[0].capacity = Some(20 << 20);
+        site.settings.volume_reserve_bytes = Some(reserve);
+        let broker = site.start_filled().await;
+        site.delete_below(&broker, 12).await;
+        broker.lifecycle.grace_pass().await.unwrap();
+        assert_eq!(broker.undelete().await, start);
+    }
+}
+
+#[tokio::test]
 async fn what_was_deleted_first_is_given_up_first() {
     let mut site = Site::new();
     let broker = site.start_filled().await;
