@@ -12,7 +12,8 @@ from harness.brokers import read_metric
 from harness.paths import OTTLA, REPOSITORY
 from harness.server import free_address
 
-pytestmark = pytest.mark.ottla_only
+# The group takes turns in `target/scaffold`.
+pytestmark = [pytest.mark.ottla_only, pytest.mark.xdist_group("cargo")]
 
 
 def test_the_manual_leads_from_nothing_to_a_live_policy(tmp_path):

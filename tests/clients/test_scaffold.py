@@ -11,7 +11,8 @@ import pytest
 from harness import Ottla, wait_for
 from harness.paths import OTTLA, REPOSITORY
 
-pytestmark = pytest.mark.ottla_only
+# The group takes turns in `target/scaffold`.
+pytestmark = [pytest.mark.ottla_only, pytest.mark.xdist_group("cargo")]
 
 WASM = b"\0asm"
 

@@ -1,5 +1,6 @@
 """What the servers share: a directory, a port that survives restarts, and a log per start."""
 
+import os
 import random
 import socket
 import sys
@@ -10,13 +11,16 @@ from typing import Self
 
 from harness.process import Process, wait_for
 
+# Each of up to eight pytest workers has ports of its own.
+_WORKER = int(os.environ.get("PYTEST_XDIST_WORKER", "gw0").removeprefix("gw"))
+_PORTS = range(15000 + _WORKER % 8, 32000, 8)
 _ports_given: set[int] = set()
 
 
 def free_address() -> str:
     """A loopback address below the ephemeral ports, where no client takes it during a restart."""
     while True:
-        port = random.SystemRandom().randrange(15000, 32000)
+        port = random.SystemRandom().choice(_PORTS)
         with socket.socket() as probe:
             try:
                 probe.bind(("127.0.0.1", port))
