@@ -26,9 +26,18 @@ pub(super) struct Claim {
     bytes: u64,
 }
 
+impl Claim {
+    /// What has been written is missing from the free space already, and must not count twice.
+    pub fn shrink_to(&mut self, bytes: u64) {
+        let released = self.bytes.saturating_sub(bytes);
+        self.bytes -= released;
+        self.core.claimed_by_uploads.fetch_sub(released, Relaxed);
+    }
+}
+
 impl Drop for Claim {
     fn drop(&mut self) {
-        self.core.claimed_by_uploads.fetch_sub(self.bytes, Relaxed);
+        self.shrink_to(0);
     }
 }
 
@@ -86,12 +95,6 @@ impl Core {
             self.measure(settings, self.partitions.volumes.get(&settings.id)?);
         }
         Some(claim)
-    }
-
-    /// The free space that keeps a reserve of the operator's choosing at a distance.
-    pub(super) fn free_bytes_wanted(&self) -> u64 {
-        let reserve = self.settings.volume_reserve_bytes;
-        reserve.map_or(0, |bytes| bytes.saturating_add(2 * RESUME_BYTES as u64).saturating_mul(2))
     }
 
     /// Notices what retention, the tier and other programs have freed or taken. Blocks.

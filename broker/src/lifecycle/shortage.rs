@@ -12,11 +12,13 @@ use super::kept::{Kept, KeptSegment};
 use super::{Core, Lifecycle};
 use crate::catalog::Record;
 use crate::config::VolumeSettings;
-use crate::disk::{Result, Space};
+use crate::disk::Result;
 use crate::record::Offset;
 
 /// A disk is short with less than a tenth free, unless that is more than this.
-const RESERVE_BYTES_MAX: u64 = 10 << 30;
+const MARGIN_BYTES_MAX: u64 = 10 << 30;
+/// Above a reserve, there must be enough for writes to resume.
+const MARGIN_BYTES_MIN: u64 = 4 << 20;
 /// A disk that is filling cannot wait long for the store to confirm an object.
 const STORE_TIMEOUT: Duration = Duration::from_secs(2);
 
@@ -110,7 +112,7 @@ impl Lifecycle {
         self.blocking(move |core| {
             let shared = core.partitions.volumes.get(&id).and_then(|volume| volume.space().ok());
             let own = capacity.map(|total| (total, core.log_bytes(id)));
-            let wanted = |total| reserve(total).max(core.free_bytes_wanted());
+            let wanted = |total| wanted_free(total, core.settings.volume_reserve_bytes);
             let own =
                 own.map(|(total, used)| wanted(total).saturating_add(used).saturating_sub(total));
             let shared = shared.map(|it| wanted(it.total_bytes).saturating_sub(it.free_bytes));
@@ -120,16 +122,20 @@ impl Lifecycle {
     }
 
     async fn missing_in_tier(&self) -> u64 {
-        self.blocking(|core| core.store.space().map_or(0, missing)).await
+        self.blocking(|core| {
+            let Some(space) = core.store.space() else { return 0 };
+            let is_shared = core.settings.volumes.iter().any(|it| core.store.is_beside(&it.path));
+            let reserve = core.settings.volume_reserve_bytes.filter(|_| is_shared);
+            wanted_free(space.total_bytes, reserve).saturating_sub(space.free_bytes)
+        })
+        .await
     }
 }
 
-fn reserve(total_bytes: u64) -> u64 {
-    (total_bytes / 10).min(RESERVE_BYTES_MAX)
-}
-
-fn missing(space: Space) -> u64 {
-    reserve(space.total_bytes).saturating_sub(space.free_bytes)
+/// The default reserve lies well within the margin. One that an operator has set may not.
+fn wanted_free(total_bytes: u64, reserve: Option<u64>) -> u64 {
+    let margin = (total_bytes / 10).min(MARGIN_BYTES_MAX);
+    reserve.map_or(margin, |reserve| reserve.saturating_add(margin.max(MARGIN_BYTES_MIN)))
 }
 
 fn bytes_on(volume: i32, kept: &Kept, segment: &KeptSegment) -> Option<u64> {
@@ -164,10 +170,11 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_disk_is_short_with_under_a_tenth_and_under_ten_gib_free() {
-        let gib = |total: u64, free: u64| {
-            missing(Space { total_bytes: total << 30, free_bytes: free << 30 }) >> 30
+    fn a_tenth_or_ten_gib_is_wanted_free_above_any_reserve() {
+        let gib = |total: u64, reserve: Option<u64>| {
+            wanted_free(total << 30, reserve.map(|it| it << 30)) >> 30
         };
-        assert_eq!([gib(50, 5), gib(50, 3), gib(4000, 10), gib(4000, 7)], [0, 2, 0, 3]);
+        assert_eq!([gib(50, None), gib(4000, None)], [5, 10]);
+        assert_eq!([gib(50, Some(25)), gib(4000, Some(200))], [30, 210]);
     }
 }

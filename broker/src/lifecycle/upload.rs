@@ -91,7 +91,7 @@ impl Core {
     ) -> Result<RemoteSegment, MoveError> {
         let (core, bytes) = (self.clone(), segment.summary().size);
         let claim = disk::run(move || core.claim_for_upload(bytes)).await;
-        let _claim = claim.ok_or(MoveError::NoRoom)?;
+        let mut claim = claim.ok_or(MoveError::NoRoom)?;
         // The tier must never hold an offset that a power cut could have given out again.
         for replica in &partition.replicas {
             if replica.log.checkpointed() < segment.summary().end_offset {
@@ -107,6 +107,7 @@ impl Core {
         self.catalog.commit(vec![Record::LooseObject { object, upload_id: upload.id() }]).await?;
         loop {
             upload.send(part).await?;
+            claim.shrink_to(bytes.saturating_sub(upload.stored_bytes()));
             if let Some(remote) = parts.done() {
                 upload.finish().await?;
                 self.catalog.commit(vec![Record::Uploaded(remote)]).await?;

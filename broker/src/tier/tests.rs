@@ -154,6 +154,15 @@ async fn an_upload_to_a_directory_that_a_crash_cut_short_leaves_nothing_once_del
 }
 
 #[tokio::test]
+async fn parts_on_their_way_do_not_count_as_stored() {
+    let mut upload = store().begin_upload(object(0), true).await.unwrap();
+    for (part, stored) in [("a", 0), ("bb", 0), ("ccc", 1), ("dddd", 3)] {
+        upload.send(part.into()).await.unwrap();
+        assert_eq!(upload.stored_bytes(), stored);
+    }
+}
+
+#[tokio::test]
 async fn a_directory_that_has_lost_its_marker_is_not_taken_for_the_store() {
     let dir = tempfile::tempdir().unwrap();
     let store = Store::open(&TierLocation::Directory(dir.path().into()), "cluster").unwrap();

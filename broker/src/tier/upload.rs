@@ -20,8 +20,14 @@ const PARTS_IN_FLIGHT_MAX: usize = 2;
 pub(crate) struct Upload {
     path: Path,
     target: Target,
-    in_flight: VecDeque<AbortOnDropHandle<object_store::Result<Option<PartId>>>>,
+    in_flight: VecDeque<Sending>,
     parts: Vec<PartId>,
+    stored_bytes: u64,
+}
+
+struct Sending {
+    task: AbortOnDropHandle<object_store::Result<Option<PartId>>>,
+    bytes: u64,
 }
 
 enum Target {
@@ -47,7 +53,7 @@ impl Store {
             }
             Backend::Directory(_) => Target::Staged(self.objects.clone(), None),
         };
-        Ok(Upload { path, target, in_flight: VecDeque::new(), parts: Vec::new() })
+        Ok(Upload { path, target, in_flight: VecDeque::new(), parts: Vec::new(), stored_bytes: 0 })
     }
 }
 
@@ -56,10 +62,16 @@ impl Upload {
         if let Target::Multipart(_, id) = &self.target { Some(id.clone()) } else { None }
     }
 
+    /// Those of the parts that are known to have arrived.
+    pub fn stored_bytes(&self) -> u64 {
+        self.stored_bytes
+    }
+
     /// Starts sending `part` as soon as few enough are on their way.
     pub async fn send(&mut self, part: Bytes) -> Result<(), TierError> {
         self.settle(PARTS_IN_FLIGHT_MAX - 1).await?;
         let (path, index) = (self.path.clone(), self.parts.len() + self.in_flight.len());
+        let bytes = part.len() as u64;
         let task = match &mut self.target {
             Target::Whole(store) => {
                 let store = store.clone();
@@ -80,7 +92,7 @@ impl Upload {
                 tokio::spawn(async move { sending.await.map(|()| None) })
             }
         };
-        self.in_flight.push_back(AbortOnDropHandle::new(task));
+        self.in_flight.push_back(Sending { task: AbortOnDropHandle::new(task), bytes });
         Ok(())
     }
 
@@ -101,7 +113,8 @@ impl Upload {
         while self.in_flight.len() > in_flight_max
             && let Some(oldest) = self.in_flight.pop_front()
         {
-            self.parts.extend(oldest.await??);
+            self.parts.extend(oldest.task.await??);
+            self.stored_bytes += oldest.bytes;
         }
         Ok(())
     }

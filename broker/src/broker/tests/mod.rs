@@ -15,7 +15,7 @@ use prometheus_client::registry::Registry;
 
 use super::{Storage, Surroundings, data_dir};
 use crate::clock::{Clock, ManualClock, Random};
-use crate::config::Settings;
+use crate::config::{Settings, TierLocation};
 use crate::disk::{self, MemoryDisk};
 use crate::group::Groups;
 use crate::lifecycle::{Core, Lifecycle, NewTopic, Topics};
@@ -33,6 +33,8 @@ const BATCHES_PER_SEGMENT: Offset = 4;
 struct Site {
     disk: MemoryDisk,
     bucket: InMemory,
+    /// A real directory to use instead of the bucket.
+    tier: Option<TierLocation>,
     clock: Arc<ManualClock>,
     /// Policies are read from the real disk.
     data_dir: tempfile::TempDir,
@@ -51,7 +53,7 @@ impl Site {
         let (disk, clock) = (MemoryDisk::default(), ManualClock::at(1_000_000_000));
         let data_dir = tempfile::tempdir().unwrap();
         let settings = Settings::for_test(data_dir.path(), &[]);
-        Self { disk, bucket: InMemory::new(), clock, data_dir, settings }
+        Self { disk, bucket: InMemory::new(), tier: None, clock, data_dir, settings }
     }
 
     /// Has a custom module govern the topics that match, and do as its `parameters` say.
@@ -86,7 +88,10 @@ impl Site {
             disk: Arc::new(self.disk.clone()),
             clock: self.clock.clone(),
             random: Random::from_entropy(),
-            store: Some(Store::over(self.bucket.clone(), "cluster".into(), "memory".into())),
+            store: Some(match &self.tier {
+                Some(location) => Store::open(location, "cluster").unwrap(),
+                None => Store::over(self.bucket.clone(), "cluster".into(), "memory".into()),
+            }),
             open_files_max: 8,
         };
         data_dir::lock(&self.disk, &settings).unwrap();

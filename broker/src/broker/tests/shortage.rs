@@ -26,7 +26,7 @@ async fn only_as_much_is_given_up_as_helps_and_never_what_is_in_the_log() {
 
 #[tokio::test]
 async fn a_large_reserve_makes_the_disk_short_before_it_refuses_writes() {
-    for (reserve, start) in [(4 << 20, 0), (19 << 20, 12)] {
+    for (reserve, start) in [(4 << 20, 0), (12 << 20, 0), (19 << 20, 12)] {
         let mut site = Site::new();
         site.settings.volumes[0].capacity = Some(20 << 20);
         site.settings.volume_reserve_bytes = Some(reserve);
@@ -35,6 +35,22 @@ async fn a_large_reserve_makes_the_disk_short_before_it_refuses_writes() {
         broker.lifecycle.grace_pass().await.unwrap();
         assert_eq!(broker.undelete().await, start);
     }
+}
+
+#[tokio::test]
+async fn a_large_reserve_also_makes_a_tier_on_the_same_disk_short() {
+    let mut site = Site::new();
+    std::fs::create_dir_all(&site.settings.volumes[0].path).unwrap();
+    site.tier = Some(TierLocation::Directory(site.data_dir.path().join("tier")));
+    let broker = site.start_filled().await;
+    site.tier_below(&broker, 16, 16).await;
+    site.delete_below(&broker, 12).await;
+    assert_eq!(broker.disk_start(), 16);
+
+    site.settings.volume_reserve_bytes = Some(1 << 60);
+    let broker = site.restart(broker, site.disk.restart()).await;
+    broker.lifecycle.grace_pass().await.unwrap();
+    assert_eq!(broker.undelete().await, 12);
 }
 
 #[tokio::test]
