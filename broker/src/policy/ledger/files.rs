@@ -7,6 +7,9 @@ use crate::policy::report::printable;
 use crate::policy::wasm::{Code, Failure};
 use crate::policy::{Decision, Mode, Scope, Wishes};
 
+/// With more names than this in the ledger, files that go are forgotten even if overruled.
+const REMEMBERED_MAX: usize = 1024;
+
 /// It follows from the files and the stored state, so a start finds it again.
 pub(super) enum Fault {
     Rejected {
@@ -28,13 +31,16 @@ impl Ledger {
 
     /// Whether the files are those last obeyed, and so need no compiling.
     pub fn knows(&mut self, name: &str, files: &Files) -> bool {
-        let policy = self.policy(name);
-        if policy.files != Some(files.fingerprint()) {
+        let (policy, files) = (self.policy(name), Some(files.fingerprint()));
+        if policy.last_files() != files.as_ref() {
             return false;
+        }
+        if policy.files.is_none() {
+            self.commit_or_complain(name, Policy { files, ..policy.clone() });
         }
         if self.faults.remove(name).is_some() {
             tracing::info!("the files of policy `{}` are back as they were", printable(name));
-        } else if policy.versions().next().is_none() {
+        } else if !policy.is_loaded() {
             let name = printable(name);
             tracing::warn!(
                 "policy `{name}` stays unloaded until its files change, or it is loaded"
@@ -47,7 +53,7 @@ impl Ledger {
     /// `code` is what came of compiling the module, if that could be read.
     pub fn files_changed(&mut self, name: &str, files: Files, code: Result<Code, Failure>) {
         let (mut policy, fingerprint) = (self.policy(name), files.fingerprint());
-        let had_settings = policy.files.as_ref().is_some_and(|it| it.has_settings);
+        let had_settings = policy.last_files().is_some_and(|it| it.has_settings);
         let wishes = files.wishes.unwrap_or_else(|| match had_settings {
             // It would suddenly govern every topic, or stop being a shadow.
             true => Err(format!(r#"{name}.toml is gone; topics = ".*" stands for no settings"#)),
@@ -60,7 +66,7 @@ impl Ledger {
             (_, Err(_)) => Some(Scope::default()),
         };
 
-        policy.files = Some(fingerprint.clone());
+        (policy.files, policy.overruled) = (Some(fingerprint.clone()), None);
         self.faults.remove(name);
         let loaded = code.map_err(ChangeError::from).and_then(|code| {
             let upload = Upload { wasm: files.wasm.as_deref().unwrap_or_default(), code };
@@ -107,22 +113,31 @@ impl Ledger {
                     tracing::info!("unloading policy `{shown}`, whose file is gone");
                 }
                 next.forget_files();
+                next.overruled.take_if(|_| self.store.policies().len() > REMEMBERED_MAX);
             }
         }
-        if next != present
-            && let Err(error) = self.commit(name, next, None)
-        {
-            tracing::error!("policy `{shown}` stays as it is: {error}");
+        if next != present {
+            self.commit_or_complain(name, next);
         }
         self.show_fault(name);
     }
 
+    fn commit_or_complain(&mut self, name: &str, next: Policy) {
+        if let Err(error) = self.commit(name, next, None) {
+            tracing::error!("policy `{}` stays as it is: {error}", printable(name));
+        }
+    }
+
     /// An operator's word about the active version is the last one, until the files change again.
-    pub(super) fn overrule_fault(&self, name: &str, next: &mut Policy) {
+    pub(super) fn overrule(&self, name: &str, next: &mut Policy) {
         match self.faults.get(name) {
-            Some(Fault::Gone) => next.forget_files(),
+            // That only confirms the removal, and says nothing against the files.
+            Some(Fault::Gone) => return next.forget_files(),
             Some(Fault::Rejected { files, .. }) => next.files = Some(files.clone()),
             None => {}
+        }
+        if !next.active.as_ref().is_some_and(|active| active.from_file) {
+            next.overrule_files();
         }
     }
 
@@ -142,7 +157,7 @@ impl Ledger {
 
     pub(super) fn show_fault(&self, name: &str) {
         let is_faulty = self.faults.contains_key(name) || self.is_broken(name);
-        let exists = is_faulty || self.policy(name).versions().next().is_some();
+        let exists = is_faulty || self.policy(name).is_loaded();
         if check_name(name).is_ok() {
             self.metrics.set_rejected(name, exists.then_some(is_faulty));
         }

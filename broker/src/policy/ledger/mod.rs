@@ -10,7 +10,7 @@ mod listing;
 mod policy;
 mod store;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 use std::sync::Arc;
 
@@ -156,10 +156,8 @@ impl Ledger {
         wishes: Wishes,
         from_file: bool,
     ) -> Result<(), ChangeError> {
-        let is_loaded = |other: &&Policy| other.versions().next().is_some();
-        if !is_loaded(&&policy)
-            && self.store.policies().values().filter(is_loaded).count() >= POLICIES_MAX
-        {
+        let loaded = self.store.policies().values().filter(|it| it.is_loaded());
+        if !policy.is_loaded() && loaded.count() >= POLICIES_MAX {
             return Err(ChangeError::Refused(format!("{POLICIES_MAX} are loaded; unload one")));
         }
         let mode = wishes.mode;
@@ -177,7 +175,7 @@ impl Ledger {
             (version.module.to_string(), version.settings.topics.pattern().to_owned());
         policy.load(version, mode);
         if !from_file && mode == Mode::Active {
-            self.overrule_fault(name, &mut policy);
+            self.overrule(name, &mut policy);
         }
         self.commit(name, policy, Some(module))?;
         let mode = if mode == Mode::Shadow { " as a shadow" } else { "" };
@@ -187,7 +185,7 @@ impl Ledger {
 
     pub fn take(&mut self, name: &str, step: &Step) -> Result<(), ChangeError> {
         let mut policy = self.policy(name);
-        if policy.versions().next().is_none() && !self.faults.contains_key(name) {
+        if !policy.is_loaded() && !self.faults.contains_key(name) {
             return Err(ChangeError::Unknown);
         }
         let done = match step {
@@ -198,7 +196,10 @@ impl Ledger {
             {
                 Err("it has no earlier version; mend its files, or `unload` it".into())
             }
-            Step::RollBack { to } => policy.roll_back(to.as_deref()).map(|()| "rolled back"),
+            Step::RollBack { to } => {
+                policy.overrule_files();
+                policy.roll_back(to.as_deref()).map(|()| "rolled back")
+            }
             Step::Unload { only_shadow: true } if policy.shadow.is_none() => {
                 Err("it has no shadow".into())
             }
@@ -209,7 +210,7 @@ impl Ledger {
         };
         let done = done.map_err(ChangeError::Refused)?;
         if !matches!(step, Step::Unload { only_shadow: true }) {
-            self.overrule_fault(name, &mut policy);
+            self.overrule(name, &mut policy);
         }
         let hash = policy.active.as_ref().map(|version| version.module.to_string());
         self.commit(name, policy, None)?;
@@ -264,10 +265,9 @@ impl Ledger {
     }
 
     fn names(&self) -> impl Iterator<Item = &String> {
-        std::collections::BTreeSet::from_iter(
-            self.store.policies().keys().chain(self.faults.keys()),
-        )
-        .into_iter()
+        let policies = self.store.policies().iter();
+        let present = policies.filter(|(_, it)| it.files.is_some() || it.is_loaded());
+        BTreeSet::from_iter(present.map(|(name, _)| name).chain(self.faults.keys())).into_iter()
     }
 }
 

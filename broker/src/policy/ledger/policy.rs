@@ -18,6 +18,9 @@ pub(super) struct Policy {
     /// Its files as they were last obeyed. Only a change to them counts as a new wish, so that they
     /// do not undo a rollback, a promotion or an unloading.
     pub files: Option<Fingerprint>,
+    /// Files that an operator has decided against. This outlives them, since a mount that is away
+    /// looks just like a removal.
+    pub overruled: Option<Fingerprint>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -58,6 +61,10 @@ impl Policy {
 
     pub fn versions(&self) -> impl Iterator<Item = &Version> {
         self.active.iter().chain(&self.shadow).chain(&self.earlier)
+    }
+
+    pub fn is_loaded(&self) -> bool {
+        self.versions().next().is_some()
     }
 
     /// What a new version takes over of the settings that it leaves out.
@@ -102,6 +109,15 @@ impl Policy {
         if !only_shadow {
             (self.active, self.earlier) = (None, Vec::new());
         }
+    }
+
+    pub fn overrule_files(&mut self) {
+        self.overruled = self.last_files().cloned();
+    }
+
+    /// Those last obeyed, or those that were overruled before they went.
+    pub fn last_files(&self) -> Option<&Fingerprint> {
+        self.files.as_ref().or(self.overruled.as_ref())
     }
 
     /// For when its files are gone: the versions that remain do not depend on them.

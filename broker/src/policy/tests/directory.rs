@@ -127,6 +127,51 @@ fn a_directory_that_is_away_for_a_while_undoes_nothing() {
 }
 
 #[test]
+fn overruled_files_stay_overruled_however_they_go_and_return() {
+    const GREEDY: &str = "topics = 'a'\nparameters.delete_below = 40";
+    let roll_back = |host: &Host| host.take("puppet", Step::RollBack { to: None });
+    let unload = |host: &Host| host.take("puppet", Step::Unload { only_shadow: false });
+    let replace = |host: &Host| host.load("puppet", PUPPET, &GREEDY.replace("40", "30"));
+    let nothing = |_: &Host| {};
+    type Act = fn(&Host);
+    let cases: [(Act, Act, _); 5] = [
+        (roll_back, nothing, 20),
+        (roll_back, unload, 10),
+        (nothing, roll_back, 20),
+        (unload, nothing, 10),
+        (replace, nothing, 30),
+    ];
+    for (before, meanwhile, deleted) in cases {
+        let settings = b"topics = 'a'\nparameters.delete_below = 20";
+        let host = Host::start(&[("puppet.wasm", PUPPET), ("puppet.toml", settings)]);
+        host.write("puppet.toml", GREEDY);
+        before(&host);
+        fs::remove_dir_all(host.path("")).unwrap();
+        let host = host.restart();
+        meanwhile(&host);
+
+        // A slow copy, in the worse order.
+        host.write("puppet.wasm", PUPPET);
+        let [a, b] = host.deleted(["a", "b"]);
+        assert!(a <= Some(deleted) && b <= Some(10), "{a:?} {b:?}");
+        host.write("puppet.toml", GREEDY);
+        assert_eq!(host.deleted(["a", "b"]), [Some(deleted), Some(10)]);
+        host.write("puppet.toml", "topics = 'a'\nparameters.delete_below = 0");
+        host.write("puppet.toml", GREEDY);
+        assert_eq!(host.deleted(["a"]), [Some(40)]);
+    }
+}
+
+#[test]
+fn a_file_that_was_unloaded_only_because_it_was_gone_loads_when_it_is_back() {
+    let host = keeping(10);
+    host.remove("keep.wasm");
+    host.take("keep", Step::Unload { only_shadow: false });
+    host.write("keep.wasm", KEEP_NEWEST);
+    assert_eq!(host.deleted(["a"]), [Some(30)]);
+}
+
+#[test]
 fn a_rollback_of_bad_or_missing_files_does_not_unload_the_only_good_version() {
     for harm in [
         |host: &Host| host.write("keep.toml", "topcs = 'a'"),
