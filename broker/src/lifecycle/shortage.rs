@@ -12,7 +12,7 @@ use super::kept::{Kept, KeptSegment};
 use super::{Core, Lifecycle};
 use crate::catalog::Record;
 use crate::config::VolumeSettings;
-use crate::disk::Result;
+use crate::disk::{Result, Space};
 use crate::record::Offset;
 
 /// A disk is short with less than a tenth free, unless that is more than this.
@@ -112,11 +112,11 @@ impl Lifecycle {
         self.blocking(move |core| {
             let shared = core.partitions.volumes.get(&id).and_then(|volume| volume.space().ok());
             let own = capacity.map(|total| (total, core.log_bytes(id)));
-            let wanted = |total| wanted_free(total, core.settings.volume_reserve_bytes);
-            let own =
-                own.map(|(total, used)| wanted(total).saturating_add(used).saturating_sub(total));
-            let shared = shared.map(|it| wanted(it.total_bytes).saturating_sub(it.free_bytes));
-            shared.max(own).unwrap_or(0)
+            let reserve = core.settings.volume_reserve_bytes;
+            let own = own.map(|(total, used)| {
+                wanted_free(total, reserve).saturating_add(used).saturating_sub(total)
+            });
+            shared.map(|space| missing(space, reserve)).max(own).unwrap_or(0)
         })
         .await
     }
@@ -125,8 +125,7 @@ impl Lifecycle {
         self.blocking(|core| {
             let Some(space) = core.store.space() else { return 0 };
             let is_shared = core.settings.volumes.iter().any(|it| core.store.is_beside(&it.path));
-            let reserve = core.settings.volume_reserve_bytes.filter(|_| is_shared);
-            wanted_free(space.total_bytes, reserve).saturating_sub(space.free_bytes)
+            missing(space, core.settings.volume_reserve_bytes.filter(|_| is_shared))
         })
         .await
     }
@@ -136,6 +135,10 @@ impl Lifecycle {
 fn wanted_free(total_bytes: u64, reserve: Option<u64>) -> u64 {
     let margin = (total_bytes / 10).min(MARGIN_BYTES_MAX);
     reserve.map_or(margin, |reserve| reserve.saturating_add(margin.max(MARGIN_BYTES_MIN)))
+}
+
+fn missing(space: Space, reserve: Option<u64>) -> u64 {
+    wanted_free(space.total_bytes, reserve).saturating_sub(space.free_bytes)
 }
 
 fn bytes_on(volume: i32, kept: &Kept, segment: &KeptSegment) -> Option<u64> {
@@ -168,6 +171,14 @@ fn oldest(
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_disk_is_short_with_under_a_tenth_and_under_ten_gib_free() {
+        let gib = |total: u64, free: u64| {
+            missing(Space { total_bytes: total << 30, free_bytes: free << 30 }, None) >> 30
+        };
+        assert_eq!([gib(50, 5), gib(50, 3), gib(4000, 10), gib(4000, 7)], [0, 2, 0, 3]);
+    }
 
     #[test]
     fn a_tenth_or_ten_gib_is_wanted_free_above_any_reserve() {
