@@ -75,9 +75,8 @@ impl Policies {
     /// Whether a topic's retention is out of the default's hands. This does not block.
     pub fn has_custom_retention(&self, topic: &Topic) -> bool {
         let roster = self.roster.load();
-        let mut custom = roster.modules.iter().filter(|module| module.role != Role::Default);
         roster.pauses_for(topic).is_some()
-            || custom.any(|it| it.applies_to(Decision::Retention, topic))
+            || roster.custom_retention().any(|it| it.applies_to(Decision::Retention, topic))
     }
 
     /// Those of the rosters that have been replaced since the last call.

@@ -70,6 +70,12 @@ impl Roster {
             || decision == Decision::Retention && self.pauses_for(topic) == Some(policy)
     }
 
+    /// The modules other than the default that decide on retention.
+    pub fn custom_retention(&self) -> impl Iterator<Item = &Arc<Module>> {
+        let custom = self.modules.iter().filter(|module| module.role != Role::Default);
+        custom.filter(|module| module.decisions().contains(&Decision::Retention))
+    }
+
     /// The roster as it would be if a policy were unloaded.
     pub fn without(&self, policy: &str) -> Self {
         Self {
@@ -111,10 +117,8 @@ pub(crate) struct FormerScopes(Vec<Scope>);
 
 impl FormerScopes {
     pub(super) fn add(&mut self, roster: &Roster) {
-        let custom = roster.modules.iter().filter(|module| module.role != Role::Default);
-        let retaining = custom.filter(|module| module.decisions().contains(&Decision::Retention));
         let paused = roster.pauses.iter().map(|pause| &pause.topics);
-        for scope in retaining.map(|module| &module.settings.topics).chain(paused) {
+        for scope in roster.custom_retention().map(|module| &module.settings.topics).chain(paused) {
             if !self.0.contains(scope) {
                 self.0.push(scope.clone());
             }
