@@ -49,8 +49,8 @@ impl Core {
         bytes: usize,
     ) -> Result<(), ApiError> {
         for volume in partition.replicas.iter().map(|replica| &replica.volume) {
-            if volume.room.is_full.load(Relaxed)
-                || !volume.room.fits(bytes) && !self.look_again(volume, bytes).await
+            if volume.room().is_full.load(Relaxed)
+                || !volume.room().fits(bytes) && !self.look_again(volume, bytes).await
             {
                 let message = format!("volume {} is nearly full; free space on it", volume.id);
                 return Err(ApiError::new(ErrorCode::KAFKA_STORAGE_ERROR, message));
@@ -65,11 +65,11 @@ impl Core {
         disk::run(move || {
             let settings = core.settings.volumes.iter().find(|it| it.id == volume.id);
             let space = settings.and_then(|settings| core.measure(settings, &volume));
-            let fits = volume.room.fits(bytes);
+            let fits = volume.room().fits(bytes);
             // What is only in the way for a moment, or of one huge batch, does not make it full.
             if let Some(space) =
                 space.filter(|it| !fits && core.spare(it) < 2 * RESUME_BYTES as u64)
-                && !volume.room.is_full.swap(true, Relaxed)
+                && !volume.room().is_full.swap(true, Relaxed)
             {
                 core.metrics.full_volumes.inc();
                 let [free, reserve] = [space.free_bytes, core.reserve(&space)].map(ByteSize::new);
@@ -102,7 +102,7 @@ impl Core {
         for settings in &self.settings.volumes {
             let Some(volume) = self.partitions.volumes.get(&settings.id) else { continue };
             self.measure(settings, volume);
-            if volume.room.fits(RESUME_BYTES) && volume.room.is_full.swap(false, Relaxed) {
+            if volume.room().fits(RESUME_BYTES) && volume.room().is_full.swap(false, Relaxed) {
                 self.metrics.full_volumes.dec();
                 tracing::info!(volume = volume.id, "the volume has room again, and takes writes");
             }
@@ -131,7 +131,7 @@ impl Core {
     /// A file system that does not tell its size gets no limit: a write will tell.
     fn measure(&self, settings: &VolumeSettings, volume: &Volume) -> Option<Space> {
         let mut space = None;
-        volume.room.update(|| {
+        volume.room().update(|| {
             space = self.space_on(settings).filter(|space| space.total_bytes > 0);
             space.as_ref().map_or(u64::MAX, |space| self.spare(space))
         });

@@ -33,7 +33,6 @@ pub(crate) struct Volume {
     /// The batches that producers append, and those that consumers are given.
     pub written: Meter,
     pub read: Meter,
-    pub room: Arc<Room>,
     files: Arc<Files>,
     shared: Arc<Shared>,
     writer: Lane<Order>,
@@ -52,7 +51,7 @@ pub(crate) struct Opened {
 struct Shared {
     path: PathBuf,
     fuse: Fuse,
-    room: Arc<Room>,
+    room: Room,
     checkpoint_wanted: Notify,
     checkpoints_begun: AtomicU64,
     checkpoints_done: AtomicU64,
@@ -93,7 +92,7 @@ impl Volume {
         let shared = Arc::new(Shared {
             path: path.to_owned(),
             fuse: Fuse::new(path),
-            room: Arc::default(),
+            room: Room::default(),
             checkpoint_wanted: Notify::new(),
             checkpoints_begun: 0.into(),
             checkpoints_done: 0.into(),
@@ -102,8 +101,7 @@ impl Volume {
         let checkpointer = checkpoint_lane(shared.clone(), checkpointer);
         let writer = write_lane(shared.clone(), syncer, checkpointer);
         let (written, read) = Default::default();
-        let (room, files) = (shared.room.clone(), files.clone());
-        let volume = Arc::new(Self { id, written, read, room, files, shared, writer });
+        let volume = Arc::new(Self { id, written, read, files: files.clone(), shared, writer });
         Ok(Opened { volume, stopped_cleanly, known, logs })
     }
 
@@ -122,10 +120,14 @@ impl Volume {
         self.files.disk.space(&self.shared.path)
     }
 
+    pub fn room(&self) -> &Room {
+        &self.shared.room
+    }
+
     /// Queues an append. The log's progress tells when it is written and when committed.
     pub fn append(&self, append: Append) {
         self.written.add(append.batch.header.size, append.now);
-        self.room.queue(append.batch.header.size);
+        self.room().queue(append.batch.header.size);
         self.writer.push(Order::Append(append));
     }
 
