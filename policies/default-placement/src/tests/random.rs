@@ -18,13 +18,12 @@ const GOALS: [&str; 9] = [
 /// Names its seed if the test fails.
 struct Random {
     seed: u64,
-    state: u64,
+    numbers: fastrand::Rng,
 }
 
 impl Random {
     fn below(&mut self, bound: usize) -> usize {
-        self.state = self.state.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1);
-        (self.state >> 33) as usize % bound
+        self.numbers.usize(..bound)
     }
 
     fn one_in(&mut self, odds: usize) -> bool {
@@ -91,7 +90,7 @@ impl Drop for Random {
 }
 
 fn seeds() -> impl Iterator<Item = Random> {
-    (0..SEEDS).map(|seed| Random { seed, state: seed.wrapping_mul(0x9e37_79b9_7f4a_7c15) })
+    (0..SEEDS).map(|seed| Random { seed, numbers: fastrand::Rng::with_seed(seed) })
 }
 
 #[test]
