@@ -83,10 +83,11 @@ fn pipelined_requests_are_appended_and_answered_in_order() {
     let mut client = broker.client();
     client.create_topic("events", 1, &[]);
 
-    // Replies that wait for a sync alternate with replies that are ready at once.
+    // Replies that are ready at once alternate with replies that wait for a sync. The last one
+    // waits, since consumers see only what is synced.
     let mut pending = Vec::new();
     let values: Vec<_> = (0..200).map(|n| n.to_string()).collect();
-    for (value, acks) in values.iter().zip([-1, 1].into_iter().cycle()) {
+    for (value, acks) in values.iter().zip([1, -1].into_iter().cycle()) {
         let request = produce_request("events", 0, Batch::of([value]).encode()).with_acks(acks);
         let produce = client.send(PRODUCE_VERSION, &request);
         let metadata =
