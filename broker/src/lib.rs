@@ -5,6 +5,7 @@ mod broker;
 mod catalog;
 mod cli;
 mod clock;
+mod cluster;
 mod config;
 mod disk;
 mod group;

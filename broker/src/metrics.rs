@@ -22,6 +22,14 @@ pub(crate) struct Metrics {
     pub deleted_objects: Counter,
     pub grace_bytes: Gauge,
     pub full_volumes: Gauge,
+    pub failed_volumes: Gauge,
+    pub offline_volumes: Gauge,
+    pub under_replicated_partitions: Gauge,
+    pub leaderless_partitions: Gauge,
+    pub copied_bytes: Counter,
+    pub scrubbed_bytes: Counter,
+    pub repaired_batches: Counter,
+    pub unrepaired_segments: Counter,
 }
 
 impl Metrics {
@@ -33,14 +41,40 @@ impl Metrics {
         }
         let bytes_out: Family<[(&str, &str); 1], Counter> =
             add(registry, "bytes_out", "Bytes of batches given to consumers");
-        let connections = add(registry, "connections", "Open Kafka connections");
-        let grace_bytes = add(registry, "retention_grace_bytes", "Bytes deleted, but still kept");
-        let full_volumes = add(registry, "full_volumes", "Volumes that refuse writes for space");
+        let [
+            connections,
+            grace_bytes,
+            full_volumes,
+            failed_volumes,
+            offline_volumes,
+            under_replicated_partitions,
+            leaderless_partitions,
+        ] = [
+            ("connections", "Open Kafka connections"),
+            ("retention_grace_bytes", "Bytes deleted, but still kept"),
+            ("full_volumes", "Volumes that refuse writes for space"),
+            ("failed_volumes", "Volumes that have failed or are missing"),
+            ("offline_volumes", "Volumes that were taken offline"),
+            ("under_replicated_partitions", "Partitions with a replica that is not in sync"),
+            ("leaderless_partitions", "Partitions that cannot be read or written"),
+        ]
+        .map(|(name, help)| add(registry, name, help));
         let mut counter = |name, help| add(registry, name, help);
         Self {
             connections,
             grace_bytes,
             full_volumes,
+            failed_volumes,
+            offline_volumes,
+            under_replicated_partitions,
+            leaderless_partitions,
+            copied_bytes: counter("replica_copied_bytes", "Bytes copied to catch up or to move"),
+            scrubbed_bytes: counter("scrub_checked_bytes", "Bytes of batches checked by scrubs"),
+            repaired_batches: counter("scrub_repaired_batches", "Batches mended from another copy"),
+            unrepaired_segments: counter(
+                "scrub_unrepaired",
+                "Times that damage could not be mended",
+            ),
             bytes_in: counter("bytes_in", "Bytes of batches appended, as producers sent them"),
             records_in: counter("records_in", "Records appended"),
             bytes_out_from_disk: bytes_out.get_or_create_owned(&[("source", "disk")]),

@@ -25,7 +25,7 @@ use crate::partition::Presence;
 use crate::wire::Frame;
 
 const PIPELINE_DEPTH: u32 = 128;
-/// How long a stopping broker tries to deliver the replies that it owes.
+/// How long a broker whose port has closed tries to deliver the replies that it owes.
 const FAREWELL: Duration = Duration::from_secs(2);
 /// A client that has only closed its own half gets this long to be answered.
 const HANG_UP_GRACE: Duration = Duration::from_secs(1);

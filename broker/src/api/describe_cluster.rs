@@ -20,7 +20,8 @@ pub(super) async fn handle(cx: &Context, request: Request) -> Response {
             ..Response::default()
         };
     }
-    let brokers = node.endpoints.iter().map(|endpoint| Broker {
+    let endpoints = node.endpoints();
+    let brokers = endpoints.iter().map(|endpoint| Broker {
         broker_id: endpoint.id,
         host: endpoint.host.clone(),
         port: endpoint.port.into(),
@@ -29,7 +30,7 @@ pub(super) async fn handle(cx: &Context, request: Request) -> Response {
     });
     let mut response = Response {
         cluster_id: node.catalog.read().cluster_id.clone(),
-        controller_id: node.endpoints[0].id,
+        controller_id: endpoints.first().map_or(-1, |first| first.id),
         brokers: brokers.collect(),
         ..Response::default()
     };

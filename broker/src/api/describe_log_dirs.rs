@@ -5,8 +5,9 @@
 use std::collections::{HashMap, HashSet};
 
 use super::{Context, Node};
-use crate::disk;
-use crate::partition::Topic;
+use crate::disk::Pace;
+use crate::log::Volume;
+use crate::partition::{Seat, Topic};
 use crate::wire::ErrorCode;
 use crate::wire::describe_log_dirs::{LogDir, Request, Response, ResponsePartition, ResponseTopic};
 
@@ -19,41 +20,49 @@ pub(super) async fn handle(cx: &Context, request: Request) -> Response {
         topics.into_iter().for_each(|it| wanted.entry(it.topic).or_default().extend(it.partitions));
         wanted
     });
-    let (node, id) = (cx.node.clone(), cx.broker_id);
-    let results = disk::run(move || Vec::from_iter(describe(&node, id, &wanted))).await;
-    Response { results, ..Response::default() }
+    let Some(Seat { settings, open: Some(volume) }) = cx.node.partitions.volumes.get(cx.broker_id)
+    else {
+        return Response { error_code: ErrorCode::KAFKA_STORAGE_ERROR, ..Response::default() };
+    };
+    let (node, fuse) = (cx.node.clone(), volume.fuse.clone());
+    let described = fuse.run(Pace::Prompt, move || Ok(describe(&node, &volume, &wanted))).await;
+    let failed = || LogDir { error_code: ErrorCode::KAFKA_STORAGE_ERROR, ..LogDir::default() };
+    let path = std::path::absolute(&settings.path).unwrap_or_else(|_| settings.path.clone());
+    let dir = LogDir {
+        log_dir: path.to_string_lossy().into(),
+        ..described.ok().flatten().unwrap_or_else(failed)
+    };
+    Response { results: vec![dir], ..Response::default() }
 }
 
 /// Blocks.
-fn describe(node: &Node, id: i32, wanted: &Wanted) -> Option<LogDir> {
-    let settings = node.settings.volumes.iter().find(|volume| volume.id == id)?;
-    let path = std::path::absolute(&settings.path).unwrap_or_else(|_| settings.path.clone());
-    let mut dir = LogDir { log_dir: path.to_string_lossy().into(), ..LogDir::default() };
-    let has_failed = node.partitions.volumes.get(&id)?.failure().is_some();
-    let Some(space) = node.space_on(settings).filter(|_| !has_failed) else {
-        return Some(LogDir { error_code: ErrorCode::KAFKA_STORAGE_ERROR, ..dir });
-    };
-    [dir.total_bytes, dir.usable_bytes] =
+fn describe(node: &Node, volume: &Volume, wanted: &Wanted) -> Option<LogDir> {
+    let space = node.space_on(volume)?;
+    let [total_bytes, usable_bytes] =
         [space.total_bytes, space.free_bytes].map(|bytes| bytes.try_into().unwrap_or(i64::MAX));
     let topics = node.partitions.topics();
-    let topics = topics.iter().map(|topic| describe_topic(topic, id, wanted));
-    dir.topics = topics.filter(|topic| !topic.partitions.is_empty()).collect();
-    Some(dir)
+    let topics = topics.iter().map(|topic| describe_topic(topic, volume, wanted));
+    let topics = topics.filter(|topic| !topic.partitions.is_empty()).collect();
+    Some(LogDir { topics, total_bytes, usable_bytes, ..LogDir::default() })
 }
 
-fn describe_topic(topic: &Topic, volume: i32, wanted: &Wanted) -> ResponseTopic {
+fn describe_topic(topic: &Topic, volume: &Volume, wanted: &Wanted) -> ResponseTopic {
     let name = &topic.entry.name;
     let is_wanted =
         |index| wanted.as_ref().is_none_or(|it| it.get(name).is_some_and(|it| it.contains(&index)));
-    let partitions =
-        topic.online().filter(|it| is_wanted(it.id.partition)).filter_map(|partition| {
-            let log = &partition.replicas.iter().find(|replica| replica.volume.id == volume)?.log;
-            Some(ResponsePartition {
-                partition_index: partition.id.partition,
-                partition_size: log.bytes() as i64,
-                offset_lag: (partition.high_watermark() - log.written()).max(0),
-                is_future_key: false,
-            })
-        });
+    let all = topic.entry.logs().zip(&topic.entry.partitions).zip(&topic.partitions);
+    let own =
+        all.filter(|((id, it), _)| is_wanted(id.partition) && it.replicas.contains(&volume.id));
+    let partitions = own.filter_map(|((id, _), partition)| {
+        let log = volume.log(id).transpose().ok()?;
+        let (bytes, end_offset) = log.map_or((0, 0), |log| (log.bytes(), log.written()));
+        let high_watermark = partition.as_ref().map_or(0, |it| it.high_watermark());
+        Some(ResponsePartition {
+            partition_index: id.partition,
+            partition_size: bytes as i64,
+            offset_lag: (high_watermark - end_offset).max(0),
+            is_future_key: false,
+        })
+    });
     ResponseTopic { name: name.clone(), partitions: partitions.collect() }
 }

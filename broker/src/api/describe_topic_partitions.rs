@@ -2,8 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use super::Context;
 use super::metadata::{TOPIC_OPERATIONS, describe_partition, unknown_topic};
+use super::{Context, Node};
 use crate::partition::Topic;
 use crate::wire::ErrorCode;
 use crate::wire::describe_topic_partitions::{
@@ -40,7 +40,7 @@ pub(super) async fn handle(cx: &Context, request: Request) -> Response {
                 let count = topic.partitions.len() as i32;
                 let end = first.saturating_add(room).min(count).max(first);
                 room -= end - first;
-                response.topics.push(describe(&topic, first..end));
+                response.topics.push(describe(&cx.node, &topic, first..end));
                 if end < count {
                     response.next_cursor =
                         Some(Cursor { topic_name: name, partition_index: end }.into());
@@ -61,8 +61,8 @@ fn failed(name: String, error_code: ErrorCode) -> ResponseTopic {
     ResponseTopic { error_code, name: Some(name), ..ResponseTopic::default() }
 }
 
-fn describe(topic: &Topic, indexes: std::ops::Range<i32>) -> ResponseTopic {
-    let partitions = indexes.map(|index| describe_partition(topic, index as usize));
+fn describe(node: &Node, topic: &Topic, indexes: std::ops::Range<i32>) -> ResponseTopic {
+    let partitions = indexes.map(|index| describe_partition(node, topic, index as usize));
     let partitions = partitions.map(|it| ResponsePartition {
         error_code: it.error_code,
         partition_index: it.partition_index,

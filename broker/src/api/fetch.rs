@@ -7,12 +7,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
-use futures_util::future::select_all;
 use tokio::time::{Instant, timeout_at};
 
 use super::{Context, Node};
 use crate::disk::{self, FileRange};
-use crate::partition::{Partition, Read, ReadError, Source};
+use crate::partition::{Arrivals, Partition, Read, ReadError, Source};
 use crate::record::{Limit, Offset};
 use crate::wire::fetch::{Request, Response, ResponsePartition, ResponseTopic};
 use crate::wire::{ApiError, ErrorCode, Payload};
@@ -28,6 +27,8 @@ struct Wanted {
     partition: Result<Arc<Partition>, ErrorCode>,
     offset: Offset,
     bytes_max: usize,
+    /// The broker that was asked.
+    leader: i32,
 }
 
 /// One attempt at a response.
@@ -91,6 +92,7 @@ fn resolve(cx: &Context, request: &Request) -> Vec<Wanted> {
                 found => found.map(|(_, partition)| partition.clone()).map_err(|error| error.code),
             },
             offset: asked.fetch_offset,
+            leader: cx.broker_id,
             bytes_max: asked.partition_max_bytes.max(0) as usize,
         }));
     }
@@ -110,7 +112,7 @@ fn note_reader(cx: &Context, wanted: &[Wanted]) {
 fn count_bytes(Context { node, broker_id, .. }: &Context, gathered: &Gathered) {
     node.metrics.bytes_out_from_disk.inc_by(gathered.disk_bytes as u64);
     node.metrics.bytes_out_from_tier.inc_by(gathered.tier_bytes as u64);
-    if let Some(volume) = node.partitions.volumes.get(broker_id) {
+    if let Some(volume) = node.partitions.volumes.working(*broker_id) {
         volume.read.add(gathered.disk_bytes, node.clock.now());
     }
 }
@@ -123,12 +125,12 @@ async fn poll(node: &Arc<Node>, wanted: &Arc<[Wanted]>, request: &Request) -> Ga
     let wait =
         Duration::from_millis(request.max_wait_ms.max(0) as u64).min(settings.connection_max_idle);
     let started = Instant::now();
-    let partitions = || wanted.iter().flat_map(|wanted| &wanted.partition);
-    let committed_bytes = || partitions().map(|it| it.leader().log.committed_bytes()).sum::<u64>();
 
     loop {
         let download = node.partitions.tier.progress.notified();
-        let committed_before = committed_bytes();
+        let arrivals = Arrivals::of(
+            wanted.iter().flat_map(|it| Some((&**it.partition.as_ref().ok()?, it.leader))),
+        );
         let gathered = gather(node, wanted, bytes_max).await;
         let bytes = gathered.disk_bytes + gathered.tier_bytes;
         // An empty answer in the middle of history is no use, so the tier gets time of its own.
@@ -144,24 +146,10 @@ async fn poll(node: &Arc<Node>, wanted: &Arc<[Wanted]>, request: &Request) -> Ga
         let retry = (is_downloading || gathered.is_starved).then(|| Instant::now() + RETRY_DELAY);
         drop(gathered);
 
-        // Counting what arrives saves reading everything again at each append.
         let missing = bytes_min.saturating_sub(bytes).max(1) as u64;
-        let enough_appended = async {
-            loop {
-                let commits = Vec::from_iter(
-                    partitions().map(|it| Box::pin(it.progress.committed.notified())),
-                );
-                if committed_bytes() - committed_before >= missing
-                    || partitions().any(|it| it.leader().log.is_deleted())
-                {
-                    return;
-                }
-                select_all(commits).await;
-            }
-        };
         let changed = async {
             tokio::select! {
-                () = enough_appended => {}
+                () = arrivals.reach(missing) => {}
                 () = download, if is_downloading => {}
             }
         };
@@ -198,9 +186,7 @@ async fn gather(node: &Arc<Node>, wanted: &Arc<[Wanted]>, bytes_max: usize) -> G
 /// Fills in the partition's offsets, and says where its next batch is, if it has one.
 fn survey(wanted: &Wanted, answer: &mut ResponsePartition) -> Result<Option<Source>, ErrorCode> {
     let partition = wanted.partition.as_ref().map_err(|&code| code)?;
-    if partition.leader().log.is_deleted() {
-        return Err(ErrorCode::UNKNOWN_TOPIC_OR_PARTITION);
-    }
+    partition.check_leader(wanted.leader).map_err(|error| error.code)?;
     let high_watermark = partition.high_watermark();
     (answer.high_watermark, answer.last_stable_offset) = (high_watermark, high_watermark);
     answer.log_start_offset = partition.log_start();

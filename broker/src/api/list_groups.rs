@@ -1,9 +1,10 @@
-//! ListGroups: every group, or those in given states (version 4) and of given types (version 5).
+//! ListGroups: this broker's groups, or those in given states (version 4) and of given types (version 5).
 //! All groups are of the classic type.
 
 use std::collections::HashSet;
 
 use super::Context;
+use super::find_coordinator::coordinator_of;
 use crate::wire::list_groups::{Group, Request, Response};
 
 const CLASSIC: &str = "classic";
@@ -11,12 +12,14 @@ const CLASSIC: &str = "classic";
 pub(super) async fn handle(cx: &Context, request: Request) -> Response {
     let (state_matches, type_matches) =
         (filter(request.states_filter), filter(request.types_filter));
-    // Clients ask every broker and join the answers.
-    if cx.broker_id != cx.node.endpoints[0].id || !type_matches(CLASSIC) {
+    if !type_matches(CLASSIC) {
         return Response::default();
     }
-    let mut groups = cx.node.groups.list();
-    groups.retain(|group| state_matches(group.state.name()));
+    // Clients ask every broker and join the answers.
+    let (endpoints, mut groups) = (cx.node.endpoints(), cx.node.groups.list());
+    let is_own =
+        |group: &str| coordinator_of(&endpoints, group).is_some_and(|it| it.id == cx.broker_id);
+    groups.retain(|group| state_matches(group.state.name()) && is_own(&group.id));
     let groups = groups.into_iter().map(|group| Group {
         group_id: group.id.to_string(),
         protocol_type: group.protocol_type,

@@ -4,7 +4,6 @@ use std::io::ErrorKind;
 use std::sync::Arc;
 use std::time::Duration;
 
-use tokio::net::TcpListener;
 use tokio::sync::Semaphore;
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
@@ -12,6 +11,7 @@ use tokio_util::task::TaskTracker;
 
 use super::Node;
 use super::connection::Connection;
+use crate::cluster::Accepted;
 use crate::partition::Presence;
 
 /// After a failed `accept`, which would otherwise fail again at once.
@@ -27,25 +27,25 @@ pub(crate) struct Listeners {
 }
 
 impl Listeners {
-    pub fn new(node: Arc<Node>, connections_max: usize) -> Self {
-        let places = Semaphore::new(connections_max).into();
-        Self { node, places, tasks: TaskTracker::new(), stopping: CancellationToken::new() }
-    }
-
-    /// Serves `listener` as the broker with the given id.
-    pub fn add(&self, listener: TcpListener, broker_id: i32) {
-        let accepting = self.clone().accept(listener, broker_id);
-        self.tasks.spawn(self.stopping.clone().run_until_cancelled_owned(accepting));
+    pub fn start(node: Arc<Node>, connections_max: usize) -> Self {
+        let (places, (tasks, stopping)) =
+            (Semaphore::new(connections_max).into(), Default::default());
+        let listeners = Self { node, places, tasks, stopping };
+        let accepting =
+            listeners.stopping.clone().run_until_cancelled_owned(listeners.clone().accept());
+        listeners.tasks.spawn(accepting);
+        listeners
     }
 
     /// Returns once no request can reach the broker any more.
     pub async fn stop(&self) {
         self.stopping.cancel();
+        self.node.cluster.ports.release_all();
         self.tasks.close();
         self.tasks.wait().await;
     }
 
-    async fn accept(self, listener: TcpListener, broker_id: i32) {
+    async fn accept(self) {
         let mut quiet_until = Instant::now();
         loop {
             if self.places.available_permits() == 0 && quiet_until <= Instant::now() {
@@ -55,22 +55,21 @@ impl Listeners {
                 quiet_until = Instant::now() + Duration::from_secs(60);
             }
             let Ok(place) = self.places.clone().acquire_owned().await else { return };
-            let (socket, peer) = match listener.accept().await {
-                Ok(accepted) => accepted,
-                Err(error) => {
-                    tracing::warn!(%error, "cannot accept a connection");
-                    tokio::time::sleep(ACCEPT_DELAY).await;
-                    continue;
-                }
-            };
+            let Accepted { socket, peer, broker_id, closing } =
+                match self.node.cluster.ports.accept().await {
+                    Ok(accepted) => accepted,
+                    Err(error) => {
+                        tracing::warn!(%error, "cannot accept a connection");
+                        tokio::time::sleep(ACCEPT_DELAY).await;
+                        continue;
+                    }
+                };
             let (node, presence) = (self.node.clone(), Presence::default());
             let connection = Connection { node, peer, broker_id, presence };
-            // A token of its own, so that connections do not contend for one lock.
-            let (stopping, open) =
-                (self.stopping.child_token(), self.node.metrics.connections.clone());
+            let open = self.node.metrics.connections.clone();
             self.tasks.spawn(async move {
                 open.inc();
-                match connection.serve(socket, stopping).await {
+                match connection.serve(socket, closing).await {
                     Err(error)
                         if matches!(
                             error.kind(),

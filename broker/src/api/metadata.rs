@@ -5,8 +5,10 @@ use std::sync::Arc;
 
 use uuid::Uuid;
 
-use super::Context;
+use super::{Context, Node};
+use crate::catalog::NO_LEADER;
 use crate::lifecycle::{NewTopic, check_topic_name};
+use crate::log::LogId;
 use crate::partition::Topic;
 use crate::wire::metadata::{
     Broker, Request, RequestTopic, Response, ResponsePartition, ResponseTopic,
@@ -21,7 +23,7 @@ pub(super) async fn handle(cx: &Context, request: Request) -> Response {
     let node = &cx.node;
     let mut topics = Vec::new();
     match request.topics.filter(|topics| cx.version > 0 || !topics.is_empty()) {
-        None => topics.extend(node.partitions.topics().iter().map(|topic| describe(topic))),
+        None => topics.extend(node.partitions.topics().iter().map(|topic| describe(node, topic))),
         Some(wanted) => {
             let may_create = request.allow_auto_topic_creation && node.settings.auto_create_topics;
             let mut seen = HashSet::new();
@@ -30,7 +32,7 @@ pub(super) async fn handle(cx: &Context, request: Request) -> Response {
                 let name = if topic_id.is_nil() { Some(name.unwrap_or_default()) } else { None };
                 if seen.insert((name.clone(), topic_id)) {
                     topics.push(match find(cx, name.as_deref(), topic_id, may_create).await {
-                        Ok(topic) => describe(&topic),
+                        Ok(topic) => describe(node, &topic),
                         Err(error) => ResponseTopic {
                             error_code: error.code,
                             name,
@@ -45,7 +47,8 @@ pub(super) async fn handle(cx: &Context, request: Request) -> Response {
     if request.include_topic_authorized_operations {
         topics.iter_mut().for_each(|topic| topic.topic_authorized_operations = TOPIC_OPERATIONS);
     }
-    let brokers = node.endpoints.iter().map(|endpoint| Broker {
+    let endpoints = node.endpoints();
+    let brokers = endpoints.iter().map(|endpoint| Broker {
         node_id: endpoint.id,
         host: endpoint.host.clone(),
         port: endpoint.port.into(),
@@ -54,7 +57,7 @@ pub(super) async fn handle(cx: &Context, request: Request) -> Response {
     let mut response = Response {
         brokers: brokers.collect(),
         cluster_id: Some(node.catalog.read().cluster_id.clone()),
-        controller_id: node.endpoints[0].id,
+        controller_id: endpoints.first().map_or(-1, |first| first.id),
         topics,
         ..Response::default()
     };
@@ -88,25 +91,30 @@ pub(super) fn unknown_topic(name: &str, error: ApiError) -> ApiError {
 }
 
 /// The topic must have a partition at `index`.
-pub(super) fn describe_partition(topic: &Topic, index: usize) -> ResponsePartition {
+pub(super) fn describe_partition(node: &Node, topic: &Topic, index: usize) -> ResponsePartition {
     let assignment = &topic.entry.partitions[index];
-    let mut answer = ResponsePartition {
-        partition_index: index as i32,
+    let log = LogId { topic: topic.entry.id, partition: index as i32 };
+    let is_offline = |id: &i32| {
+        let volume = node.partitions.volumes.get(*id).and_then(|seat| seat.open);
+        volume.is_none_or(|volume| matches!(volume.log(log), Some(Err(_))))
+    };
+    let is_led = assignment.leader != NO_LEADER;
+    let may_be_offline =
+        if is_led { assignment.out_of_sync() } else { assignment.replicas.clone() };
+    ResponsePartition {
+        error_code: if is_led { ErrorCode::NONE } else { ErrorCode::LEADER_NOT_AVAILABLE },
+        partition_index: log.partition,
         leader_id: assignment.leader,
         leader_epoch: assignment.leader_epoch,
         replica_nodes: assignment.replicas.clone(),
         isr_nodes: assignment.in_sync.clone(),
-        ..ResponsePartition::default()
-    };
-    if topic.partitions[index].is_err() {
-        (answer.error_code, answer.leader_id) = (ErrorCode::LEADER_NOT_AVAILABLE, -1);
-        answer.offline_replicas = assignment.replicas.clone();
+        offline_replicas: may_be_offline.into_iter().filter(is_offline).collect(),
     }
-    answer
 }
 
-fn describe(topic: &Topic) -> ResponseTopic {
-    let partitions = (0..topic.partitions.len()).map(|index| describe_partition(topic, index));
+fn describe(node: &Node, topic: &Topic) -> ResponseTopic {
+    let partitions =
+        (0..topic.partitions.len()).map(|index| describe_partition(node, topic, index));
     ResponseTopic {
         name: Some(topic.entry.name.clone()),
         topic_id: topic.entry.id,

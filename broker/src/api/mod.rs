@@ -45,7 +45,7 @@ use uuid::Uuid;
 pub(crate) use listener::Listeners;
 
 use self::budget::Budget;
-use crate::disk::StorageError;
+use crate::cluster::{Cluster, Endpoint};
 use crate::group::Groups;
 use crate::lifecycle::{Core, Topics};
 use crate::partition::{Partition, Presence, ProducerIds, Topic};
@@ -54,33 +54,24 @@ use crate::wire::ApiError;
 /// What every connection shares: the [`Core`], and what only requests need.
 pub(crate) struct Node {
     core: Arc<Core>,
+    pub cluster: Arc<Cluster>,
     pub topics: Topics,
     pub groups: Arc<Groups>,
-    /// One for each volume, by id. The first coordinates every group.
-    pub endpoints: Vec<Endpoint>,
     producer_ids: ProducerIds,
     budget: Budget,
     /// Bounds the decompressions that run at once, and with that their memory.
     codec_slots: Semaphore,
 }
 
-/// A volume as clients see it: a broker.
-pub(crate) struct Endpoint {
-    pub id: i32,
-    pub host: String,
-    pub port: u16,
-    pub rack: String,
-}
-
 impl Node {
     /// Unsent responses keep at most `files_max` files open.
     pub fn new(
-        core: Arc<Core>,
+        cluster: Arc<Cluster>,
         topics: Topics,
         groups: Arc<Groups>,
-        endpoints: Vec<Endpoint>,
         files_max: usize,
     ) -> Self {
+        let core = cluster.core.clone();
         let cores = std::thread::available_parallelism().map_or(1, Into::into);
         Self {
             budget: Budget::new(core.settings.memory_budget, files_max),
@@ -89,14 +80,13 @@ impl Node {
             core,
             topics,
             groups,
-            endpoints,
+            cluster,
         }
     }
 
-    /// Why something that clients write is refused until the next start, if it is.
-    pub fn failure(&self) -> Option<StorageError> {
-        let volumes = self.partitions.volumes.values().filter_map(|volume| volume.failure());
-        volumes.chain(self.catalog.failure()).chain(self.groups.failure()).next().cloned()
+    /// The brokers that are online, by id. Clients are told that the first is the controller.
+    fn endpoints(&self) -> Vec<Endpoint> {
+        self.cluster.ports.endpoints()
     }
 
     /// Finds a topic the way the request's version names it.

@@ -30,11 +30,17 @@ const TIMEOUT_MIN: Duration = Duration::from_secs(1);
 /// A request whose batches are queued.
 pub(super) struct Appending {
     response: Response,
-    /// For each partition of the response that has no error yet, the offset to wait for.
-    awaited: Vec<(Arc<Partition>, Offset)>,
+    /// For each partition of the response that has no error yet.
+    awaited: Vec<Awaited>,
     acks: i16,
     version: i16,
     deadline: Instant,
+}
+
+struct Awaited {
+    partition: Arc<Partition>,
+    end_offset: Offset,
+    min_in_sync: usize,
 }
 
 /// A reply can be far larger than its request, and outlives it.
@@ -87,13 +93,17 @@ impl Appending {
         let mut awaited = self.awaited.into_iter();
         for answer in answers {
             if answer.error_code == ErrorCode::NONE
-                && let Some((partition, end_offset)) = awaited.next()
+                && let Some(Awaited { partition, end_offset, min_in_sync }) = awaited.next()
             {
                 let late =
                     |_| Err(ApiError::new(ErrorCode::REQUEST_TIMED_OUT, "the disk is too slow"));
                 let outcome =
                     timeout_at(self.deadline, partition.acknowledge(end_offset, acks)).await;
-                if let Err(error) = outcome.unwrap_or_else(late) {
+                let enough = |()| {
+                    partition
+                        .check_in_sync(min_in_sync, ErrorCode::NOT_ENOUGH_REPLICAS_AFTER_APPEND)
+                };
+                if let Err(error) = outcome.unwrap_or_else(late).and_then(enough) {
                     fail(answer, error, self.version);
                 }
             }
@@ -124,7 +134,7 @@ async fn append_one(
     records: Bytes,
     allowance: &mut u64,
     answer: &mut ResponsePartition,
-) -> Result<(Arc<Partition>, Offset), ApiError> {
+) -> Result<Awaited, ApiError> {
     if cx.version < 3 {
         return Err(ApiError::new(
             ErrorCode::UNSUPPORTED_VERSION,
@@ -154,7 +164,12 @@ async fn append_one(
     let mut batch =
         prepare(node, sent, rules, allowance, compression, config.max_message_bytes).await?;
 
-    if let Err(refusal) = node.core.check_room(partition, batch.header.size).await {
+    let min_in_sync = if acks == -1 { config.min_in_sync } else { 0 };
+    let admitting = async {
+        partition.check_in_sync(min_in_sync, ErrorCode::NOT_ENOUGH_REPLICAS)?;
+        node.core.check_room(partition, batch.header.size).await
+    };
+    if let Err(refusal) = admitting.await {
         partition.turn_away(&batch.header, refusal, now)?;
     }
 
@@ -175,7 +190,7 @@ async fn append_one(
     }
     answer.base_offset = appended.base_offset;
     answer.log_append_time_ms = if config.log_append_time { appended.max_timestamp } else { -1 };
-    Ok((partition.clone(), appended.end_offset))
+    Ok(Awaited { partition: partition.clone(), end_offset: appended.end_offset, min_in_sync })
 }
 
 /// What can be told from the header alone.

@@ -1,8 +1,10 @@
-//! What the broker knows besides its records: topics, their replicas, and what the tier holds.
+//! What the broker knows besides its records: volumes, topics, replicas, and what the tier holds.
 //!
 //! It changes only by [`Record`]s, which are synced before anyone can see their effect.
 
+mod assignment;
 mod extent;
+mod member;
 mod record;
 #[cfg(test)]
 mod tests;
@@ -12,12 +14,19 @@ use std::sync::Arc;
 
 use uuid::Uuid;
 
+pub(crate) use assignment::{Assignment, Move, NO_LEADER, Target};
 pub(crate) use extent::Extent;
-pub(crate) use record::{Assignment, Record, Topic};
+pub(crate) use member::{Fork, Member, Place, Standing};
+pub(crate) use record::{Record, Topic};
 
 use crate::disk::{State, StateLog};
 use crate::log::LogId;
 use crate::tier::ObjectId;
+
+pub(crate) const FILE_NAME: &str = "catalog";
+
+/// A volume that has been away for more of them is taken to have gone its own way.
+const FORKS_MAX: usize = 256;
 
 pub(crate) type Catalog = StateLog<Contents>;
 
@@ -30,6 +39,10 @@ pub(crate) struct Contents {
     pub store: Option<String>,
     /// No id from here on has been given out.
     pub next_producer_id: i64,
+    pub members: BTreeMap<i32, Member>,
+    /// Oldest first.
+    pub forks: Vec<Fork>,
+    throttles: BTreeMap<Option<i32>, BTreeMap<String, u64>>,
     topics: BTreeMap<Uuid, Arc<Topic>>,
     ids: BTreeMap<String, Uuid>,
     extents: BTreeMap<LogId, Extent>,
@@ -51,6 +64,24 @@ impl Contents {
 
     pub fn topics(&self) -> impl Iterator<Item = &Arc<Topic>> {
         self.topics.values()
+    }
+
+    pub fn assignment(&self, log: LogId) -> Option<&Assignment> {
+        self.topics.get(&log.topic)?.partitions.get(usize::try_from(log.partition).ok()?)
+    }
+
+    pub fn assignments(&self) -> impl Iterator<Item = (LogId, &Assignment)> {
+        self.topics().flat_map(|topic| topic.logs().zip(&topic.partitions))
+    }
+
+    /// The volumes that count towards a majority.
+    pub fn voters(&self) -> BTreeSet<i32> {
+        self.members.values().filter(|it| it.standing.counts()).map(|it| it.id).collect()
+    }
+
+    pub fn throttles(&self, volume: Option<i32>) -> &BTreeMap<String, u64> {
+        static NONE: BTreeMap<String, u64> = BTreeMap::new();
+        self.throttles.get(&volume).unwrap_or(&NONE)
     }
 
     pub fn extent(&self, log: LogId) -> &Extent {
@@ -88,12 +119,24 @@ impl State for Contents {
                 self.ids.insert(topic.name.clone(), topic.id);
                 self.topics.insert(topic.id, topic);
             }
-            Record::LeaderEpochsBumped => {
-                let topics = self.topics.values_mut();
-                for partition in topics.flat_map(|topic| &mut Arc::make_mut(topic).partitions) {
-                    partition.leader_epoch = partition.leader_epoch.saturating_add(1);
+            Record::Assigned { log, assignment } => {
+                let topic = self.topics.get_mut(&log.topic).map(Arc::make_mut);
+                if let Some(old) =
+                    topic.and_then(|it| it.partitions.get_mut(log.partition as usize))
+                {
+                    *old = assignment;
                 }
             }
+            Record::Member(member) => _ = self.members.insert(member.id, member),
+            Record::MemberRemoved { id } => {
+                self.members.remove(&id);
+                self.throttles.remove(&Some(id));
+            }
+            Record::Forked(fork) => {
+                self.forks.drain(..(self.forks.len() + 1).saturating_sub(FORKS_MAX));
+                self.forks.push(fork);
+            }
+            Record::Throttles { volume, rates } => _ = self.throttles.insert(volume, rates),
             Record::TopicDeleted { id } => {
                 if let Some(topic) = self.topics.remove(&id) {
                     self.ids.remove(&topic.name);
@@ -149,6 +192,10 @@ impl State for Contents {
             Record::ProducerIds { next: self.next_producer_id },
         ];
         records.extend(self.store.clone().map(|location| Record::Store { location }));
+        records.extend(self.members.values().cloned().map(Record::Member));
+        records.extend(self.forks.iter().copied().map(Record::Forked));
+        let throttles = self.throttles.clone().into_iter();
+        records.extend(throttles.map(|(volume, rates)| Record::Throttles { volume, rates }));
         records.extend(self.topics.values().cloned().map(Record::Topic));
         for (&log, extent) in &self.extents {
             records.push(Record::LogStart { log, offset: extent.kept_start() });

@@ -1,10 +1,12 @@
 //! The catalog's stored format. A field that is added needs a default; none may change meaning.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
+use super::{Assignment, Fork, Member};
 use crate::clock::UnixMillis;
 use crate::config::Overrides;
 use crate::log::LogId;
@@ -27,23 +29,6 @@ impl Topic {
     }
 }
 
-/// Where a partition lives, in ids of volumes.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub(crate) struct Assignment {
-    pub replicas: Vec<i32>,
-    pub in_sync: Vec<i32>,
-    pub leader: i32,
-    pub leader_epoch: i32,
-}
-
-impl Assignment {
-    /// A new partition, led by its first replica.
-    pub fn new(replicas: Vec<i32>) -> Self {
-        let leader = replicas.first().copied().unwrap_or(-1);
-        Self { in_sync: replicas.clone(), replicas, leader, leader_epoch: 0 }
-    }
-}
-
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum Record {
@@ -59,8 +44,21 @@ pub(crate) enum Record {
     },
     /// Makes a topic, or replaces the one with its id.
     Topic(Arc<Topic>),
-    /// Of every partition: an unsynced tail may be gone, and clients must be able to tell.
-    LeaderEpochsBumped,
+    Assigned {
+        log: LogId,
+        assignment: Assignment,
+    },
+    /// Adds a volume, or replaces the one with its id.
+    Member(Member),
+    MemberRemoved {
+        id: i32,
+    },
+    Forked(Fork),
+    /// Replaces a volume's rates, or those for all volumes, which go by Kafka's names.
+    Throttles {
+        volume: Option<i32>,
+        rates: BTreeMap<String, u64>,
+    },
     TopicDeleted {
         id: Uuid,
     },

@@ -146,7 +146,6 @@ fn format_1_reads_as_it_was_written() {
         Record::Store { location: "s3://b/".into() },
         Record::ProducerIds { next: 1000 },
         Record::Topic(with_topic().topic("t").unwrap().clone()),
-        Record::LeaderEpochsBumped,
         Record::TopicDeleted { id },
         Record::TopicPurged { id },
         Record::LogStart { log: LOG, offset: 9 },

@@ -13,7 +13,7 @@ use crate::broker::Broker;
 use crate::config::{ConfigError, Settings, Sources};
 
 const AFTER_HELP: &str = "\
-Each flag but --set has a variable, such as OTTLA_DATA_DIR. Flags beat variables, which beat the file.
+Each flag but the last two has a variable, such as OTTLA_DATA_DIR. Flags beat variables, which beat the file.
 S3 takes AWS_ACCESS_KEY_ID, AWS_SECRET_ACCESS_KEY, AWS_REGION and AWS_ENDPOINT_URL.
 OTTLA_LOG sets the log level. docs/configuration.md lists every setting.";
 
@@ -27,7 +27,7 @@ pub(super) struct Arguments {
     /// Where data is kept; locked while the broker runs [default: ./ottla-data]
     #[arg(long, value_name = "DIR")]
     data_dir: Option<String>,
-    /// The address for Kafka clients; port 0 picks a free one [default: 127.0.0.1:9092]
+    /// The first volume's address for Kafka clients; port 0 picks free ones [default: 127.0.0.1:9092]
     #[arg(long, value_name = "HOST:PORT")]
     listen: Option<String>,
     /// The address that clients are told to connect to, if it differs
@@ -36,7 +36,7 @@ pub(super) struct Arguments {
     /// The address for HTTP, which serves /metrics [default: 127.0.0.1:9021]
     #[arg(long, value_name = "HOST:PORT")]
     http: Option<String>,
-    /// How many volumes to keep in the data directory; only 1 is supported [default: 1]
+    /// How many volumes to keep in the data directory, each a broker with a port of its own [default: 1]
     #[arg(long, value_name = "N")]
     volumes: Option<String>,
     /// s3://BUCKET/PREFIX or file:///PATH; new topics are then tiered unless they opt out
@@ -48,6 +48,9 @@ pub(super) struct Arguments {
     /// A broker setting under Kafka's name, such as log.retention.ms=600000; may be repeated
     #[arg(long, value_name = "KEY=VALUE")]
     set: Vec<String>,
+    /// Start from the volumes that are there, even if they may not have the newest data
+    #[arg(long)]
+    accept_data_loss: bool,
 }
 
 impl Arguments {
@@ -74,7 +77,9 @@ impl Arguments {
         for assignment in &self.set {
             sources.set(assignment)?;
         }
-        Settings::new(sources)
+        let mut settings = Settings::new(sources)?;
+        settings.accepts_data_loss = self.accept_data_loss;
+        Ok(settings)
     }
 }
 

@@ -30,6 +30,25 @@ pub(super) static BROKER_KEYS: &[Key] = &[
     Key::new(&["producer.id.expiration.ms"], INTERVAL)
         .default("86400000")
         .doc("How long a partition remembers an idempotent producer that has gone quiet."),
+    // Volumes
+    Key::new(&["replica.lag.time.max.ms"], Kind::long_from(500))
+        .default("10000")
+        .doc("How long one volume may hold up the others before they go on without it."),
+    Key::new(&["replica.catch.up.bytes.per.second"], Kind::long_from(1))
+        .default("104857600")
+        .doc("How fast a volume copies what it has missed, where no other throttle applies."),
+    Key::new(&["auto.leader.rebalance.enable"], Bool)
+        .default("true")
+        .doc("Whether a partition's first replica is given back the lead once it is in sync."),
+    Key::new(&["leader.imbalance.check.interval.seconds"], Kind::int_from(1))
+        .default("300")
+        .doc("How often that is done."),
+    Key::new(&["log.scrub.interval.ms"], INTERVAL)
+        .default("86400000")
+        .doc("The pause between two scrubs, which check every batch on the volumes."),
+    Key::new(&["log.scrub.bytes.per.second"], Kind::long_from(0))
+        .default("8388608")
+        .doc("How fast a scrub reads; 0 for no scrubs in the background."),
     Key::new(&["volume.reserve.bytes"], Kind::long_from(0))
         .doc("The free space at which a volume refuses writes. Unset: 5% of it, up to 1 GiB."),
     // Connections

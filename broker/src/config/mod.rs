@@ -22,15 +22,17 @@ mod tier;
 mod topic;
 mod topic_keys;
 mod values;
+mod volume;
 
 pub(crate) use address::{Advertised, HostPort};
 pub(crate) use describe::{Description, Source, Synonym};
 pub(crate) use kind::Kind;
-pub(crate) use settings::{GroupSettings, Settings, VolumeSettings};
+pub(crate) use settings::{GroupSettings, Settings};
 pub(crate) use sources::Sources;
 pub(crate) use tier::{Credentials, S3Settings, TierLocation, TierSettings};
 pub(crate) use topic::{Overrides, TopicConfig, TopicDefaults};
 pub(crate) use topic_keys::kind_of_topic_config;
+pub(crate) use volume::{VOLUMES_MAX, VolumeSettings, VolumeWishes};
 
 /// Why the broker cannot start as configured: where the fault is, its cause and its remedy.
 #[derive(Debug, thiserror::Error)]

@@ -2,13 +2,13 @@
 //!
 //! Every duration can be added to an `Instant`, and no interval is zero.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::values::{Given, Origin, Values};
+use super::values::{Given, Values};
 use super::{
-    Advertised, ConfigError, HostPort, Sources, TierLocation, TierSettings, TopicDefaults,
+    ConfigError, HostPort, Sources, TierLocation, TierSettings, TopicDefaults, VolumeSettings,
 };
 
 /// What "never", which Kafka's users write as the largest number, comes to.
@@ -19,7 +19,11 @@ pub(crate) struct Settings {
     pub data_dir: PathBuf,
     pub http: HostPort,
     pub policy_dir: PathBuf,
+    /// At least one. The catalog may know of more.
     pub volumes: Vec<VolumeSettings>,
+    pub replication: ReplicationSettings,
+    /// Start even where that may lose what was acknowledged. Only the command line sets it.
+    pub accepts_data_loss: bool,
     pub volume_reserve_bytes: Option<u64>,
     pub tier: TierSettings,
     pub groups: GroupSettings,
@@ -43,14 +47,13 @@ pub(crate) struct Settings {
     pub(super) given: Arc<Values>,
 }
 
-#[derive(Clone, Debug, PartialEq)]
-pub(crate) struct VolumeSettings {
-    pub id: i32,
-    pub path: PathBuf,
-    pub rack: String,
-    pub capacity: Option<u64>,
-    pub listen: HostPort,
-    pub advertise: Option<Advertised>,
+#[derive(Clone, Debug)]
+pub(crate) struct ReplicationSettings {
+    pub lag_time_max: Duration,
+    pub catch_up_bytes_per_second: u64,
+    pub leader_rebalance_interval: Option<Duration>,
+    pub scrub_interval: Duration,
+    pub scrub_bytes_per_second: u64,
 }
 
 #[derive(Clone, Debug)]
@@ -73,12 +76,15 @@ impl Settings {
             http: read(options.get("http"), str::parse)?.unwrap_or_else(|| loopback(9021)),
             policy_dir: read(options.get("policy-dir"), path)?
                 .unwrap_or_else(|| data_dir.join("policies")),
-            volumes: vec![VolumeSettings::only(&options, &volumes, &data_dir)?],
+            volumes: VolumeSettings::all(&options, &volumes, &data_dir)?,
+            replication: ReplicationSettings::new(&given),
+            accepts_data_loss: false,
             volume_reserve_bytes: given
                 .get("volume.reserve.bytes")
                 .and_then(|it| it.value.parse().ok()),
             topic_defaults: TopicDefaults::new(Arc::clone(&given), location.is_some())?,
             tier: TierSettings {
+                is_default: location.is_none(),
                 location: location.unwrap_or_else(|| TierLocation::inside(&data_dir)),
                 cache_bytes: size(&given, "tier.cache.bytes"),
                 fetch_max_wait: millis(&given, "remote.fetch.max.wait.ms"),
@@ -114,7 +120,7 @@ impl Settings {
 
     /// Free ports on loopback, and each of `assignments` as `--set` takes it.
     #[cfg(test)]
-    pub fn for_test(data_dir: &Path, assignments: &[&str]) -> Self {
+    pub fn for_test(data_dir: &std::path::Path, assignments: &[&str]) -> Self {
         let mut sources = Sources::default();
         sources.flag("data-dir", data_dir.to_str().unwrap()).unwrap();
         sources.flag("listen", "127.0.0.1:0").unwrap();
@@ -131,13 +137,32 @@ impl Settings {
                 "{lesser} ({low}) is above {greater} ({high}); lower the one or raise the other"
             )));
         }
-        let (replicas, volumes) = (self.default_replication_factor, self.volumes.len());
+        Ok(())
+    }
+
+    /// Checks what depends on the number of volumes, which only the catalog knows.
+    pub fn check_volume_count(&self, volumes: usize) -> Result<(), ConfigError> {
+        let replicas = self.default_replication_factor;
         match self.given.setting("default.replication.factor") {
             Some(given) if replicas as usize > volumes => Err(given.origin.error(format!(
                 "default.replication.factor is {replicas}, but each replica needs a volume of its \
-                 own; set it to {volumes}"
+                 own; start with --volumes {replicas}, or set it to {volumes}"
             ))),
             _ => Ok(()),
+        }
+    }
+}
+
+impl ReplicationSettings {
+    fn new(given: &Values) -> Self {
+        let rebalance = Duration::from_secs(given.typed("leader.imbalance.check.interval.seconds"));
+        Self {
+            lag_time_max: millis(given, "replica.lag.time.max.ms"),
+            catch_up_bytes_per_second: given.typed("replica.catch.up.bytes.per.second"),
+            leader_rebalance_interval: Some(rebalance.min(LONGEST))
+                .filter(|_| given.typed("auto.leader.rebalance.enable")),
+            scrub_interval: millis(given, "log.scrub.interval.ms"),
+            scrub_bytes_per_second: given.typed("log.scrub.bytes.per.second"),
         }
     }
 }
@@ -163,45 +188,14 @@ impl Default for GroupSettings {
     }
 }
 
-impl VolumeSettings {
-    /// The one volume, from the options and the file's `[[volume]]` tables.
-    fn only(options: &Values, tables: &[Values], data_dir: &Path) -> Result<Self, ConfigError> {
-        const REASON: &str = "this release has no replication and runs on one volume";
-        if let Some(count) = options.get("volumes").filter(|count| count.value != "1") {
-            return Err(count.origin.error(format!("{REASON}; ask for 1, not {}", count.value)));
-        }
-        if tables.len() > 1 {
-            return Err(ConfigError(format!("{REASON}; keep one [[volume]] in the config file")));
-        }
-        let own = |name| tables.first()?.get(name);
-        // A volume's own address beats the top of the file, but not a flag or a variable.
-        let address = |name| match options.get(name) {
-            Some(Given { origin: Origin::File { .. }, .. }) | None => {
-                own(name).or(options.get(name))
-            }
-            stronger => stronger,
-        };
-        let id = own("id").and_then(|id| id.value.parse().ok()).unwrap_or(1);
-        let name = format!("volume-{id}");
-        Ok(Self {
-            id,
-            path: read(own("path"), path)?.unwrap_or_else(|| data_dir.join(&name)),
-            rack: read(own("rack"), rack)?.unwrap_or(name),
-            capacity: own("capacity").and_then(|capacity| capacity.value.parse().ok()),
-            listen: read(address("listen"), str::parse)?.unwrap_or_else(|| loopback(9092)),
-            advertise: read(address("advertise"), str::parse)?,
-        })
-    }
-}
-
-fn read<T>(
+pub(super) fn read<T>(
     given: Option<&Given>,
     read: impl Fn(&str) -> Result<T, String>,
 ) -> Result<Option<T>, ConfigError> {
     given.map(|given| given.read(read)).transpose()
 }
 
-fn path(text: &str) -> Result<PathBuf, String> {
+pub(super) fn path(text: &str) -> Result<PathBuf, String> {
     if text.is_empty() {
         Err("the path is empty; name a directory".to_owned())
     } else if text.starts_with('~') {
@@ -215,14 +209,7 @@ fn path(text: &str) -> Result<PathBuf, String> {
     }
 }
 
-fn rack(text: &str) -> Result<String, String> {
-    match text.len() {
-        1..=255 => Ok(text.to_owned()),
-        _ => Err("a rack's name must have from 1 to 255 bytes".to_owned()),
-    }
-}
-
-fn loopback(port: u16) -> HostPort {
+pub(super) fn loopback(port: u16) -> HostPort {
     HostPort { host: "127.0.0.1".to_owned(), port }
 }
 

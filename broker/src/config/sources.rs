@@ -5,7 +5,7 @@ use std::ffi::OsString;
 use super::broker_keys::setting_key;
 use super::key::{Key, excerpt, unknown};
 use super::values::{Origin, Values};
-use super::{ConfigError, Kind};
+use super::{ConfigError, Kind, VOLUMES_MAX};
 
 /// The flags of `ottla serve`, which are also the keys at the top of a file.
 pub(super) static OPTIONS: &[Key] = &[
@@ -13,7 +13,7 @@ pub(super) static OPTIONS: &[Key] = &[
     Key::new(&["listen"], Kind::Text),
     Key::new(&["advertise"], Kind::Text),
     Key::new(&["http"], Kind::Text),
-    Key::new(&["volumes"], Kind::int_from(1)),
+    Key::new(&["volumes"], Kind::Int(1, VOLUMES_MAX as i32)),
     Key::new(&["tier"], Kind::Text),
     Key::new(&["policy-dir"], Kind::Text),
 ];

@@ -178,7 +178,11 @@ fn a_fault_in_a_file_is_named_with_its_line() {
         ("[settings]\nnum.partitions = 1\n'num.partitions' = 2", "set twice"),
         ("[settings]\ntier.s3.secret.access.key = hunter2", "line 2: "),
         ("[[volume]]\nrak = 'a'", "line 2: unknown key \"rak\"; did you mean rack?"),
-        ("[[volume]]\n[[volume]]", "runs on one volume"),
+        ("[[volume]]\n[[volume]]\nid = 1", "two volumes have the id 1"),
+        ("[[volume]]\npath = 'a'\n[[volume]]\npath = './a/'", "volumes 1 and 2 both have the path"),
+        ("[[volume]]\n[[volume]]\nlisten = '127.0.0.1:9092'", "both have the address"),
+        ("volumes = 1\n[[volume]]\n[[volume]]", "line 1: it is 1, but the config file lists 2"),
+        ("listen = 'h:65535'\nvolumes = 2", "no port follows for volume 2"),
         ("\n\nlisten = 9092", "line 3: \"9092\" is not an address"),
         ("\ndata-dir\u{a0}= 'x'", "no-break space"),
         ("data-dir = “x”", "curly quotes"),
@@ -203,8 +207,7 @@ fn a_wrong_flag_is_named_with_its_remedy() {
         ("log.retention.check.interval.ms=0", "at least 1"),
         ("group.max.session.timeout.ms=5", "group.min.session.timeout.ms (6000) is above"),
         ("advertised.listeners=PLAINTEXT://h:1", "--advertise"),
-        ("default.replication.factor=3", "set it to 1"),
-        ("--volumes=3", "--volumes: this release has no replication"),
+        ("--volumes=65", "from 1 to 64"),
     ] {
         assert_refused(load(&[flag], &[], ""), expected);
     }

@@ -15,6 +15,8 @@ use super::values::{Given, Values};
 #[derive(Clone, Debug)]
 pub(crate) struct TierSettings {
     pub location: TierLocation,
+    /// Whether it is the directory inside the data directory, because no other was given.
+    pub is_default: bool,
     pub cache_bytes: usize,
     pub fetch_max_wait: Duration,
     pub upload_concurrency: usize,

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use super::merged::{FOLLOW_TOTAL, Merged, exceeds};
 use super::topic_keys::{TOPIC_KEYS, is_policy_parameter, topic_key};
 use super::values::Values;
-use super::{ConfigError, Source};
+use super::{ConfigError, Kind, Source};
 
 /// Of a topic's `policy.param.*` configs together, which go with every question about it.
 const POLICY_PARAMETER_BYTES_MAX: usize = 8 << 10;
@@ -41,6 +41,8 @@ pub(crate) struct TopicConfig {
     pub tiered: bool,
     pub delete_on_disable: bool,
     pub durable: bool,
+    pub min_in_sync: usize,
+    pub unclean_election: bool,
     pub(super) merged: Merged,
 }
 
@@ -88,6 +90,8 @@ impl TopicDefaults {
             durable: is("durability", "durable")
                 || is_finite("flush.messages")
                 || is_finite("flush.ms"),
+            min_in_sync: merged.typed("min.insync.replicas"),
+            unclean_election: merged.typed("unclean.leader.election.enable"),
             merged,
         }
     }
@@ -190,6 +194,13 @@ fn check_local_limit(merged: &Merged, unit: &str) -> Result<(), String> {
 }
 
 impl TopicConfig {
+    /// Whether the config `name`, a list of replicas, has the one of `partition` on `volume`.
+    pub fn lists_replica(&self, name: &str, partition: i32, volume: i32) -> bool {
+        let is_meant = |(a, b): (&str, &str)| (a.parse(), b.parse()) == (Ok(partition), Ok(volume));
+        Kind::items(&self.merged.winner(name).value)
+            .any(|item| item == "*" || item.split_once(':').is_some_and(is_meant))
+    }
+
     /// Every config's value in force, under Kafka's name whichever name it was given by.
     pub fn entries(&self) -> impl Iterator<Item = (&str, String)> {
         let keys = TOPIC_KEYS.iter().filter(|key| !key.topic_names[0].starts_with("confluent."));

@@ -5,7 +5,6 @@ use super::key::{Key, unknown};
 
 const MAX: &str = "9223372036854775807";
 const NO_COMPACTION: &str = "compacted topics keep every record.";
-const NO_REPLICATION: &str = "a partition has one replica.";
 
 pub(super) static TOPIC_KEYS: &[Key] = &[
     // Retention
@@ -165,17 +164,17 @@ pub(super) static TOPIC_KEYS: &[Key] = &[
     Key::topic(&["min.insync.replicas"], Kind::int_from(1))
         .broker_wide(&["min.insync.replicas"])
         .default("1")
-        .no_effect(NO_REPLICATION),
+        .doc("The replicas that must be in sync for `acks=all`, or all of them if there are fewer."),
     Key::topic(&["unclean.leader.election.enable"], Bool)
         .broker_wide(&["unclean.leader.election.enable"])
         .default("false")
-        .no_effect(NO_REPLICATION),
+        .doc("Whether a replica that is behind may lead when none in sync is online. Records are then lost."),
     Key::topic(&["leader.replication.throttled.replicas"], Replicas)
         .default("")
-        .no_effect(NO_REPLICATION),
+        .doc("The replicas from which copying is held to `leader.replication.throttled.rate`."),
     Key::topic(&["follower.replication.throttled.replicas"], Replicas)
         .default("")
-        .no_effect(NO_REPLICATION),
+        .doc("The replicas to which copying is held to `follower.replication.throttled.rate`."),
     Key::topic(&["errors.deadletterqueue.group.enable"], Bool)
         .default("false")
         .no_effect("there are no share groups."),

@@ -28,6 +28,11 @@ impl<T: Send + 'static> Lane<T> {
         self.extend([item]);
     }
 
+    /// Drops what is still queued.
+    pub fn clear(&self) {
+        let _dropped = mem::take(&mut self.0.lock().items);
+    }
+
     pub fn extend(&self, items: impl IntoIterator<Item = T>) {
         let mut queue = self.0.lock();
         queue.items.extend(items);

@@ -175,9 +175,11 @@ impl Disk for MemoryDisk {
 
     fn rename(&self, from: &Path, to: &Path) -> Result<()> {
         let mut contents = self.change("rename", from)?;
-        let node = contents.node(from)?;
-        contents.names.remove(from);
-        contents.names.insert(to.to_owned(), node);
+        contents.node(from)?;
+        let moved = Vec::from_iter(contents.names.extract_if(.., |it, _| it.starts_with(from)));
+        let rebased =
+            |path: PathBuf| to.iter().chain(path.iter().skip(from.iter().count())).collect();
+        contents.names.extend(moved.into_iter().map(|(path, node)| (rebased(path), node)));
         Ok(())
     }
 

@@ -1,5 +1,6 @@
 //! The seam between the broker and its disks, and the tools built straight on it: a lane that
-//! batches blocking work, a fuse that makes a failure final, and a durable log of state changes.
+//! batches blocking work, a fuse that makes a failure final, and a durable log of state changes
+//! that is mirrored over volumes.
 //!
 //! Every method of [`Disk`] and [`File`] may block, so callers are on a [`Lane`] or in [`run`].
 
@@ -7,7 +8,9 @@ mod fuse;
 mod lane;
 #[cfg(test)]
 mod memory;
+mod mirror;
 mod os;
+mod quorum;
 mod state_file;
 mod state_log;
 
@@ -20,12 +23,14 @@ use std::sync::Arc;
 
 use tokio::sync::OwnedSemaphorePermit;
 
-pub(crate) use fuse::Fuse;
+pub(crate) use fuse::{Fuse, Pace};
 pub(crate) use lane::Lane;
 #[cfg(test)]
 pub(crate) use memory::MemoryDisk;
+pub(crate) use mirror::Mirror;
 pub(crate) use os::OsDisk;
-pub(crate) use state_file::{State, StateFile};
+pub(crate) use quorum::{Home, Quorum};
+pub(crate) use state_file::{Stamp, State, StateFile};
 pub(crate) use state_log::StateLog;
 
 pub(crate) type Result<T, E = StorageError> = std::result::Result<T, E>;
@@ -42,6 +47,12 @@ pub(crate) enum StorageError {
         path.display()
     )]
     UnknownFormat { path: PathBuf, found: u32, known: u32 },
+    #[error(
+        "nothing can be written while {} of {of} volumes are lost; mend one of {missing:?} and run \
+         `ottla volume online ID`, or go on without them: `ottla volume offline ID --accept-data-loss`",
+        missing.len()
+    )]
+    NoMajority { missing: Vec<i32>, of: usize },
 }
 
 impl StorageError {
@@ -51,6 +62,13 @@ impl StorageError {
 
     pub fn damaged(path: &Path, detail: impl fmt::Display) -> Self {
         Self::Damaged { path: path.to_owned(), detail: detail.to_string() }
+    }
+
+    /// Whether the process ran out of descriptors or memory, which is no fault of a disk's.
+    pub fn is_shortage(&self) -> bool {
+        use rustix::io::Errno;
+        let Self::Io { cause, .. } = self else { return false };
+        matches!(Errno::from_io_error(cause), Some(Errno::MFILE | Errno::NFILE | Errno::NOMEM))
     }
 
     pub fn is_not_found(&self) -> bool {
@@ -66,6 +84,7 @@ pub(crate) fn if_present<T>(result: Result<T>) -> Result<Option<T>> {
     }
 }
 
+#[derive(Clone, Copy)]
 pub(crate) struct Space {
     pub total_bytes: u64,
     pub free_bytes: u64,

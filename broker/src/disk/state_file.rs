@@ -2,15 +2,15 @@
 //!
 //! It is text: a line `ottla-NAME VERSION`, a mark, and one line for each commit. The mark says how
 //! much of the file is synced. That tells a torn tail, which is cut, from the loss of something
-//! that was acknowledged, which is refused.
+//! that was acknowledged, which is refused. A line may also give the file's [`Stamp`].
 
 use std::marker::PhantomData;
 use std::path::Path;
 use std::str::FromStr;
 use std::sync::Arc;
 
-use serde::Serialize;
 use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
 
 use super::{Disk, File, Result, StorageError, if_present, parent};
 
@@ -32,6 +32,38 @@ pub(crate) trait State: Default + Send + Sync + 'static {
     fn snapshot(&self) -> Vec<Self::Record>;
 }
 
+/// How new a copy is. Each start begins a term, and each commit raises the index.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub(crate) struct Stamp {
+    pub term: u64,
+    pub index: u64,
+}
+
+/// Encoded once, for any number of copies.
+pub(super) struct Line(Vec<u8>);
+
+/// The lines of a whole file.
+pub(super) struct Snapshot(Vec<u8>);
+
+impl Line {
+    pub fn commit(records: &[impl Serialize]) -> Result<Self> {
+        let json = serde_json::to_vec(records);
+        Ok(Self(line(&json.map_err(|cause| StorageError::io("encode", "state".as_ref(), cause))?)))
+    }
+
+    pub fn stamp(Stamp { term, index }: Stamp) -> Self {
+        Self(line(format!(r#"{{"term":{term},"index":{index}}}"#).as_bytes()))
+    }
+}
+
+impl Snapshot {
+    pub fn of(records: &[impl Serialize], stamp: Stamp) -> Result<Self> {
+        let commits = records.chunks(SNAPSHOT_RECORDS_PER_LINE).map(Line::commit);
+        let lines = commits.chain([Ok(Line::stamp(stamp))]).map(|line| line.map(|it| it.0));
+        Ok(Self(lines.collect::<Result<Vec<_>>>()?.concat()))
+    }
+}
+
 pub(crate) struct StateFile<S> {
     disk: Arc<dyn Disk>,
     file: Arc<dyn File>,
@@ -41,15 +73,21 @@ pub(crate) struct StateFile<S> {
 }
 
 impl<S: State> StateFile<S> {
+    /// Replays the file, and changes nothing.
+    pub fn read(disk: &dyn Disk, path: &Path) -> Result<(S, Stamp)> {
+        replay(path, &disk.read(path)?).map(|(state, stamp, _)| (state, stamp))
+    }
+
     /// Replays the file, or makes it if it is missing.
-    pub fn open(disk: &Arc<dyn Disk>, path: &Path) -> Result<(Self, S)> {
+    pub fn open(disk: &Arc<dyn Disk>, path: &Path) -> Result<(Self, S, Stamp)> {
         let Some(file) = if_present(disk.open(path))? else {
-            return Ok((Self::create(disk, path, &[])?, S::default()));
+            let empty = Self::create(disk, path, &Snapshot(Vec::new()))?;
+            return Ok((empty, S::default(), Stamp::default()));
         };
         file.settle()?;
         disk.sync_dir(parent(path))?;
         let text = disk.read(path)?;
-        let (state, len) = replay(path, &text)?;
+        let (state, stamp, len) = replay(path, &text)?;
         if len < text.len() as u64 {
             tracing::warn!(file = %path.display(), "cutting a torn commit that was never synced");
             file.set_len(len)?;
@@ -58,14 +96,17 @@ impl<S: State> StateFile<S> {
         // The live share of the file is unknown, so the first commit to a large one rewrites it.
         let opened = Self::over(disk, file, len, REWRITE_BYTES_MIN);
         opened.write_mark()?;
-        Ok((opened, state))
+        Ok((opened, state, stamp))
     }
 
-    fn create(disk: &Arc<dyn Disk>, path: &Path, records: &[S::Record]) -> Result<Self> {
-        let lines = records.chunks(SNAPSHOT_RECORDS_PER_LINE).map(|records| encode(path, records));
-        let (header, lines) = (header::<S>(), lines.collect::<Result<Vec<_>>>()?.concat());
+    pub(super) fn create(
+        disk: &Arc<dyn Disk>,
+        path: &Path,
+        Snapshot(lines): &Snapshot,
+    ) -> Result<Self> {
+        let header = header::<S>();
         let len = (header.len() + mark(0).len() + lines.len()) as u64;
-        disk.replace(path, &[header.into_bytes(), mark(len), lines].concat())?;
+        disk.replace(path, &[header.as_bytes(), &mark(len), lines].concat())?;
         Ok(Self::over(disk, disk.open(path)?, len, REWRITE_BYTES_MIN.max(2 * len)))
     }
 
@@ -76,8 +117,11 @@ impl<S: State> StateFile<S> {
     /// Stores all of the records or none. After an error only the next start can tell which, and
     /// the file must not be used again.
     pub fn commit(&mut self, records: &[S::Record]) -> Result<()> {
-        let line = encode(self.file.path(), records)?;
-        self.file.write_at(self.len, &line)?;
+        self.append(&Line::commit(records)?)
+    }
+
+    pub(super) fn append(&mut self, Line(line): &Line) -> Result<()> {
+        self.file.write_at(self.len, line)?;
         self.file.sync()?;
         self.len += line.len() as u64;
         self.write_mark()
@@ -88,9 +132,15 @@ impl<S: State> StateFile<S> {
         self.file.write_at(header::<S>().len() as u64, &mark(self.len))
     }
 
+    pub(super) fn has_grown(&self) -> bool {
+        self.len >= self.rewrite_at_len
+    }
+
+    /// For a file that has no copies, and so no use for a stamp.
     pub fn rewrite_if_grown(&mut self, snapshot: impl FnOnce() -> Vec<S::Record>) -> Result<()> {
-        if self.len >= self.rewrite_at_len {
-            *self = Self::create(&self.disk, self.file.path(), &snapshot())?;
+        if self.has_grown() {
+            let snapshot = Snapshot::of(&snapshot(), Stamp::default())?;
+            *self = Self::create(&self.disk, self.file.path(), &snapshot)?;
         }
         Ok(())
     }
@@ -105,10 +155,6 @@ fn mark(synced_len: u64) -> Vec<u8> {
     line(format!("{synced_len:020}").as_bytes())
 }
 
-fn encode(path: &Path, records: &[impl Serialize]) -> Result<Vec<u8>> {
-    Ok(line(&serde_json::to_vec(records).map_err(|cause| StorageError::io("encode", path, cause))?))
-}
-
 fn line(contents: &[u8]) -> Vec<u8> {
     [format!("{:08x} ", crc32c::crc32c(contents)).as_bytes(), contents, b"\n"].concat()
 }
@@ -119,8 +165,8 @@ fn intact(found: &[u8]) -> Option<&[u8]> {
     (found == line(contents)).then_some(contents)
 }
 
-/// Returns the state and the length of the text that built it.
-fn replay<S: State>(path: &Path, text: &[u8]) -> Result<(S, u64)> {
+/// Also returns the length of the text that built the state.
+fn replay<S: State>(path: &Path, text: &[u8]) -> Result<(S, Stamp, u64)> {
     fn number<T: FromStr>(digits: Option<&[u8]>) -> Option<T> {
         str::from_utf8(digits?).ok()?.parse().ok()
     }
@@ -136,18 +182,24 @@ fn replay<S: State>(path: &Path, text: &[u8]) -> Result<(S, u64)> {
         return Err(StorageError::damaged(path, "it does not start with its header and mark"));
     };
 
-    let (mut state, mut len) = (S::default(), header.len() + mark.len());
+    let (mut state, mut stamp) = (S::default(), Stamp::default());
+    let mut len = header.len() + mark.len();
     for (line, json) in lines.map_while(|line| Some((line, intact(line)?))) {
-        let records: Vec<S::Record> = serde_json::from_slice(json)
-            .map_err(|cause| StorageError::damaged(path, format!("at byte {len}: {cause}")))?;
-        records.into_iter().for_each(|record| state.apply(record));
+        let damaged = |cause| StorageError::damaged(path, format!("at byte {len}: {cause}"));
+        if json.starts_with(b"{") {
+            stamp = serde_json::from_slice(json).map_err(damaged)?;
+        } else {
+            let records: Vec<S::Record> = serde_json::from_slice(json).map_err(damaged)?;
+            records.into_iter().for_each(|record| state.apply(record));
+            stamp.index = stamp.index.saturating_add(1);
+        }
         len += line.len();
     }
     if len < synced_len {
         let detail = format!("{synced_len} bytes were synced, and only the first {len} are whole");
         return Err(StorageError::damaged(path, detail));
     }
-    Ok((state, len as u64))
+    Ok((state, stamp, len as u64))
 }
 
 #[cfg(test)]
@@ -175,7 +227,8 @@ pub(super) mod tests {
     }
 
     fn open(disk: &MemoryDisk) -> Result<(StateFile<Recent>, Recent)> {
-        StateFile::open(&(Arc::new(disk.clone()) as _), Path::new("/state"))
+        let opened = StateFile::open(&(Arc::new(disk.clone()) as _), Path::new("/state"));
+        opened.map(|(file, state, _)| (file, state))
     }
 
     fn with_commits(records: &[&str]) -> MemoryDisk {

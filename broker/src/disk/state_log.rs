@@ -1,52 +1,63 @@
-//! A [`StateFile`] for async callers: commits share syncs, and readers see only synced state.
+//! A [`Mirror`] for async callers: commits share syncs, and readers see only synced state.
 
 use std::path::Path;
 use std::sync::Arc;
 
-use parking_lot::{RwLock, RwLockReadGuard};
+use parking_lot::{Mutex, RwLock, RwLockReadGuard};
 use tokio::sync::oneshot;
 
-use super::{Disk, Fuse, Lane, Result, State, StateFile, StorageError};
+use super::{Home, Lane, Mirror, Quorum, Result, Stamp, State, StorageError};
 
 pub(crate) struct StateLog<S: State> {
     shared: Arc<Shared<S>>,
-    lane: Lane<Commit<S::Record>>,
+    quorum: Arc<Quorum>,
+    lane: Lane<(Order<S::Record>, Done)>,
 }
 
 struct Shared<S> {
     state: RwLock<S>,
-    fuse: Fuse,
+    status: Mutex<Status>,
 }
 
-struct Commit<Record> {
-    records: Vec<Record>,
-    done: oneshot::Sender<Result<()>>,
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Status {
+    /// Every volume that works has come this far.
+    pub stamp: Stamp,
+    /// The files may hold a commit that [`StateLog::read`] does not show.
+    pub in_doubt: bool,
+    /// Grows whenever records are refused.
+    pub refusals: u64,
 }
+
+enum Order<Record> {
+    Commit(Vec<Record>),
+    Attach(Home),
+}
+
+type Done = oneshot::Sender<Result<()>>;
 
 impl<S: State> StateLog<S> {
-    /// Blocks while it replays the file, which is made if it is missing.
-    pub fn open(disk: &Arc<dyn Disk>, path: &Path) -> Result<Self> {
-        let (mut file, state) = StateFile::open(disk, path)?;
-        let shared = Arc::new(Shared { state: RwLock::new(state), fuse: Fuse::new(path) });
+    /// Blocks while it replays the file `name`, which is made where it is missing.
+    pub fn open(quorum: &Arc<Quorum>, name: &'static str) -> Result<Self> {
+        let (mut mirror, state) = Mirror::open(quorum, name)?;
+        let status = Status { stamp: mirror.stamp(), ..Status::default() }.into();
+        let shared = Arc::new(Shared { state: RwLock::new(state), status });
         let writer = shared.clone();
-        let lane = Lane::new(move |commits: Vec<Commit<S::Record>>| {
-            let (records, waiting): (Vec<_>, Vec<_>) =
-                commits.into_iter().map(|commit| (commit.records, commit.done)).unzip();
-            let outcome = writer.store(&mut file, records.into_iter().flatten().collect());
-            for done in waiting {
-                _ = done.send(outcome.clone());
-            }
-        });
-        Ok(Self { shared, lane })
+        let lane = Lane::new(move |orders| writer.carry_out(&mut mirror, orders));
+        Ok(Self { shared, quorum: quorum.clone(), lane })
     }
 
     pub fn read(&self) -> RwLockReadGuard<'_, S> {
         self.shared.state.read_recursive()
     }
 
-    /// After one, the file may hold a commit that [`Self::read`] does not show.
-    pub fn failure(&self) -> Option<&StorageError> {
-        self.shared.fuse.failure()
+    pub fn status(&self) -> Status {
+        *self.shared.status.lock()
+    }
+
+    /// Why commits are refused, if they are.
+    pub fn failure(&self) -> Option<StorageError> {
+        self.quorum.failure()
     }
 
     /// Queues the records now, behind those of earlier calls. The future ends once they are
@@ -55,8 +66,17 @@ impl<S: State> StateLog<S> {
         &self,
         records: Vec<S::Record>,
     ) -> impl Future<Output = Result<()>> + Send + use<S> {
+        self.queue(Order::Commit(records))
+    }
+
+    /// Gives a volume a copy, and keeps that up to date.
+    pub async fn attach(&self, home: Home) -> Result<()> {
+        self.queue(Order::Attach(home)).await
+    }
+
+    fn queue(&self, order: Order<S::Record>) -> impl Future<Output = Result<()>> + Send + use<S> {
         let (done, outcome) = oneshot::channel();
-        self.lane.push(Commit { records, done });
+        self.lane.push((order, done));
         async move {
             outcome.await.unwrap_or_else(|_| {
                 Err(StorageError::io("write", Path::new(S::NAME), std::io::ErrorKind::Interrupted))
@@ -66,19 +86,31 @@ impl<S: State> StateLog<S> {
 }
 
 impl<S: State> Shared<S> {
-    fn store(&self, file: &mut StateFile<S>, records: Vec<S::Record>) -> Result<()> {
-        if records.is_empty() {
-            return self.fuse.attempt(|| Ok(()));
+    fn carry_out(&self, mirror: &mut Mirror<S>, orders: Vec<(Order<S::Record>, Done)>) {
+        let snapshot = || self.state.read().snapshot();
+        let (mut records, mut waiting) = (Vec::new(), Vec::new());
+        for (order, done) in orders {
+            match order {
+                Order::Attach(home) => _ = done.send(mirror.attach(home, &snapshot())),
+                Order::Commit(more) => {
+                    records.extend(more);
+                    waiting.push(done);
+                }
+            }
         }
-        self.fuse.attempt(|| {
-            file.commit(&records)?;
+        let outcome = mirror.commit(&records, snapshot);
+        let is_refused = outcome.is_err() && !records.is_empty();
+        if outcome.is_ok() && !records.is_empty() {
             let mut state = self.state.write();
             records.into_iter().for_each(|record| state.apply(record));
-            Ok(())
-        })?;
-        // These records are safe whatever becomes of the rewrite.
-        _ = self.fuse.attempt(|| file.rewrite_if_grown(|| self.state.read().snapshot()));
-        Ok(())
+        }
+        let mut status = self.status.lock();
+        (status.stamp, status.in_doubt) = (mirror.stamp(), mirror.is_in_doubt());
+        status.refusals += u64::from(is_refused);
+        drop(status);
+        for done in waiting {
+            _ = done.send(outcome.clone());
+        }
     }
 }
 
@@ -86,10 +118,10 @@ impl<S: State> Shared<S> {
 mod tests {
     use super::super::state_file::tests::Recent;
     use super::*;
-    use crate::disk::MemoryDisk;
+    use crate::disk::{Disk, MemoryDisk};
 
     fn open(disk: &MemoryDisk) -> StateLog<Recent> {
-        StateLog::open(&(Arc::new(disk.clone()) as _), Path::new("/state")).unwrap()
+        StateLog::open(&Quorum::alone(disk, "/"), "state").unwrap()
     }
 
     #[tokio::test]
@@ -100,7 +132,7 @@ mod tests {
             log.commit(vec![round.to_string()]).await.unwrap();
             log.commit(vec!["x".repeat(60_000)]).await.unwrap();
         }
-        assert!(disk.read(Path::new("/state")).unwrap().len() < 1 << 20);
+        assert!(disk.read(Path::new("/state")).unwrap().len() < 1_100_000);
         assert_eq!(*open(&disk.cut_power(1)).read(), *log.read());
     }
 

@@ -87,6 +87,12 @@ impl Coordinator {
         }
     }
 
+    /// Forgets all that is not in `stored`.
+    pub fn start_over(&mut self, stored: &Stored, now: Now) {
+        *self = Self::restore(stored, self.settings.clone(), self.limits, self.random.clone());
+        self.resume(now);
+    }
+
     pub fn resume(&mut self, now: Now) {
         for id in self.groups.keys().cloned().collect::<Vec<_>>() {
             self.update(&id, now, |group, turn| group.membership.resume(turn));

@@ -14,8 +14,8 @@ mod tests;
 mod turn;
 
 use std::collections::HashMap;
-use std::path::Path;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
 use futures_util::future::{BoxFuture, FutureExt};
@@ -36,7 +36,7 @@ use self::stored::{Record, Stored};
 use self::turn::{Answer, Now};
 use crate::clock::{Clock, Random, UnixMillis};
 use crate::config::GroupSettings;
-use crate::disk::{self, Disk, StateLog};
+use crate::disk::{self, Home, Quorum, StateLog};
 use crate::log::LogId;
 use crate::wire::ErrorCode;
 
@@ -56,6 +56,8 @@ type Commit = BoxFuture<'static, disk::Result<()>>;
 pub(crate) struct Groups {
     coordinator: Mutex<Coordinator>,
     log: StateLog<Stored>,
+    /// The log's count of refusals when the coordinator last agreed with it.
+    refusals_seen: AtomicU64,
     clock: Arc<dyn Clock>,
     unsynced_changes: Arc<Semaphore>,
     deadline_moved_up: Notify,
@@ -64,18 +66,18 @@ pub(crate) struct Groups {
 impl Groups {
     /// Blocks while it reads the stored groups.
     pub fn open(
-        disk: &Arc<dyn Disk>,
-        volume_dir: &Path,
+        quorum: &Arc<Quorum>,
         settings: &GroupSettings,
         clock: Arc<dyn Clock>,
         random: Random,
     ) -> disk::Result<Self> {
-        let log = StateLog::open(disk, &volume_dir.join(FILE_NAME))?;
+        let log = StateLog::open(quorum, FILE_NAME)?;
         let coordinator =
             Coordinator::restore(&log.read(), settings.clone(), Limits::default(), random);
         Ok(Self {
             coordinator: Mutex::new(coordinator),
             log,
+            refusals_seen: 0.into(),
             clock,
             unsynced_changes: Arc::new(Semaphore::new(UNSYNCED_CHANGES_MAX)),
             deadline_moved_up: Notify::new(),
@@ -144,8 +146,14 @@ impl Groups {
         .await
     }
 
-    pub fn failure(&self) -> Option<&disk::StorageError> {
-        self.log.failure()
+    /// Gives a volume a copy of what is stored.
+    pub async fn attach(&self, home: Home) -> disk::Result<()> {
+        self.log.attach(home).await
+    }
+
+    /// Waits for what is queued, and lets go of the volumes that have failed.
+    pub async fn flush(&self) {
+        _ = self.log.commit(Vec::new()).await;
     }
 
     /// The time to put in a [`Committed`].
@@ -201,7 +209,14 @@ impl Groups {
     fn step<T>(&self, event: impl FnOnce(&mut Coordinator, Now) -> T) -> (T, Option<Commit>) {
         let mut coordinator = self.coordinator.lock();
         let before = coordinator.next_deadline();
-        let result = event(&mut coordinator, Now { instant: Instant::now(), wall: self.now() });
+        let (now, refusals) =
+            (Now { instant: Instant::now(), wall: self.now() }, self.log.status().refusals);
+        // What the log has refused never happened. Members go on as they would after a restart.
+        if refusals != self.refusals_seen.load(Relaxed) && self.log.failure().is_none() {
+            self.refusals_seen.store(refusals, Relaxed);
+            coordinator.start_over(&self.log.read(), now);
+        }
+        let result = event(&mut coordinator, now);
         let after = coordinator.next_deadline();
         if after.is_some_and(|after| before.is_none_or(|before| after < before)) {
             self.deadline_moved_up.notify_one();

@@ -25,8 +25,9 @@ use tokio_util::task::AbortOnDropHandle;
 
 pub(crate) use admin::Undeletion;
 
+use crate::cluster::Cluster;
 use crate::disk::StorageError;
-use crate::lifecycle::{Core, Lifecycle};
+use crate::lifecycle::Lifecycle;
 
 const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 
@@ -39,18 +40,19 @@ const CONNECTION_TIMEOUT: Duration = Duration::from_secs(300);
 const CROWDED_TIMEOUT: Duration = Duration::from_millis(500);
 const ACCEPT_DELAY: Duration = Duration::from_millis(100);
 
-/// Serves until it is dropped. `failure` tells why the broker takes no writes, if it does not.
+/// Serves until it is dropped.
 pub(crate) async fn serve(
     listener: TcpListener,
     registry: Registry,
-    (core, lifecycle): (Arc<Core>, Arc<Lifecycle>),
-    failure: impl Fn() -> Option<StorageError> + Clone + Send + Sync + 'static,
+    cluster: Arc<Cluster>,
+    lifecycle: Arc<Lifecycle>,
 ) {
+    let core = cluster.core.clone();
     let router = Router::new()
         .route("/", get("Ottla\n\n/metrics\n/healthz\n/api/v1/policies\n/api/v1/decisions\n"))
-        .nest("/api/v1", admin::router(core, lifecycle))
+        .nest("/api/v1", admin::router(core.clone(), lifecycle))
         .route("/metrics", get(metrics).with_state(Arc::new(registry)))
-        .route("/healthz", get(move || std::future::ready(health(failure()))));
+        .route("/healthz", get(move || std::future::ready(health(core.catalog.failure()))));
     let mut builder = http1::Builder::new();
     builder.keep_alive(false).timer(TokioTimer::new()).header_read_timeout(HEADER_TIMEOUT);
     let mut connections: VecDeque<(Instant, AbortOnDropHandle<_>)> = VecDeque::new();

@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
+use super::removal::remove_local;
 use super::{Lifecycle, MoveError};
-use crate::disk;
 use crate::partition::{Partition, Topic};
 use crate::record::Offset;
 
@@ -51,6 +51,11 @@ impl Lifecycle {
         let Some(remote) = recorded().filter(|it| it.end_offset <= below) else {
             return Ok(Eviction::NotDue);
         };
+        // That directory is one copy on one disk.
+        let replicas = topic.entry.partitions[partition.id.partition as usize].replicas.len();
+        if core.settings.tier.is_default && replicas > 1 {
+            return Ok(Eviction::NotDue);
+        }
         let is_held = core.store.holds(&remote).await?;
         core.store.check_mounted().await?;
         if recorded() != Some(remote) {
@@ -61,8 +66,8 @@ impl Lifecycle {
             tracing::error!(object = %remote.object, "the store has lost an object");
             return Ok(Eviction::ObjectLost);
         }
-        let evicting = partition.clone();
-        if !disk::run(move || evicting.remove_local(remote.end_offset)).await? {
+        remove_local([(&**partition, remote.end_offset)]).await;
+        if core.kept_local_start(partition) <= oldest {
             return Ok(Eviction::NotDue);
         }
         core.metrics.evictions.inc();

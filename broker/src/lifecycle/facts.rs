@@ -32,7 +32,9 @@ impl Core {
         let online = topics.iter().flat_map(|topic| topic.online().map(move |it| (topic, it)));
         let partitions = online.map(|(topic, partition)| {
             self.partition_facts(topic, partition)
-                .with_replicas(partition.replicas.iter().map(|replica| replica.volume.id))
+                .with_replicas(
+                    topic.entry.partitions[partition.id.partition as usize].replicas.clone(),
+                )
                 .with_commits(commits.remove(&partition.id).unwrap_or_default())
                 .with_readers(partition.reads.readers(now))
         });
@@ -42,24 +44,19 @@ impl Core {
         (facts, Shown(topics.into_iter().map(|it| (it.entry.name.clone(), it)).collect()))
     }
 
-    /// Blocks.
-    pub(super) fn volume_facts(&self) -> impl Iterator<Item = sdk::Volume> {
-        self.settings.volumes.iter().filter_map(|settings| {
-            let volume = self.partitions.volumes.get(&settings.id)?;
-            let space = volume.space().ok();
-            let online = volume.failure().is_none() && space.is_some();
-            let (used, total) = space.map_or((0, 0), |it| {
-                (it.total_bytes.saturating_sub(it.free_bytes), it.total_bytes)
-            });
-            // A volume with a capacity of its own may share its file system.
-            let (used, total) =
-                settings.capacity.map_or((used, total), |it| (self.log_bytes(volume.id), it));
+    pub fn volume_facts(&self) -> impl Iterator<Item = sdk::Volume> {
+        self.partitions.volumes.all().into_iter().map(|seat| {
+            let facts = sdk::Volume::new(seat.settings.id, &seat.settings.rack);
+            let Some(volume) = seat.working() else { return facts.with_online(false) };
+            let (used, total) = match (seat.settings.capacity, volume.last_space()) {
+                // A volume with a capacity of its own may share its file system.
+                (Some(capacity), _) => (volume.log_bytes(), capacity),
+                (None, Some(it)) => (it.total_bytes.saturating_sub(it.free_bytes), it.total_bytes),
+                (None, None) => (0, 0),
+            };
             let [written, read] = [&volume.written, &volume.read]
                 .map(|meter| ByteSize::new(meter.bytes_per_second(self.clock.now())));
-            let facts = sdk::Volume::new(volume.id, &settings.rack)
-                .with_online(online)
-                .with_traffic(written, read);
-            Some(facts.with_usage(ByteSize::new(used), ByteSize::new(total)))
+            facts.with_traffic(written, read).with_usage(ByteSize::new(used), ByteSize::new(total))
         })
     }
 
@@ -81,13 +78,6 @@ impl Core {
 
     pub(super) fn now(&self) -> Timestamp {
         Timestamp::from_millis(self.clock.now())
-    }
-
-    pub(super) fn log_bytes(&self, volume: i32) -> u64 {
-        let topics = self.partitions.topics();
-        let replicas = topics.iter().flat_map(|topic| topic.online()).flat_map(|it| &it.replicas);
-        let here = replicas.filter(|replica| replica.volume.id == volume);
-        here.map(|replica| replica.log.bytes()).sum()
     }
 
     fn partition_facts(&self, topic: &Topic, partition: &Partition) -> sdk::Partition {

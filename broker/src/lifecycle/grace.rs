@@ -8,18 +8,17 @@ use tokio::time::sleep;
 use super::{Core, Lifecycle};
 use crate::catalog::Record;
 use crate::disk::Result;
-use crate::partition::Partition;
-use crate::record::Offset;
 
 const CHECK_INTERVAL: Duration = Duration::from_secs(1);
 
 impl Lifecycle {
-    /// Ends with the catalog, since without it no grace can.
     pub(super) async fn keep_ending_graces(self: Arc<Self>) {
-        while self.core.catalog.failure().is_none() {
+        loop {
             match self.grace_pass().await {
                 Ok(true) => {}
                 Ok(false) => self.grace_begun.notified().await,
+                // That has been reported, and will be over only when a volume returns.
+                Err(_) if self.core.catalog.failure().is_some() => {}
                 Err(error) => tracing::error!(%error, "cannot free what was deleted"),
             }
             sleep(CHECK_INTERVAL).await;
@@ -29,6 +28,7 @@ impl Lifecycle {
     /// Ends the graces that are over or in the way, and says whether any is left.
     pub async fn grace_pass(&self) -> Result<bool> {
         let _moving = self.moving_starts.lock().await;
+        self.core.catalog.failure().map_or(Ok(()), Err)?;
         self.end_graces(self.core.expired_graces()).await?;
         self.make_room().await?;
         Ok(self.take_stock().await)
@@ -47,7 +47,8 @@ impl Lifecycle {
             self.core.catalog.commit(records).await?;
             self.sweep_wanted.notify_one();
         }
-        self.blocking(Core::remove_deleted).await
+        self.remove_deleted().await;
+        Ok(())
     }
 }
 
@@ -66,24 +67,5 @@ impl Core {
             Some(Record::GraceEnded { log, below: last.end })
         });
         expired.collect()
-    }
-
-    /// Frees the disks of what is deleted for good. It goes over every partition, since an earlier
-    /// run may have stopped just before this. Blocks.
-    pub(super) fn remove_deleted(&self) -> Result<()> {
-        for partition in self.partitions.topics().iter().flat_map(|topic| topic.online()) {
-            let kept_start = self.catalog.read().extent(partition.id).kept_start();
-            partition.remove_local(kept_start)?;
-            partition.reads.forget(self.first_base_offset(partition), self.clock.now());
-        }
-        Ok(())
-    }
-
-    /// Of the oldest segment that is left, on the disk or in the tier.
-    fn first_base_offset(&self, partition: &Partition) -> Offset {
-        let local = partition.leader().log.start_offset();
-        let catalog = self.catalog.read();
-        let remote = catalog.extent(partition.id).remote.first();
-        remote.map_or(local, |first| first.object.base_offset.min(local))
     }
 }

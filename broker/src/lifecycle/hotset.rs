@@ -41,7 +41,7 @@ impl Lifecycle {
 
     /// Ends when nothing is left or something fails. The next pass asks again.
     async fn run_errands(self: Arc<Self>, partition: Arc<Partition>) {
-        while self.run_errand(&partition).await {}
+        while partition.closed().is_none() && self.run_errand(&partition).await {}
         self.errands.lock().remove(&partition.id);
     }
 
@@ -69,7 +69,9 @@ impl Lifecycle {
             }
             // An errand from before the change could still evict.
             for partition in topic.online().filter(|it| !self.errands.lock().contains_key(&it.id)) {
-                let (log, offset) = (partition.id, self.core.kept_local_start(partition));
+                let on_all = partition.crew().replicas.iter().map(|it| it.log.start_offset()).max();
+                let offset = self.core.kept_local_start(partition).max(on_all.unwrap_or(0));
+                let log = partition.id;
                 if !catalog.read().extent(log).remote.is_empty() && partitions.is_current(&topic) {
                     let records = vec![
                         Record::LogStart { log, offset },
@@ -77,7 +79,7 @@ impl Lifecycle {
                         Record::TierDropped { log },
                     ];
                     catalog.commit(records).await?;
-                    partition.set_log_start(partition.log_start().max(offset));
+                    self.core.follow_log_start(log).await;
                     self.sweep_wanted.notify_one();
                 }
             }

@@ -11,6 +11,7 @@ mod hotset;
 mod kept;
 mod placement;
 mod preview;
+mod removal;
 mod reserve;
 mod retention;
 mod shortage;
@@ -25,9 +26,10 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::time::Duration;
 
+use futures_util::future::join_all;
 use ottla_policy_sdk::{Commit, HotsetAction};
 use parking_lot::Mutex;
-use tokio::sync::{self, Notify, Semaphore};
+use tokio::sync::{self, Notify, Semaphore, oneshot};
 use tokio::time::{MissedTickBehavior, interval};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
@@ -39,7 +41,7 @@ pub(crate) use undelete::{Restored, UndeleteError};
 use crate::catalog::Catalog;
 use crate::clock::{Clock, Random};
 use crate::config::Settings;
-use crate::disk::{self, Result, StorageError};
+use crate::disk::{self, StorageError};
 use crate::log::LogId;
 use crate::metrics::Metrics;
 use crate::partition::Partitions;
@@ -56,6 +58,10 @@ pub(crate) struct Core {
     pub settings: Arc<Settings>,
     pub catalog: Arc<Catalog>,
     pub partitions: Partitions,
+    /// Held from reading assignments, through recording new ones, until those are served.
+    pub assigning: sync::Mutex<()>,
+    /// Fires when replicas or leaders may have to change.
+    pub unsettled: Notify,
     /// Asks the group coordinator what has been committed, which is all that is known of it here.
     pub commits: Box<dyn Fn() -> Commits + Send + Sync>,
     pub policies: Policies,
@@ -78,6 +84,16 @@ pub(crate) struct Tasks {
 impl Tasks {
     pub fn spawn(&self, task: impl Future<Output = ()> + Send + 'static) {
         self.tracker.spawn(self.stopping.clone().run_until_cancelled_owned(task));
+    }
+
+    /// Runs `work` to its end even if the caller gives up. `None` if the broker stops first.
+    pub async fn finish<T: Send + 'static>(
+        &self,
+        work: impl Future<Output = T> + Send + 'static,
+    ) -> Option<T> {
+        let (done, outcome) = oneshot::channel();
+        self.spawn(async move { _ = done.send(work.await) });
+        outcome.await.ok()
     }
 
     pub async fn stop(&self) {
@@ -120,6 +136,8 @@ pub(crate) enum MoveError {
     Footer(#[from] serde_json::Error),
     #[error("the tier's directory is on a volume's disk, which is too full for another copy")]
     NoRoom,
+    #[error("the partition has gone offline, or has been deleted")]
+    Closed,
 }
 
 impl Lifecycle {
@@ -160,7 +178,7 @@ impl Lifecycle {
                 _ = hotset.tick() => false,
             };
             let pass = async {
-                self.roll_aged_segments().await?;
+                self.roll_aged_segments().await;
                 if is_retention_due {
                     self.retention_pass().await
                 } else {
@@ -174,7 +192,7 @@ impl Lifecycle {
     }
 
     /// Closes the segments that have been open too long, which an idle partition never would.
-    async fn roll_aged_segments(&self) -> Result<()> {
+    async fn roll_aged_segments(&self) {
         let now = self.core.clock.now();
         let mut rolled = false;
         for topic in self.core.partitions.topics() {
@@ -186,7 +204,9 @@ impl Lifecycle {
                 }
             }
         }
-        if rolled { self.checkpoint().await } else { Ok(()) }
+        if rolled {
+            self.checkpoint().await;
+        }
     }
 
     /// Runs work that blocks, or that grows with the number of segments.
@@ -198,10 +218,9 @@ impl Lifecycle {
         disk::run(move || work(&core)).await
     }
 
-    async fn checkpoint(&self) -> Result<()> {
-        for volume in self.core.partitions.volumes.values() {
-            volume.checkpoint().await?;
-        }
-        Ok(())
+    /// Every volume that still works afterwards has been checkpointed.
+    async fn checkpoint(&self) {
+        let volumes = self.core.partitions.volumes.all_working();
+        join_all(volumes.iter().map(|volume| volume.checkpoint())).await;
     }
 }

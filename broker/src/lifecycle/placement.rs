@@ -1,5 +1,6 @@
 //! Finds volumes for new partitions: by the placement policy, or as a client has assigned them.
 
+use std::collections::HashSet;
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -40,8 +41,8 @@ impl Core {
             .collect())
     }
 
-    /// With no request yet. Blocks.
-    pub(super) fn placement_facts(&self) -> PlacementFacts {
+    /// With no request yet. A partition that is moving is shown where it is going. Blocks.
+    pub fn placement_facts(&self) -> PlacementFacts {
         let (topics, now) = (self.partitions.topics(), self.clock.now());
         let placed = topics.iter().flat_map(|topic| assignment_facts(topic, now));
         PlacementFacts::new(self.now(), self.volume_facts()).with_assignments(placed)
@@ -53,14 +54,12 @@ impl Core {
         assignments: Vec<Vec<i32>>,
         replication_factor: usize,
     ) -> Result<Vec<Assignment>, ApiError> {
-        let volumes = &self.partitions.volumes;
         let check = |replicas: Vec<i32>| {
-            let fault = if replicas.is_empty() || replicas.len() != replication_factor {
-                "every partition needs the same number of replicas, and at least one".into()
-            } else if let Some(id) = replicas.iter().find(|id| !volumes.contains_key(id)) {
-                format!("there is no broker {id}; the ids are {:?}", volumes.keys())
-            } else if (1..replicas.len()).any(|at| replicas[..at].contains(&replicas[at])) {
-                "a partition names a broker twice".into()
+            self.check_replicas(&replicas)?;
+            let fault = if replicas.len() != replication_factor {
+                "every partition needs the same number of replicas"
+            } else if replicas.iter().all(|&id| self.partitions.volumes.working(id).is_none()) {
+                "a partition needs a replica on a broker that is online"
             } else {
                 return Ok(Assignment::new(replicas));
             };
@@ -68,17 +67,33 @@ impl Core {
         };
         assignments.into_iter().map(check).collect()
     }
+
+    pub fn check_replicas(&self, replicas: &[i32]) -> Result<(), ApiError> {
+        let (volumes, mut seen) = (&self.partitions.volumes, HashSet::new());
+        let fault = if replicas.is_empty() {
+            "a partition needs at least one replica".into()
+        } else if let Some(id) = replicas.iter().find(|&&id| volumes.get(id).is_none()) {
+            let known = Vec::from_iter(volumes.all().iter().map(|seat| seat.settings.id));
+            format!("there is no broker {id}; the ids are {known:?}")
+        } else if !replicas.iter().all(|id| seen.insert(id)) {
+            "a partition names a broker twice".into()
+        } else {
+            return Ok(());
+        };
+        Err(ApiError::new(ErrorCode::INVALID_REPLICA_ASSIGNMENT, fault))
+    }
 }
 
 fn assignment_facts(topic: &Topic, now: UnixMillis) -> impl Iterator<Item = sdk::Assignment> {
     let partitions = topic.entry.partitions.iter().zip(&topic.partitions);
-    (0..).zip(partitions).map(move |(index, (Assignment { replicas, in_sync, .. }, partition))| {
-        let facts = sdk::Assignment::new(&topic.entry.name, index, &replicas[..])
+    (0..).zip(partitions).map(move |(index, (assignment, partition))| {
+        let (replicas, in_sync) = (assignment.wanted(), &assignment.in_sync);
+        let facts = sdk::Assignment::new(&topic.entry.name, index, replicas)
             .with_out_of_sync(replicas.iter().copied().filter(|id| !in_sync.contains(id)));
-        // A damaged partition has no leader, and nothing to measure.
+        // Without a leader there is nothing to measure.
         let Ok(partition) = partition else { return facts };
         facts
-            .with_leader(partition.leader().volume.id)
+            .with_leader(partition.leader_id())
             .with_local_bytes(ByteSize::new(partition.leader().log.bytes()))
             .with_traffic(ByteSize::new(partition.written.bytes_per_second(now)))
     })

@@ -47,7 +47,7 @@ impl Core {
             Decision::Placement => {
                 let facts = topics.iter().fold(self.placement_facts(), |facts, topic| {
                     let partitions = &topic.entry.partitions;
-                    let factor = partitions.first().map_or(1, |first| first.replicas.len());
+                    let factor = partitions.first().map_or(1, |first| first.wanted().len());
                     facts.with_requests(
                         topic.facts.clone(),
                         0..partitions.len() as i32,

@@ -10,9 +10,9 @@ use ottla_policy_sdk::ByteSize;
 
 use super::Core;
 use crate::config::VolumeSettings;
-use crate::disk::{self, Space};
+use crate::disk::{Pace, Space};
 use crate::log::Volume;
-use crate::partition::Partition;
+use crate::partition::{Partition, Seat};
 use crate::wire::{ApiError, ErrorCode};
 
 /// Unless a setting says otherwise, the reserve is a twentieth of the volume, up to this.
@@ -48,10 +48,12 @@ impl Core {
         partition: &Partition,
         bytes: usize,
     ) -> Result<(), ApiError> {
-        for volume in partition.replicas.iter().map(|replica| &replica.volume) {
-            if volume.room().is_full.load(Relaxed)
-                || !volume.room().fits(bytes) && !self.look_again(volume, bytes).await
-            {
+        if partition.crew().replicas.iter().all(|replica| replica.volume.room().takes(bytes)) {
+            return Ok(());
+        }
+        let replicas = partition.crew().replicas.clone();
+        for volume in replicas.iter().map(|replica| &replica.volume) {
+            if !self.has_room(volume, bytes).await {
                 let message = format!("volume {} is nearly full; free space on it", volume.id);
                 return Err(ApiError::new(ErrorCode::KAFKA_STORAGE_ERROR, message));
             }
@@ -59,69 +61,82 @@ impl Core {
         Ok(())
     }
 
+    pub async fn has_room(self: &Arc<Self>, volume: &Arc<Volume>, bytes: usize) -> bool {
+        volume.room().takes(bytes)
+            || !volume.room().is_full.load(Relaxed) && self.look_again(volume, bytes).await
+    }
+
     /// The limit is cautious, and may be a second old.
     async fn look_again(self: &Arc<Self>, volume: &Arc<Volume>, bytes: usize) -> bool {
-        let (core, volume) = (self.clone(), volume.clone());
-        disk::run(move || {
-            let settings = core.settings.volumes.iter().find(|it| it.id == volume.id);
-            let space = settings.and_then(|settings| core.measure(settings, &volume));
+        let (core, fuse, volume) = (self.clone(), &volume.fuse, volume.clone());
+        let look = move || {
+            let space = core.measure(&volume);
             let fits = volume.room().fits(bytes);
             // What is only in the way for a moment, or of one huge batch, does not make it full.
             if let Some(space) =
                 space.filter(|it| !fits && core.spare(it) < 2 * RESUME_BYTES as u64)
                 && !volume.room().is_full.swap(true, Relaxed)
             {
-                core.metrics.full_volumes.inc();
+                core.count_full_volumes();
                 let [free, reserve] = [space.free_bytes, core.reserve(&space)].map(ByteSize::new);
                 tracing::error!(
                     volume = volume.id, %free, %reserve,
                     "the volume is nearly full, and refuses writes until space is freed"
                 );
             }
-            fits
-        })
-        .await
+            Ok(fits)
+        };
+        // A volume that has failed is in nobody's way.
+        fuse.run(Pace::Prompt, look).await.unwrap_or(true)
     }
 
     /// Sets room aside for an object, or gives `None` if it might reach into a reserve. Blocks.
     pub(super) fn claim_for_upload(self: &Arc<Self>, bytes: u64) -> Option<Claim> {
         self.claimed_by_uploads.fetch_add(bytes, Relaxed);
         let claim = Claim { core: self.clone(), bytes };
-        for settings in self.settings.volumes.iter().filter(|it| self.store.is_beside(&it.path)) {
-            let Some(space) = self.unclaimed_space(settings) else { continue };
+        for seat in self.partitions.volumes.all() {
+            let (settings, Some(volume)) = (&seat.settings, seat.working()) else { continue };
+            if !self.store.is_beside(&settings.path) {
+                continue;
+            }
+            let Some(space) = self.unclaimed_space(settings, volume) else { continue };
             if space.total_bytes > 0 && self.spare(&space) == 0 {
                 return None;
             }
-            self.measure(settings, self.partitions.volumes.get(&settings.id)?);
+            self.measure(volume);
         }
         Some(claim)
     }
 
     /// Notices what retention, the tier and other programs have freed or taken. Blocks.
-    pub fn measure_volumes(&self) {
-        for settings in &self.settings.volumes {
-            let Some(volume) = self.partitions.volumes.get(&settings.id) else { continue };
-            self.measure(settings, volume);
-            if volume.room().fits(RESUME_BYTES) && volume.room().is_full.swap(false, Relaxed) {
-                self.metrics.full_volumes.dec();
-                tracing::info!(volume = volume.id, "the volume has room again, and takes writes");
-            }
+    pub fn measure_volume(&self, volume: &Volume) {
+        self.measure(volume);
+        if volume.room().fits(RESUME_BYTES) && volume.room().is_full.swap(false, Relaxed) {
+            tracing::info!(volume = volume.id, "the volume has room again, and takes writes");
         }
+        self.count_full_volumes();
+    }
+
+    fn count_full_volumes(&self) {
+        let volumes = self.partitions.volumes.all_working();
+        let full = volumes.iter().filter(|volume| volume.room().is_full.load(Relaxed));
+        self.metrics.full_volumes.set(full.count() as i64);
     }
 
     /// By its file system or by its own capacity, whichever has less free. Blocks.
-    pub fn space_on(&self, settings: &VolumeSettings) -> Option<Space> {
-        let shared = self.unclaimed_space(settings)?;
+    pub fn space_on(&self, volume: &Volume) -> Option<Space> {
+        let Seat { settings, .. } = self.partitions.volumes.get(volume.id)?;
+        let shared = self.unclaimed_space(&settings, volume)?;
         let own = settings.capacity.map(|total_bytes| Space {
             total_bytes,
-            free_bytes: total_bytes.saturating_sub(self.log_bytes(settings.id)),
+            free_bytes: total_bytes.saturating_sub(volume.log_bytes()),
         });
         Some(own.filter(|own| own.free_bytes <= shared.free_bytes).unwrap_or(shared))
     }
 
-    fn unclaimed_space(&self, settings: &VolumeSettings) -> Option<Space> {
+    fn unclaimed_space(&self, settings: &VolumeSettings, volume: &Volume) -> Option<Space> {
         let claimed = self.claimed_by_uploads.load(Relaxed);
-        let mut space = self.partitions.volumes.get(&settings.id)?.space().ok()?;
+        let mut space = volume.space().ok()?;
         if claimed > 0 && self.store.is_beside(&settings.path) {
             space.free_bytes = space.free_bytes.saturating_sub(claimed);
         }
@@ -129,10 +144,10 @@ impl Core {
     }
 
     /// A file system that does not tell its size gets no limit: a write will tell.
-    fn measure(&self, settings: &VolumeSettings, volume: &Volume) -> Option<Space> {
+    fn measure(&self, volume: &Volume) -> Option<Space> {
         let mut space = None;
         volume.room().update(|| {
-            space = self.space_on(settings).filter(|space| space.total_bytes > 0);
+            space = self.space_on(volume).filter(|space| space.total_bytes > 0);
             space.as_ref().map_or(u64::MAX, |space| self.spare(space))
         });
         space

@@ -30,9 +30,10 @@ impl Lifecycle {
             for partition in core.partitions.topics().iter().flat_map(|topic| topic.online()) {
                 partition.expire_producers(silent_since);
             }
-            core.remove_deleted()
         })
-        .await
+        .await;
+        self.remove_deleted().await;
+        Ok(())
     }
 
     /// Returns once no verdict that was reached before this call can be carried out any more.
@@ -54,11 +55,15 @@ impl Lifecycle {
         }
         if !cuts.is_empty() {
             // Producer state and the end offset must outlive the batches that they came from.
-            self.checkpoint().await?;
+            self.checkpoint().await;
         }
         // Whoever changed a topic or a policy while we waited may have meant to keep this data.
         let stands = core.policies.stands_by(&ruling);
-        cuts.retain(|(_, topic, _)| stands && core.partitions.is_current(topic));
+        cuts.retain(|(_, topic, partition)| {
+            let is_checkpointed =
+                partition.crew().replicas.iter().all(|it| it.volume.fuse.is_intact());
+            stands && is_checkpointed && core.partitions.is_current(topic)
+        });
         let topics = HashSet::<&str>::from_iter(cuts.iter().map(|(cut, ..)| &*cut.topic));
         ruling.withdraw(|topic| !topics.contains(topic));
         self.blocking(move |core| core.policies.record(ruling)).await;
@@ -89,7 +94,7 @@ impl Lifecycle {
                 has_grace,
                 "records deleted by retention"
             );
-            partition.set_log_start(cut.below);
+            core.follow_log_start(partition.id).await;
             if has_grace {
                 self.grace_begun.notify_one();
             }

@@ -3,6 +3,7 @@
 //! A nearly full volume refuses writes, which is worse than a deletion that cannot be undone.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 use std::sync::atomic::Ordering::Acquire;
 use std::time::Duration;
 
@@ -11,8 +12,8 @@ use tokio::time::timeout;
 use super::kept::{Kept, KeptSegment};
 use super::{Core, Lifecycle};
 use crate::catalog::Record;
-use crate::config::VolumeSettings;
-use crate::disk::{Result, Space};
+use crate::disk::{Pace, Result, Space};
+use crate::log::Volume;
 use crate::record::Offset;
 
 /// A disk is short with less than a tenth free, unless that is more than this.
@@ -30,8 +31,8 @@ impl Lifecycle {
             return Ok(());
         }
         let mut short = Vec::new();
-        for volume in &self.core.settings.volumes {
-            if let missing @ 1.. = self.missing_on(volume).await {
+        for volume in self.core.partitions.volumes.all_working() {
+            if let missing @ 1.. = self.missing_on(&volume).await {
                 self.evict_kept(volume.id, missing).await;
                 short.push(volume);
             }
@@ -43,7 +44,7 @@ impl Lifecycle {
         for volume in short {
             let frees = |kept: &Kept, segment: &KeptSegment| bytes_on(volume.id, kept, segment);
             let place = format!("volume {}", volume.id);
-            self.give_up(&place, self.missing_on(volume).await, frees).await?;
+            self.give_up(&place, self.missing_on(&volume).await, frees).await?;
         }
         Ok(())
     }
@@ -108,23 +109,27 @@ impl Lifecycle {
     }
 
     /// By its file system or by its own capacity, whichever is tighter.
-    async fn missing_on(&self, &VolumeSettings { id, capacity, .. }: &VolumeSettings) -> u64 {
-        self.blocking(move |core| {
-            let shared = core.partitions.volumes.get(&id).and_then(|volume| volume.space().ok());
-            let own = capacity.map(|total| (total, core.log_bytes(id)));
-            let reserve = core.settings.volume_reserve_bytes;
-            let own = own.map(|(total, used)| {
-                wanted_free(total, reserve).saturating_add(used).saturating_sub(total)
+    async fn missing_on(&self, volume: &Arc<Volume>) -> u64 {
+        let seat = self.core.partitions.volumes.get(volume.id);
+        let capacity = seat.and_then(|seat| seat.settings.capacity);
+        let (reserve, measured) = (self.core.settings.volume_reserve_bytes, volume.clone());
+        let measure = move || {
+            let own = capacity.map(|total| {
+                wanted_free(total, reserve)
+                    .saturating_add(measured.log_bytes())
+                    .saturating_sub(total)
             });
-            shared.map(|space| missing(space, reserve)).max(own).unwrap_or(0)
-        })
-        .await
+            Ok(measured.space().ok().map(|space| missing(space, reserve)).max(own))
+        };
+        volume.fuse.run(Pace::Prompt, measure).await.ok().flatten().unwrap_or(0)
     }
 
     async fn missing_in_tier(&self) -> u64 {
         self.blocking(|core| {
             let Some(space) = core.store.space() else { return 0 };
-            let is_shared = core.settings.volumes.iter().any(|it| core.store.is_beside(&it.path));
+            let seats = core.partitions.volumes.all();
+            let is_shared = (seats.iter().filter(|seat| seat.working().is_some()))
+                .any(|seat| core.store.is_beside(&seat.settings.path));
             missing(space, core.settings.volume_reserve_bytes.filter(|_| is_shared))
         })
         .await
@@ -142,7 +147,7 @@ fn missing(space: Space, reserve: Option<u64>) -> u64 {
 }
 
 fn bytes_on(volume: i32, kept: &Kept, segment: &KeptSegment) -> Option<u64> {
-    let is_here = kept.partition.as_ref()?.replicas.iter().any(|it| it.volume.id == volume);
+    let is_here = kept.partition.as_ref()?.crew().replicas.iter().any(|it| it.volume.id == volume);
     (is_here && segment.is_local).then_some(segment.bytes)
 }
 

@@ -71,7 +71,7 @@ impl Lifecycle {
         // An upload is in progress from before it is loose until after it is recorded, and this
         // lock keeps it so while the catalog is read.
         let uploading = self.uploading.lock();
-        if self.core.catalog.failure().is_some() {
+        if self.core.catalog.failure().is_some() || self.core.catalog.status().in_doubt {
             // The commit that failed may yet turn out to have recorded one of these as uploaded.
             return Vec::new();
         }

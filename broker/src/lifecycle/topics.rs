@@ -2,14 +2,15 @@
 
 use std::sync::Arc;
 
-use tokio::sync::{Mutex, Notify};
+use futures_util::future::join_all;
+use tokio::sync::{Mutex, Notify, OwnedMutexGuard};
 use uuid::Uuid;
 
 use super::{Core, Lifecycle};
-use crate::catalog::{self, Record};
+use crate::catalog::{self, Assignment, NO_LEADER, Record};
 use crate::config::{Overrides, TopicConfig};
-use crate::disk::{self, StorageError};
-use crate::log::Log;
+use crate::disk::StorageError;
+use crate::log::Fate;
 use crate::partition::Topic;
 use crate::wire::{ApiError, ErrorCode};
 
@@ -20,9 +21,9 @@ const PARTITIONS_MAX: usize = 100_000;
 
 pub(crate) struct Topics {
     lifecycle: Arc<Lifecycle>,
-    changing: Mutex<()>,
+    changing: Arc<Mutex<()>>,
     /// Fires after a topic is deleted.
-    pub deleted: Notify,
+    pub deleted: Arc<Notify>,
 }
 
 #[derive(Default)]
@@ -55,7 +56,7 @@ pub(crate) fn check_topic_name(name: &str) -> Result<(), ApiError> {
 
 impl Topics {
     pub fn new(lifecycle: Arc<Lifecycle>) -> Self {
-        Self { lifecycle, changing: Mutex::new(()), deleted: Notify::new() }
+        Self { lifecycle, changing: Arc::default(), deleted: Arc::default() }
     }
 
     /// Returns the topic as it is, or would be, recorded.
@@ -65,7 +66,7 @@ impl Topics {
         validate_only: bool,
     ) -> Result<(Arc<catalog::Topic>, TopicConfig), ApiError> {
         let NewTopic { name, partitions, replication_factor, assignments, overrides } = new;
-        let _changing = self.changing.lock().await;
+        let changing = self.changing.clone().lock_owned().await;
         let (core, settings) = (self.core(), &self.core().settings);
         self.check_new_name(&name)?;
         let tiered_by_default = settings.topic_defaults.tiers_new_topics();
@@ -95,7 +96,7 @@ impl Topics {
         };
         let id = core.random.uuid();
         let entry = Arc::new(catalog::Topic { id, name, partitions, overrides, tiered_by_default });
-        self.apply(entry.clone(), validate_only, "topic created").await?;
+        self.apply(changing, entry.clone(), validate_only, "topic created").await?;
         Ok((entry, config))
     }
 
@@ -107,7 +108,7 @@ impl Topics {
         assignments: Option<Vec<Vec<i32>>>,
         validate_only: bool,
     ) -> Result<(), ApiError> {
-        let _changing = self.changing.lock().await;
+        let changing = self.changing.clone().lock_owned().await;
         let (core, topic) = (self.core(), self.core().partitions.topic(name)?);
         let mut entry = catalog::Topic::clone(&topic.entry);
         let present = entry.partitions.len() as i32;
@@ -115,7 +116,7 @@ impl Topics {
             let message = format!("the topic has {present} partitions already; ask for more");
             return Err(ApiError::new(ErrorCode::INVALID_PARTITIONS, message));
         }
-        let (added, factor) = ((count - present) as usize, entry.partitions[0].replicas.len());
+        let (added, factor) = ((count - present) as usize, entry.partitions[0].wanted().len());
         self.check_room(added)?;
         entry.partitions.extend(match assignments {
             None => core.place(topic.facts.clone(), present..count, factor as u16).await?,
@@ -126,7 +127,7 @@ impl Topics {
                 return Err(ApiError::new(ErrorCode::INVALID_REPLICA_ASSIGNMENT, message));
             }
         });
-        self.apply(entry.into(), validate_only, "partitions added").await
+        self.apply(changing, entry.into(), validate_only, "partitions added").await
     }
 
     /// Gives a topic the overrides that `change` makes of its present ones.
@@ -136,41 +137,41 @@ impl Topics {
         validate_only: bool,
         change: impl FnOnce(&Overrides) -> Result<Overrides, ApiError>,
     ) -> Result<(), ApiError> {
-        let _changing = self.changing.lock().await;
+        let changing = self.changing.clone().lock_owned().await;
         let topic = self.core().partitions.topic(name)?;
         let overrides = change(&topic.entry.overrides)?;
         self.check_config(&overrides, topic.entry.tiered_by_default, Some(&topic.config))?;
         self.lifecycle.handovers.lock().look_at(self.core(), &topic);
         let entry = catalog::Topic { overrides, ..catalog::Topic::clone(&topic.entry) };
-        self.apply(entry.into(), validate_only, "topic reconfigured").await
+        self.apply(changing, entry.into(), validate_only, "topic reconfigured").await
     }
 
     /// The topic is gone when this returns. Its files and objects follow in the background.
     pub async fn delete(&self, id: Uuid) -> Result<(), ApiError> {
-        let _changing = self.changing.lock().await;
-        let core = self.core().clone();
-        let topic = core.partitions.topic_by_id(id)?;
-        core.catalog.commit(vec![Record::TopicDeleted { id }]).await?;
-        core.partitions.withdraw(&topic);
-        tracing::info!(topic = topic.entry.name, %id, "topic deleted");
-        self.lifecycle.sweep_wanted.notify_one();
-        self.deleted.notify_one();
-        self.purge(id, Some(topic));
-        Ok(())
+        let changing = self.changing.clone().lock_owned().await;
+        let (lifecycle, deleted) = (self.lifecycle.clone(), self.deleted.clone());
+        self.finish(changing, async move {
+            let core = &lifecycle.core;
+            let topic = core.partitions.topic_by_id(id)?;
+            core.catalog.commit(vec![Record::TopicDeleted { id }]).await?;
+            core.partitions.withdraw(&topic);
+            tracing::info!(topic = topic.entry.name, %id, "topic deleted");
+            lifecycle.sweep_wanted.notify_one();
+            deleted.notify_one();
+            core.tasks.spawn(core.clone().purge(id));
+            Ok(())
+        })
+        .await
     }
 
     /// Removes the files of topics whose deletion an earlier run did not finish.
     pub fn resume_deletions(&self) {
-        self.core().catalog.read().deleted_topics.iter().for_each(|&id| self.purge(id, None));
-    }
-
-    fn purge(&self, id: Uuid, topic: Option<Arc<Topic>>) {
-        let core = self.core().clone();
-        self.core().tasks.spawn(async move {
-            if let Err(error) = core.purge(id, topic.as_deref()).await {
-                tracing::error!(%id, %error, "a deleted topic's files stay until the next start");
-            }
-        });
+        let core = self.core();
+        core.catalog
+            .read()
+            .deleted_topics
+            .iter()
+            .for_each(|&id| core.tasks.spawn(core.clone().purge(id)));
     }
 
     fn core(&self) -> &Arc<Core> {
@@ -179,17 +180,40 @@ impl Topics {
 
     async fn apply(
         &self,
-        entry: Arc<catalog::Topic>,
+        changing: OwnedMutexGuard<()>,
+        mut entry: Arc<catalog::Topic>,
         validate_only: bool,
-        event: &str,
+        event: &'static str,
     ) -> Result<(), ApiError> {
-        if !validate_only {
-            self.core().catalog.commit(vec![Record::Topic(entry.clone())]).await?;
+        if validate_only {
+            return Ok(());
+        }
+        let core = self.core().clone();
+        self.finish(changing, async move {
+            core.bring_up_to_date(Arc::make_mut(&mut entry));
+            core.catalog.commit(vec![Record::Topic(entry.clone())]).await?;
             let (topic, partitions) = (&entry.name, entry.partitions.len());
             tracing::info!(topic, id = %entry.id, partitions, "{event}");
-            self.core().partitions.serve(entry);
-        }
-        Ok(())
+            core.partitions.serve(entry);
+            // A config may now allow an election.
+            core.unsettled.notify_one();
+            Ok(())
+        })
+        .await
+    }
+
+    /// A change outlives its request, whose connection closes if its volume goes offline.
+    async fn finish(
+        &self,
+        changing: OwnedMutexGuard<()>,
+        change: impl Future<Output = Result<(), ApiError>> + Send + 'static,
+    ) -> Result<(), ApiError> {
+        let core = self.core().clone();
+        let finishing = self.core().tasks.finish(async move {
+            let _locks = (changing, core.assigning.lock().await);
+            change.await
+        });
+        finishing.await.unwrap_or_else(|| Err(Core::stopping()))
     }
 
     fn check_new_name(&self, name: &str) -> Result<(), ApiError> {
@@ -239,13 +263,33 @@ impl Topics {
 }
 
 impl Core {
-    async fn purge(&self, id: Uuid, topic: Option<&Topic>) -> disk::Result<()> {
-        for volume in self.partitions.volumes.values() {
-            let replicas = topic.into_iter().flat_map(Topic::online).flat_map(|it| &it.replicas);
-            let open: Vec<Arc<Log>> =
-                replicas.filter(|it| it.volume.id == volume.id).map(|it| it.log.clone()).collect();
-            volume.remove_topic(id, open).await?;
+    pub fn stopping() -> ApiError {
+        ApiError::new(ErrorCode::BROKER_NOT_AVAILABLE, "the broker is stopping")
+    }
+
+    /// Volumes may have come and gone since the change was worked out.
+    fn bring_up_to_date(&self, entry: &mut catalog::Topic) {
+        let catalog = self.catalog.read();
+        let present = catalog.topic_by_id(entry.id).map_or(&[][..], |it| &it.partitions);
+        let (old, new) = entry.partitions.split_at_mut(present.len());
+        old.clone_from_slice(present);
+        for Assignment { in_sync, leader, .. } in new {
+            let online =
+                in_sync.iter().copied().filter(|&id| self.partitions.volumes.working(id).is_some());
+            let online = Vec::from_iter(online);
+            *leader = online.first().copied().unwrap_or(NO_LEADER);
+            if !online.is_empty() {
+                *in_sync = online;
+            }
         }
-        self.catalog.commit(vec![Record::TopicPurged { id }]).await
+    }
+
+    /// A volume that is away, or fails now, is rid of the topic when it returns.
+    async fn purge(self: Arc<Self>, id: Uuid) {
+        let volumes = self.partitions.volumes.all_working();
+        join_all(volumes.iter().map(|volume| volume.remove_topic(id, Fate::Removed))).await;
+        if let Err(error) = self.catalog.commit(vec![Record::TopicPurged { id }]).await {
+            tracing::error!(%id, %error, "a deleted topic's files may stay until the next start");
+        }
     }
 }

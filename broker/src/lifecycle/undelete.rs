@@ -3,7 +3,6 @@
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
-use tokio::sync::oneshot;
 
 use super::Lifecycle;
 use crate::catalog::Record;
@@ -37,10 +36,9 @@ impl Lifecycle {
     /// The records are durably back when this returns. A policy may delete them again.
     pub async fn undelete(self: &Arc<Self>, topic: &str) -> Result<Vec<Restored>, UndeleteError> {
         // In a task, since a caller that gave up half-way would leave partitions behind the catalog.
-        let (lifecycle, topic, (done, outcome)) =
-            (self.clone(), topic.to_owned(), oneshot::channel());
-        self.core.tasks.spawn(async move { _ = done.send(lifecycle.restore(topic).await) });
-        outcome.await.unwrap_or(Err(UndeleteError::Stopping))
+        let (lifecycle, topic) = (self.clone(), topic.to_owned());
+        let restoring = self.core.tasks.finish(async move { lifecycle.restore(topic).await });
+        restoring.await.unwrap_or(Err(UndeleteError::Stopping))
     }
 
     async fn restore(&self, name: String) -> Result<Vec<Restored>, UndeleteError> {
@@ -57,7 +55,7 @@ impl Lifecycle {
             let (first_offset, end_offset) = (kept.offsets.start, kept.offsets.end);
             let (partition, segments, bytes) =
                 (kept.log.partition, kept.segments.len(), kept.bytes());
-            kept.partition.inspect(|it| it.set_log_start(first_offset));
+            self.core.follow_log_start(kept.log).await;
             let last_offset = end_offset - 1;
             tracing::info!(topic = name, partition, first_offset, last_offset, "records undeleted");
             restored.push(Restored { partition, first_offset, end_offset, segments, bytes });

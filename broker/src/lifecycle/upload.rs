@@ -10,7 +10,7 @@ use super::{Core, Lifecycle, MoveError};
 use crate::catalog::Record;
 use crate::disk::{self, StorageError};
 use crate::log::{Segment, Walk};
-use crate::partition::{Partition, Topic};
+use crate::partition::{Partition, Replica, Topic};
 use crate::record::Offset;
 use crate::tier::{Encoder, ObjectId, Origin, PART_BYTES, RemoteSegment};
 
@@ -27,7 +27,8 @@ impl Lifecycle {
             let summary = segment.summary();
             summary.closed && summary.end_offset <= below && !segment.is_damaged.load(Relaxed)
         };
-        let Some(segment) = partition.leader().log.segment_at(offset).filter(is_due) else {
+        let Replica { volume, log, .. } = partition.leader();
+        let Some(segment) = log.segment_at(offset).filter(is_due) else {
             return false;
         };
         let (core, summary) = (&self.core, segment.summary());
@@ -54,7 +55,8 @@ impl Lifecycle {
         report!(info, "upload started");
         let started = Instant::now();
         self.uploading.lock().insert(object);
-        let outcome = core.upload(topic, partition, segment.clone(), object).await;
+        let uploading = core.upload(topic, partition, segment.clone(), object);
+        let outcome = volume.fuse.unless_blown(uploading).await.unwrap_or_else(|it| Err(it.into()));
         self.uploading.lock().remove(&object);
         if !core.catalog.read().loose_objects.is_empty() {
             self.sweep_wanted.notify_one();
@@ -68,9 +70,9 @@ impl Lifecycle {
             }
             Err(MoveError::Disk(error @ StorageError::Damaged { .. })) => {
                 core.metrics.upload_failures.inc();
-                segment.is_damaged.store(true, Relaxed);
-                report!(error, %error, "this partition's uploads stop until the file is restored \
-                    and the broker restarted, or until retention deletes the segment");
+                core.partitions.suspect(&segment);
+                report!(error, %error, "this partition's uploads stop until the segment is \
+                    repaired, or retention deletes it");
             }
             Err(error) => {
                 core.metrics.upload_failures.inc();
@@ -93,14 +95,14 @@ impl Core {
         let claim = disk::run(move || core.claim_for_upload(bytes)).await;
         let mut claim = claim.ok_or(MoveError::NoRoom)?;
         // The tier must never hold an offset that a power cut could have given out again.
-        for replica in &partition.replicas {
+        let replicas = partition.crew().replicas.clone();
+        for replica in replicas {
             if replica.log.checkpointed() < segment.summary().end_offset {
                 replica.volume.checkpoint().await?;
             }
         }
-        let (core, topic, partition) = (self.clone(), topic.clone(), partition.clone());
-        let parts =
-            disk::run(move || Parts::new(&core, &topic, &partition, &segment, object)).await?;
+        let (core, topic, read) = (self.clone(), topic.clone(), partition.clone());
+        let parts = disk::run(move || Parts::new(&core, &topic, &read, &segment, object)).await?;
         let (mut parts, mut part) = parts.next().await?;
 
         let mut upload = self.store.begin_upload(object, parts.done().is_none()).await?;
@@ -110,6 +112,8 @@ impl Core {
             claim.shrink_to(bytes.saturating_sub(upload.stored_bytes()));
             if let Some(remote) = parts.done() {
                 upload.finish().await?;
+                // An unclean election may be about to give out these offsets again.
+                partition.closed().map_or(Ok(()), |_| Err(MoveError::Closed))?;
                 self.catalog.commit(vec![Record::Uploaded(remote)]).await?;
                 return Ok(remote);
             }

@@ -27,6 +27,7 @@ pub(super) struct Mark {
     pub history: History,
     /// Recovery never cuts below this.
     pub synced: Offset,
+    pub life: u32,
 }
 
 impl Mark {
@@ -44,6 +45,16 @@ pub(super) enum Record {
         start: Offset,
         segments: Vec<Summary>,
         history: History,
+    },
+    /// Replaces all that is known of a log. The journal's entries for other lives are void.
+    Rewound {
+        log: LogId,
+        life: u32,
+        segments: Vec<Summary>,
+        history: History,
+    },
+    LogRemoved {
+        log: LogId,
     },
     /// Keeps the journal's word on a damaged log, whose state cannot be recorded.
     Synced {
@@ -72,6 +83,11 @@ impl State for Checkpoints {
                 mark.segments.extend(segments);
                 mark.history = history;
             }
+            Record::Rewound { log, life, segments, history } => {
+                let synced = segments.last().map_or(0, |last| last.end_offset);
+                self.logs.insert(log, Mark { segments, history, synced, life });
+            }
+            Record::LogRemoved { log } => _ = self.logs.remove(&log),
             Record::Synced { log, offset } => self.logs.entry(log).or_default().synced = offset,
             Record::TopicRemoved { topic } => self.logs.retain(|log, _| log.topic != topic),
             Record::Running => self.stopped_cleanly = false,
@@ -81,9 +97,9 @@ impl State for Checkpoints {
 
     fn snapshot(&self) -> Vec<Record> {
         let logs = self.logs.iter().flat_map(|(&log, mark)| {
-            let Mark { segments, history, synced } = mark.clone();
+            let Mark { segments, history, synced, life } = mark.clone();
             [
-                Record::Log { log, start: 0, segments, history },
+                Record::Rewound { log, life, segments, history },
                 Record::Synced { log, offset: synced },
             ]
         });
@@ -121,7 +137,7 @@ pub(super) struct Checkpointer {
 
 impl Checkpointer {
     pub fn open(disk: &Arc<dyn Disk>, path: &Path) -> Result<Self> {
-        let (file, state) = StateFile::open(disk, path)?;
+        let (file, state, _) = StateFile::open(disk, path)?;
         Ok(Self { file, state })
     }
 

@@ -25,6 +25,21 @@ impl History {
         }
     }
 
+    /// What is left of it in a log that is cut at `end_offset`.
+    pub(super) fn below(mut self, end_offset: Offset) -> Self {
+        self.epochs.retain(|&(_, first)| first < end_offset);
+        self.producers.forget_from(end_offset);
+        self
+    }
+
+    pub(super) fn epochs_only(&self) -> Self {
+        Self { epochs: self.epochs.clone(), producers: Producers::default() }
+    }
+
+    pub(super) fn epoch_starts(&self) -> impl Iterator<Item = Offset> {
+        self.epochs.iter().map(|&(_, first)| first)
+    }
+
     /// The epoch in which `offset` was written.
     pub fn epoch_at(&self, offset: Offset) -> Option<i32> {
         self.epochs.iter().rfind(|&&(_, first)| first <= offset).map(|&(epoch, _)| epoch)

@@ -16,11 +16,11 @@ use crate::clock::Random;
 use crate::disk::{Disk, File, Result, StorageError};
 use crate::record::{Batch, Offset};
 
-const FILE_NAMES: [&str; 2] = ["journal-a", "journal-b"];
+pub(super) const FILE_NAMES: [&str; 2] = ["journal-a", "journal-b"];
 const MAGIC: &[u8; 8] = b"ottlajnl";
 const VERSION: u32 = 1;
 const LAP_HEADER_BYTES: usize = 16;
-const ENTRY_HEADER_BYTES: usize = 48;
+const ENTRY_HEADER_BYTES: usize = 52;
 
 /// Bounds what a recovery replays. Checkpoints must keep up with one lap.
 const LAP_BYTES: u64 = if cfg!(test) { 64 << 10 } else { 32 << 20 };
@@ -29,6 +29,7 @@ const LAP_BYTES: u64 = if cfg!(test) { 64 << 10 } else { 32 << 20 };
 #[derive(Clone, Copy)]
 pub(super) struct Entry {
     pub log: LogId,
+    pub life: u32,
     pub end_offset: Offset,
     pub segment: Offset,
     pub position: u64,
@@ -53,7 +54,7 @@ impl Journal {
         Ok(journal)
     }
 
-    /// The entries of each file up to its first bad one, by log and offset, with their bytes.
+    /// The entries of each file up to its first bad one, by log, life and offset, with their bytes.
     pub fn entries(&self) -> Result<Vec<(Entry, Bytes)>> {
         let mut entries = Vec::new();
         for file in &self.files {
@@ -69,7 +70,7 @@ impl Journal {
                 entries.push((entry, bytes.slice_ref(payload)));
             }
         }
-        entries.sort_by_key(|(entry, _)| (entry.log, entry.end_offset));
+        entries.sort_by_key(|(entry, _)| (entry.log, entry.life, entry.end_offset));
         Ok(entries)
     }
 
@@ -97,6 +98,7 @@ impl Journal {
         out.put_u32(batches.iter().map(|batch| batch.header.size as u32).sum());
         out.put_u128(entry.log.topic.as_u128());
         out.put_i32(entry.log.partition);
+        out.put_u32(entry.life);
         out.put_i64(entry.end_offset);
         out.put_i64(entry.segment);
         out.put_u32(entry.position as u32);
@@ -132,6 +134,7 @@ fn next_entry<'a>(rest: &mut &'a [u8], salt: u32) -> Option<(Entry, &'a [u8])> {
     *rest = after;
     let entry = Entry {
         log: LogId { topic: Uuid::from_u128(header.get_u128()), partition: header.get_i32() },
+        life: header.get_u32(),
         end_offset: header.get_i64(),
         segment: header.get_i64(),
         position: header.get_u32().into(),

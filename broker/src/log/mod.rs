@@ -4,19 +4,24 @@
 //! durable with as few syncs as it can, and the checkpointer records how far each log is known
 //! to be good, which bounds recovery. `docs/storage.md` has the formats.
 
+mod agreement;
 mod checkpoint;
 mod files;
 mod history;
 mod index;
 mod journal;
+mod lanes;
 mod meter;
 mod producers;
 mod recovery;
 mod replica;
 mod room;
+mod scrub;
 mod segment;
 mod summary;
+mod surgery;
 mod syncer;
+mod tail;
 #[cfg(test)]
 mod tests;
 mod volume;
@@ -32,9 +37,12 @@ pub(crate) use meter::Meter;
 pub(crate) use producers::{Admission, SequenceError};
 pub(crate) use recovery::Expected;
 pub(crate) use replica::{Log, Progress};
+pub(crate) use scrub::Scrub;
 pub(crate) use segment::Segment;
 pub(crate) use summary::{Layout, Summary};
-pub(crate) use volume::{CHECKPOINT_FILE, Opened, Volume};
+pub(crate) use surgery::{Fate, set_aside};
+pub(crate) use tail::{Slot, Tail};
+pub(crate) use volume::{CHECKPOINT_FILE, DATA_FILES, Volume, has_logs};
 pub(crate) use walk::Walk;
 pub(crate) use writer::Append;
 

@@ -126,6 +126,13 @@ impl Producers {
         self.0.retain(|_, producer| producer.last_write >= silent_since);
     }
 
+    pub(super) fn forget_from(&mut self, offset: Offset) {
+        self.0.retain(|_, producer| {
+            producer.batches.retain(|batch| batch.offset < offset);
+            !producer.batches.is_empty()
+        });
+    }
+
     fn forget_oldest(&mut self) {
         let last_offset = |producer: &Producer| producer.batches.back().map(|batch| batch.offset);
         let mut offsets: Vec<_> = self.0.values().map(last_offset).collect();

@@ -25,12 +25,25 @@ pub(crate) struct Expected {
     pub topic_name: String,
     /// Everything below is deleted or in the tier, and need not be on the disk.
     pub floor: Offset,
+    /// If not, the log may end below the floor without being damaged. It is then of no use.
+    pub is_in_sync: bool,
     pub index_interval_bytes: u64,
     pub progress: Arc<Progress>,
 }
 
 pub(super) fn log_dir(logs_dir: &Path, id: LogId, topic_name: &str) -> PathBuf {
     logs_dir.join(id.topic.to_string()).join(format!("{topic_name}-{}", id.partition))
+}
+
+/// The logs that have a directory.
+pub(super) fn logs_in(disk: &dyn Disk, logs_dir: &Path) -> Result<BTreeSet<LogId>> {
+    let mut logs = BTreeSet::new();
+    for (name, topic) in disk.list(logs_dir)?.iter().filter_map(|it| Some((it, it.parse().ok()?))) {
+        let names = disk.list(&logs_dir.join(name))?;
+        let partitions = names.iter().filter_map(|name| name.rsplit_once('-')?.1.parse().ok());
+        logs.extend(partitions.map(|partition| LogId { topic, partition }));
+    }
+    Ok(logs)
 }
 
 pub(super) fn recover(
@@ -40,18 +53,21 @@ pub(super) fn recover(
     journal: &Journal,
     expected: &[Expected],
     now: UnixMillis,
-) -> Result<Vec<Result<Arc<Log>>>> {
+) -> Result<HashMap<LogId, Result<Arc<Log>>>> {
     let entries =
         if checkpointer.state.stopped_cleanly { Vec::new() } else { journal.entries()? };
     let journaled: HashMap<_, _> = entries
-        .chunk_by(|a, b| a.0.log == b.0.log)
-        .map(|entries| (entries[0].0.log, entries))
+        .chunk_by(|a, b| (a.0.log, a.0.life) == (b.0.log, b.0.life))
+        .map(|entries| ((entries[0].0.log, entries[0].0.life), entries))
         .collect();
 
-    let (mut logs, mut captures, mut records) = (Vec::new(), Vec::new(), vec![Record::Running]);
+    let (mut logs, mut captures, mut records) = (HashMap::new(), Vec::new(), vec![Record::Running]);
     for expected in expected {
         let mut mark = checkpointer.state.logs.get(&expected.id).cloned().unwrap_or_default();
-        let entries = journaled.get(&expected.id).copied().unwrap_or_default();
+        let entries = journaled.get(&(expected.id, mark.life)).copied().unwrap_or_default();
+        if !expected.is_in_sync && mark.end_offset() < expected.floor {
+            continue;
+        }
         let dir = log_dir(logs_dir, expected.id, &expected.topic_name);
         redo(&*files.disk, &dir, entries, expected.floor, mark.end_offset())?;
         let synced = mark.synced.max(entries.last().map_or(0, |(last, _)| last.end_offset));
@@ -67,7 +83,7 @@ pub(super) fn recover(
             }
             Err(error) => return Err(error.clone()),
         }
-        logs.push(log);
+        logs.insert(expected.id, log);
     }
     // This syncs what was kept before any of it is served, and frees the journal.
     checkpointer.store(captures, records)?;
@@ -141,7 +157,8 @@ fn recover_log(
         return Err(StorageError::damaged(&dir, detail));
     }
     let progress = expected.progress.clone();
-    let log = Log::new(expected.id, dir, files, progress, (kept, end_offset), mark.history);
+    let log =
+        Log::new((expected.id, mark.life), dir, files, progress, (kept, end_offset), mark.history);
 
     let mut torn = Vec::new();
     let mut segment = log.active();

@@ -12,7 +12,7 @@ use parking_lot::Mutex;
 use tokio::sync::Notify;
 
 use super::files::Files;
-use super::{History, LogId, Segment, Summary};
+use super::{History, LogId, Segment, Summary, Tail};
 use crate::disk::{Result, parent};
 use crate::record::Offset;
 
@@ -32,12 +32,15 @@ impl Progress {
 
 pub(crate) struct Log {
     pub id: LogId,
+    /// Changes whenever the log is cut back, and is 0 until then.
+    pub(super) life: u32,
     pub(super) dir: PathBuf,
     pub(super) files: Arc<Files>,
     pub progress: Arc<Progress>,
     /// Never empty: the last one is active.
     segments: Mutex<VecDeque<Arc<Segment>>>,
     pub(super) history: Mutex<History>,
+    pub(super) queued: AtomicI64,
     written: AtomicI64,
     committed: AtomicI64,
     committed_bytes: AtomicU64,
@@ -57,7 +60,7 @@ struct Synced {
 impl Log {
     /// A log whose `summaries` are synced, as a checkpoint's are. It continues at `end_offset`.
     pub(super) fn new(
-        id: LogId,
+        (id, life): (LogId, u32),
         dir: PathBuf,
         files: &Arc<Files>,
         progress: Arc<Progress>,
@@ -70,11 +73,13 @@ impl Log {
         let parents = summaries.iter().any(|summary| summary.size > 0);
         Arc::new(Self {
             id,
+            life,
             segments: Mutex::new(segments.map(|it| Segment::new(files, &dir, it)).collect()),
             dir,
             files: files.clone(),
             progress,
             history: Mutex::new(history),
+            queued: end_offset.into(),
             written: end_offset.into(),
             committed: end_offset.into(),
             committed_bytes: 0.into(),
@@ -100,6 +105,11 @@ impl Log {
         self.committed.load(Acquire)
     }
 
+    /// Whether no append is on its way.
+    pub fn is_at_rest(&self) -> bool {
+        self.committed() >= self.queued.load(Acquire)
+    }
+
     /// Grows with `committed`, from an arbitrary start.
     pub fn committed_bytes(&self) -> u64 {
         self.committed_bytes.load(Acquire)
@@ -116,6 +126,21 @@ impl Log {
 
     pub fn history(&self) -> History {
         self.history.lock().clone()
+    }
+
+    /// The leader epoch in which `offset` was written, or else the last one.
+    pub fn epoch_at(&self, offset: Offset) -> Option<i32> {
+        self.history.lock().epoch_at(offset)
+    }
+
+    /// Its history without the producers.
+    pub(super) fn epochs(&self) -> History {
+        self.history.lock().epochs_only()
+    }
+
+    /// Where appends go on from what is written.
+    pub fn tail(&self) -> Tail {
+        Tail(self.active().summary())
     }
 
     pub fn expire_producers(&self, silent_since: crate::clock::UnixMillis) {
@@ -154,7 +179,7 @@ impl Log {
         // Readers stop finding the segments before their files go.
         let removed: Vec<_> = segments.drain(..count).collect();
         drop(segments);
-        removed.iter().try_for_each(|segment| segment.remove()).map(|()| count)
+        removed.iter().try_for_each(|it| it.remove_unless_disowned()).map(|()| count)
     }
 
     /// Closes the active segment, which must not be empty, and returns the next.
@@ -183,9 +208,10 @@ impl Log {
         self.progress.wake_all();
     }
 
-    /// For a deleted log: once this returns, no sync touches its files again.
-    pub(super) fn await_last_sync(&self) {
+    /// For a deleted log: once this returns, it never touches its files again.
+    pub(super) fn await_last_write(&self) {
         drop(self.synced.lock());
+        self.segments_from(0).iter().for_each(|segment| _ = segment.disown_files());
     }
 
     /// Syncs, in place, all that is written, and the names that lead to it.

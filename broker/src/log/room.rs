@@ -23,11 +23,20 @@ impl Room {
         self.queued.load(Relaxed) + bytes as u64 <= self.limit.load(Relaxed)
     }
 
+    pub fn takes(&self, bytes: usize) -> bool {
+        !self.is_full.load(Relaxed) && self.fits(bytes)
+    }
+
     /// Sets the limit by `measure`, which gives the bytes that may still be taken.
     pub fn update(&self, measure: impl FnOnce() -> u64) {
         // First, so that whatever the measurement has missed still counts.
         let settled = self.settled.load(Acquire);
         self.limit.store(settled.saturating_add(measure() / COPIES_MAX), Relaxed);
+    }
+
+    /// The bytes that have been queued, and how many of them are done with.
+    pub fn flow(&self) -> (u64, u64) {
+        (self.queued.load(Relaxed), self.settled.load(Acquire))
     }
 
     pub(super) fn queue(&self, bytes: usize) {

@@ -23,13 +23,15 @@ pub(crate) struct Segment {
     offset_index: Index<8>,
     time_index: Index<12>,
     summary: Mutex<Summary>,
-    /// Held while index files are written or removed. True once they are removed.
-    removed: Mutex<bool>,
+    /// Held while its files are changed by anyone but the writer. True once they must not be.
+    disowned: Mutex<bool>,
     unchecked_indexes: Mutex<Option<Box<Summary>>>,
     inherited_bytes: u64,
     checked_bytes: AtomicU64,
-    /// Set when an upload meets damage, so that it is not tried at every pass.
+    /// Set when a read meets damage, so that it is mended and not uploaded at every pass.
     pub is_damaged: AtomicBool,
+    /// Set when no copy could mend it.
+    pub is_beyond_repair: AtomicBool,
 }
 
 impl Segment {
@@ -46,11 +48,12 @@ impl Segment {
             offset_index: Index::new(file("index"), summary.offset_index.entries),
             time_index: Index::new(file("timeindex"), summary.time_index.entries),
             summary: Mutex::new(summary),
-            removed: Mutex::new(false),
+            disowned: Mutex::new(false),
             unchecked_indexes: Mutex::new((summary.size > 0).then(|| Box::new(summary))),
             inherited_bytes: summary.size,
             checked_bytes: AtomicU64::new(0),
             is_damaged: AtomicBool::new(false),
+            is_beyond_repair: AtomicBool::new(false),
         })
     }
 
@@ -75,16 +78,24 @@ impl Segment {
     }
 
     pub(super) fn flush_indexes(&self) -> Result<()> {
-        self.change_indexes(|| self.offset_index.flush().and_then(|()| self.time_index.flush()))
+        self.change_files(|| self.offset_index.flush().and_then(|()| self.time_index.flush()))
     }
 
-    fn change_indexes(&self, change: impl FnOnce() -> Result<()>) -> Result<()> {
-        let removed = self.removed.lock();
-        if *removed { Ok(()) } else { change() }
+    pub(super) fn change_files(&self, change: impl FnOnce() -> Result<()>) -> Result<()> {
+        let disowned = self.disowned.lock();
+        if *disowned { Ok(()) } else { change() }
+    }
+
+    /// Says whether they were its own until now.
+    pub(super) fn disown_files(&self) -> bool {
+        !std::mem::replace(&mut self.disowned.lock(), true)
+    }
+
+    pub(super) fn remove_unless_disowned(&self) -> Result<()> {
+        if self.disown_files() { self.remove() } else { Ok(()) }
     }
 
     pub(super) fn remove(&self) -> Result<()> {
-        *self.removed.lock() = true;
         self.file.remove()?;
         self.offset_index.remove()?;
         self.time_index.remove()
@@ -94,6 +105,25 @@ impl Segment {
     pub fn walk(&self) -> Result<Walk> {
         let positions = 0..self.summary().size;
         Ok(Walk::new(self.file.open()?, positions, Expected::BaseOffset(self.base_offset)))
+    }
+
+    /// The batches written so far, from the one that holds `offset`.
+    pub fn walk_from(&self, offset: Offset) -> Result<Walk> {
+        self.walk_to(&self.summary(), offset)
+    }
+
+    /// What it was when it ended at `end_offset`.
+    pub(super) fn summary_below(&self, end_offset: Offset) -> Result<Summary> {
+        let (whole, mut walk) = (self.summary(), self.walk()?);
+        let mut part = Summary::empty(self.base_offset);
+        while part.end_offset < end_offset
+            && let Some(header) = walk.peek()?.filter(|it| it.end_offset() <= end_offset)
+        {
+            walk.skip(&header);
+            let slot = whole.slot_of(&header);
+            part.add(&header, slot.index_interval_bytes, slot.time);
+        }
+        Ok(part)
     }
 
     /// Up to `len` bytes from its middle, wherever batches begin and end.
@@ -236,7 +266,7 @@ impl Segment {
             ));
         }
         tracing::info!(segment = %self.file.path().display(), "rebuilding indexes");
-        self.change_indexes(|| {
+        self.change_files(|| {
             self.offset_index.restore(&offsets).and_then(|()| self.time_index.restore(&times))
         })
     }

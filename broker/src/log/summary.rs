@@ -4,6 +4,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::Slot;
 use super::index::Digest;
 use crate::clock::UnixMillis;
 use crate::record::{Codec, Header, NO_TIMESTAMP, Offset};
@@ -67,6 +68,16 @@ impl Summary {
     /// Whether the segment has been open for `segment_ms` by the broker's clock.
     pub fn is_aged(&self, segment_ms: i64, now: UnixMillis) -> bool {
         self.size > 0 && now.saturating_sub(self.first_write) > segment_ms
+    }
+
+    /// Where one of its batches goes in a copy, so that the copy gets this summary too.
+    pub fn slot_of(&self, header: &Header) -> Slot {
+        let is_first = header.base_offset == self.base_offset;
+        Slot {
+            segment: self.base_offset,
+            index_interval_bytes: self.index_interval_bytes,
+            time: if is_first { self.first_write } else { self.last_write },
+        }
     }
 
     pub(super) fn must_roll_before(&self, next: &Header, layout: &Layout, now: UnixMillis) -> bool {

@@ -29,6 +29,7 @@ impl Run {
     fn entry(&self) -> Entry {
         Entry {
             log: self.log.id,
+            life: self.log.life,
             end_offset: self.offsets.end,
             segment: self.segment.base_offset,
             position: self.positions.start,
@@ -47,8 +48,8 @@ pub(super) fn sync(
     finish_lap: impl FnOnce() -> bool,
     runs: &mut [Run],
 ) -> Result<()> {
-    runs.sort_by_key(|run| run.log.id);
-    let logs = runs.chunk_by(|a, b| a.log.id == b.log.id);
+    runs.sort_by_key(|run| (run.log.id, run.log.life));
+    let logs = runs.chunk_by(|a, b| Arc::ptr_eq(&a.log, &b.log));
     let (mut journaled, mut in_place): (Vec<_>, Vec<_>) = logs.partition(|runs| {
         // After relaxed appends there is an unsynced stretch that the journal never saw.
         let follows_on = runs[0].offsets.start <= runs[0].log.protected.load(Acquire);

@@ -8,7 +8,7 @@ use uuid::Uuid;
 
 use super::*;
 use crate::clock::Random;
-use crate::disk::{Disk, MemoryDisk, Result, StorageError};
+use crate::disk::{Disk, Home, MemoryDisk, Result, StorageError};
 use crate::record::{self, Batch, Builder, Limit, Offset};
 
 const LAYOUT: Layout = Layout {
@@ -24,6 +24,7 @@ struct Rig {
     volume: Arc<Volume>,
     logs: Vec<Result<Arc<Log>>>,
     ends: Vec<Offset>,
+    tails: Vec<Option<Tail>>,
     layout: Layout,
 }
 
@@ -37,16 +38,19 @@ impl Rig {
             id: LogId { topic: Uuid::from_u128(1), partition },
             topic_name: "t".into(),
             floor,
+            is_in_sync: true,
             index_interval_bytes: LAYOUT.index_interval_bytes,
             progress: Arc::default(),
         }));
         disk.create_dir_durably(Path::new("/volume")).unwrap();
         let files = Files::new(Arc::new(disk.clone()), 4);
-        let Opened { volume, logs, .. } =
-            Volume::open(1, Path::new("/volume"), &files, Random::from_entropy(), &expected, 0)
-                .unwrap();
+        let home = Home::new(1, Path::new("/volume"));
+        let (volume, _) =
+            Volume::open(&home, &files, Random::from_entropy(), &expected, 0).unwrap();
+        let logs = Vec::from_iter(expected.iter().map(|it| volume.log(it.id).unwrap()));
+        let tails = logs.iter().map(|log| log.as_ref().ok().map(|log| log.tail())).collect();
         let ends = logs.iter().map(|log| log.as_ref().map_or(0, |log| log.written())).collect();
-        Self { disk, volume, logs, ends, layout: LAYOUT }
+        Self { disk, volume, logs, ends, tails, layout: LAYOUT }
     }
 
     /// A new broker over whatever a power cut leaves.
@@ -61,8 +65,8 @@ impl Rig {
     fn append(&mut self, partition: usize, mut batch: Batch, durable: bool) {
         batch.header.base_offset = self.ends[partition];
         self.ends[partition] = batch.header.end_offset();
-        let (log, layout) = (self.log(partition).clone(), self.layout);
-        self.volume.append(Append { log, batch, layout, durable, now: 0 });
+        let slot = self.tails[partition].as_mut().unwrap().place(&batch.header, &self.layout, 0);
+        self.volume.append(Append { log: self.log(partition).clone(), batch, slot, durable }, 0);
     }
 
     /// Waits until all appends are committed, or the volume has failed.
@@ -182,7 +186,8 @@ async fn small_appends_to_many_partitions_share_one_sync() {
         journal::Journal::open(&rig.disk, Path::new("/volume"), Random::seeded(1)).unwrap();
     for log in rig.logs.drain(..) {
         let (log, batch) = (log.unwrap(), Builder::times(&[0]).build());
-        writer.append(&[Append { log, batch, layout: LAYOUT, durable: true, now: 0 }]).unwrap();
+        let slot = log.tail().place(&batch.header, &LAYOUT, 0);
+        writer.append(&[Append { log, batch, slot, durable: true }]).unwrap();
     }
     assert!(writer.unsynced.iter().all(|run| (run.log.written(), run.log.committed()) == (1, 0)));
     let before = rig.disk.file_syncs();
@@ -299,7 +304,8 @@ async fn offsets_and_producers_outlive_the_last_segment() {
         rig.fill(100).await;
         rig.append(0, Builder::times(&[0]).producer(7, 0, 0).build(), true);
         rig.settle().await;
-        rig.volume.roll(rig.log(0).clone(), rig.log(0).active().base_offset);
+        rig.volume.roll(rig.log(0).clone(), rig.ends[0]);
+        rig.tails[0].as_mut().unwrap().roll();
         rig.volume.checkpoint().await.unwrap();
         assert_eq!(rig.log(0).remove_below(101).unwrap(), 2);
 

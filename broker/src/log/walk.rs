@@ -83,7 +83,7 @@ impl Walk {
         Ok(Some((header, &self.buffer[start..][..header.size])))
     }
 
-    pub(super) fn damage(&self, cause: impl Display) -> StorageError {
+    pub fn damage(&self, cause: impl Display) -> StorageError {
         let (Expected::BaseOffset(offset) | Expected::LastOffset(offset)) = self.expected;
         let detail = format!("at byte {}, offset {offset}: {cause}", self.position);
         StorageError::damaged(self.file.path(), detail)

@@ -9,8 +9,7 @@ use std::sync::Arc;
 
 use super::checkpoint::Capture;
 use super::syncer::Run;
-use super::{Layout, Log, LogId, Segment};
-use crate::clock::UnixMillis;
+use super::{History, Log, LogId, Segment, Slot};
 use crate::disk::Result;
 use crate::record::{Batch, Offset};
 
@@ -18,9 +17,8 @@ use crate::record::{Batch, Offset};
 pub(crate) struct Append {
     pub log: Arc<Log>,
     pub batch: Batch,
-    pub layout: Layout,
+    pub slot: Slot,
     pub durable: bool,
-    pub now: UnixMillis,
 }
 
 #[derive(Default)]
@@ -34,30 +32,34 @@ pub(super) struct Writer {
 
 impl Writer {
     /// Writes appends to one log.
-    pub fn append(&mut self, mut appends: &[Append]) -> Result<()> {
-        while let Some(Append { log, batch, layout, now, .. }) = appends.first() {
-            if log.is_deleted() {
-                break;
-            }
+    pub fn append(&mut self, appends: &[Append]) -> Result<()> {
+        let same = |a: &Append, b: &Append| {
+            Arc::ptr_eq(&a.log, &b.log) && a.slot.segment == b.slot.segment
+        };
+        for run in appends.chunk_by(same).filter(|run| !run[0].log.is_deleted()) {
+            let Append { log, slot, .. } = &run[0];
             let mut segment = log.active();
-            if segment.summary().must_roll_before(&batch.header, layout, *now) {
+            if slot.segment > segment.base_offset && segment.summary().size > 0 {
                 segment = log.roll();
                 self.rolled = true;
             }
-            let (run, rest) = appends.split_at(1 + fitting_after_first(&segment, appends));
             self.write(log, segment, run)?;
-            appends = rest;
         }
         Ok(())
     }
 
-    /// Closes the active segment if it still starts at `base_offset` and holds anything.
-    pub fn roll(&mut self, log: &Arc<Log>, base_offset: Offset) {
+    /// Closes the active segment if it ends `at` this offset and holds anything.
+    pub fn roll(&mut self, log: &Arc<Log>, at: Offset) {
         let active = log.active().summary();
-        if active.base_offset == base_offset && active.size > 0 {
+        if active.end_offset == at && active.size > 0 && !log.is_deleted() {
             log.roll();
             self.dirty.insert(log.id, log.clone());
         }
+    }
+
+    pub fn adopt(&mut self, log: &Arc<Log>, history: History) {
+        *log.history.lock() = history;
+        self.dirty.insert(log.id, log.clone());
     }
 
     pub fn capture(&mut self) -> Vec<Capture> {
@@ -81,9 +83,9 @@ impl Writer {
         file.write_vectored_at(before.size, &mut parts)?;
 
         let mut history = log.history.lock();
-        for Append { batch, layout, now, .. } in run {
-            segment.add(&batch.header, layout.index_interval_bytes, *now);
-            history.add(&batch.header, *now);
+        for Append { batch, slot, .. } in run {
+            segment.add(&batch.header, slot.index_interval_bytes, slot.time);
+            history.add(&batch.header, slot.time);
         }
         drop(history);
         let after = segment.summary();
@@ -105,15 +107,4 @@ impl Writer {
         }
         Ok(())
     }
-}
-
-/// How many of `appends` fit in `segment` once the first is in it.
-fn fitting_after_first(segment: &Segment, appends: &[Append]) -> usize {
-    let mut summary = segment.summary();
-    let fits = |pair: &&[Append]| {
-        let (taken, next) = (&pair[0], &pair[1]);
-        summary.add(&taken.batch.header, taken.layout.index_interval_bytes, taken.now);
-        !summary.must_roll_before(&next.batch.header, &next.layout, next.now)
-    };
-    appends.windows(2).take_while(fits).count()
 }

@@ -1,6 +1,6 @@
 //! Gives a batch its offsets, hands it to the replicas, and tells when it may be acknowledged.
 
-use super::Partition;
+use super::{Crew, Partition};
 use crate::clock::UnixMillis;
 use crate::config::TopicConfig;
 use crate::log::{Admission, Append, Layout, SequenceError};
@@ -11,7 +11,7 @@ use crate::wire::{ApiError, ErrorCode};
 pub(crate) enum Acks {
     /// In the leader's page cache.
     Written,
-    /// As safe as the topic asks, on every replica.
+    /// As safe as the topic asks, on every replica that is in sync.
     Committed,
 }
 
@@ -32,34 +32,31 @@ impl Partition {
         config: &TopicConfig,
         now: UnixMillis,
     ) -> Result<Appended, ApiError> {
-        self.check_writable()?;
         let (layout, durable) = (self.layout(config), config.durable);
         let header = &mut batch.header;
         let mut head = self.head.lock();
+        let crew = self.crew();
+        self.check_writable(&crew)?;
         let (base_offset, max_timestamp, is_retry) =
-            match head.history.producers.admit(header, head.end_offset)? {
-                Admission::New => (head.end_offset, header.max_timestamp, false),
+            match head.history.producers.admit(header, head.tail.end_offset())? {
+                Admission::New => (head.tail.end_offset(), header.max_timestamp, false),
                 Admission::Retry { base_offset, max_timestamp } => {
                     (base_offset, max_timestamp, true)
                 }
             };
-        (header.base_offset, header.leader_epoch) = (base_offset, self.leader_epoch);
+        (header.base_offset, header.leader_epoch) = (base_offset, crew.leader_epoch);
         let end_offset = header.end_offset();
         if !is_retry {
             head.history.add(header, now);
-            head.end_offset = end_offset;
+            let slot = head.tail.place(header, &layout, now);
             self.written.add(header.size, now);
             // Still under the lock, so that batches reach each volume in the order of their offsets.
-            for (replica, batch) in
-                self.replicas.iter().zip(std::iter::repeat_n(batch, self.replicas.len()))
-            {
-                replica.volume.append(Append {
-                    log: replica.log.clone(),
-                    batch,
-                    layout,
-                    durable,
-                    now,
-                });
+            head.backlogs.iter_mut().for_each(|it| it.appends.push((batch.clone(), slot, durable)));
+            let copies = std::iter::repeat_n(batch, crew.replicas.len());
+            for (replica, batch) in crew.replicas.iter().zip(copies) {
+                replica
+                    .volume
+                    .append(Append { log: replica.log.clone(), batch, slot, durable }, now);
             }
         }
         Ok(Appended { base_offset, end_offset, max_timestamp, is_retry })
@@ -73,7 +70,7 @@ impl Partition {
         now: UnixMillis,
     ) -> Result<(), ApiError> {
         let mut head = self.head.lock();
-        match head.history.producers.admit(header, head.end_offset) {
+        match head.history.producers.admit(header, head.tail.end_offset()) {
             Ok(Admission::Retry { .. }) => return Ok(()),
             Ok(Admission::New) => head.history.producers.await_again(header, now),
             Err(_) => {}
@@ -91,9 +88,21 @@ impl Partition {
             if reached >= end_offset {
                 return Ok(());
             }
-            self.check_writable()?;
+            self.check_writable(&self.crew())?;
             progress.await;
         }
+    }
+
+    /// Fails with `code` if too few replicas are in sync for `acks=all`. As in Kafka, no more are
+    /// asked for than the partition has.
+    pub fn check_in_sync(&self, wanted: usize, code: ErrorCode) -> Result<(), ApiError> {
+        let Crew { assigned, in_sync, .. } = **self.crew();
+        if in_sync >= wanted.min(assigned) {
+            return Ok(());
+        }
+        let message =
+            format!("{in_sync} replica(s) are in sync, and min.insync.replicas is {wanted}");
+        Err(ApiError::new(code, message))
     }
 
     pub fn layout(&self, config: &TopicConfig) -> Layout {
@@ -109,20 +118,17 @@ impl Partition {
         }
     }
 
-    fn check_writable(&self) -> Result<(), ApiError> {
-        if self.leader().log.is_deleted() {
-            return Err(ApiError::new(
-                ErrorCode::UNKNOWN_TOPIC_OR_PARTITION,
-                "the topic was deleted",
-            ));
+    /// While any of the crew works, the failure of another is only a reason to wait.
+    fn check_writable(&self, crew: &Crew) -> Result<(), ApiError> {
+        if let Some(refusal) = self.closed().or(crew.refusal.as_ref()) {
+            return Err(refusal.clone());
         }
-        match self.replicas.iter().find(|replica| replica.volume.failure().is_some()) {
-            None => Ok(()),
-            Some(replica) => Err(ApiError::new(
-                ErrorCode::KAFKA_STORAGE_ERROR,
-                format!("volume {} is offline; the broker's log says why", replica.volume.id),
-            )),
+        if crew.replicas.iter().any(|replica| replica.volume.fuse.is_intact()) {
+            return Ok(());
         }
+        let id = crew.replicas[0].volume.id;
+        let message = format!("volume {id} has failed; the broker's log says why");
+        Err(ApiError::new(ErrorCode::KAFKA_STORAGE_ERROR, message))
     }
 }
 

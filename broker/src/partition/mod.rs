@@ -1,72 +1,122 @@
 //! Partitions as clients see them: one sequence of offsets over replicas on volumes and a tier.
 
 mod append;
+mod arrivals;
+mod crew;
 mod producer_ids;
 mod read;
 mod reads;
 mod registry;
+mod volumes;
 
-use std::sync::Arc;
 use std::sync::atomic::AtomicI64;
-use std::sync::atomic::Ordering::{Acquire, Release};
+use std::sync::atomic::Ordering::{AcqRel, Acquire, Release};
+use std::sync::{Arc, OnceLock};
 
+use arc_swap::{ArcSwap, Guard};
 use parking_lot::Mutex;
 
 pub(crate) use append::Acks;
+pub(crate) use arrivals::Arrivals;
+use crew::Backlog;
+pub(crate) use crew::{Crew, Replica, Stage};
 pub(crate) use producer_ids::ProducerIds;
 pub(crate) use read::{Read, ReadError, Source};
 pub(crate) use reads::{Presence, Reads};
-pub(crate) use registry::{Partitions, Topic};
+pub(crate) use registry::{Partitions, Served, Topic};
+pub(crate) use volumes::{Seat, Volumes};
 
 use crate::catalog::Assignment;
 use crate::clock::UnixMillis;
-use crate::disk;
-use crate::log::{History, Log, LogId, Meter, Progress, Volume};
+use crate::log::{History, LogId, Meter, Progress, Tail};
 use crate::record::Offset;
 use crate::wire::{ApiError, ErrorCode};
 
+/// Lasts for as long as some replica that is in sync is online, whichever of them leads.
 pub(crate) struct Partition {
     pub id: LogId,
-    pub leader_epoch: i32,
-    /// The leader first. All are in sync.
-    pub replicas: Vec<Replica>,
     pub progress: Arc<Progress>,
     pub reads: Reads,
     pub written: Meter,
     log_start: AtomicI64,
+    high_watermark: AtomicI64,
     head: Mutex<Head>,
-}
-
-pub(crate) struct Replica {
-    pub volume: Arc<Volume>,
-    pub log: Arc<Log>,
+    /// Changed only under the head's lock.
+    crew: ArcSwap<Crew>,
+    closed: OnceLock<ApiError>,
 }
 
 /// The log as it will be once the queued appends are written.
 struct Head {
-    end_offset: Offset,
+    tail: Tail,
     history: History,
+    backlogs: Vec<Backlog>,
 }
 
 impl Partition {
-    /// There must be at least one replica, and their logs must share one [`Progress`].
-    fn new(assignment: &Assignment, mut replicas: Vec<Replica>, log_start: Offset) -> Arc<Self> {
-        replicas.sort_by_key(|replica| replica.volume.id != assignment.leader);
-        let log = &replicas[0].log;
+    /// The replicas' logs must be equal and at rest, and the leader's among them.
+    pub fn new(assignment: &Assignment, replicas: Vec<Replica>, log_start: Offset) -> Arc<Self> {
+        let crew = Crew::new(assignment, replicas);
+        let log = &crew.replicas[0].log;
+        // A crash can keep a roll on one volume and lose it on another.
+        let tails = crew.replicas.iter().map(|replica| replica.log.tail());
+        let (tail, history) =
+            (tails.max_by_key(Tail::base_offset).unwrap_or(log.tail()), log.history());
+        for it in crew.replicas.iter().filter(|it| it.log.tail().base_offset() < tail.base_offset())
+        {
+            it.volume.roll(it.log.clone(), tail.base_offset());
+        }
         Arc::new(Self {
             id: log.id,
-            leader_epoch: assignment.leader_epoch,
-            head: Mutex::new(Head { end_offset: log.written(), history: log.history() }),
-            log_start: log_start.into(),
             progress: log.progress.clone(),
             reads: Reads::default(),
             written: Meter::default(),
-            replicas,
+            log_start: log_start.into(),
+            high_watermark: 0.into(),
+            head: Mutex::new(Head { tail, history, backlogs: Vec::new() }),
+            crew: ArcSwap::from_pointee(crew),
+            closed: OnceLock::new(),
         })
     }
 
-    pub fn leader(&self) -> &Replica {
-        &self.replicas[0]
+    /// Not to be held across an `await`.
+    pub fn crew(&self) -> Guard<Arc<Crew>> {
+        self.crew.load()
+    }
+
+    pub fn leader(&self) -> Replica {
+        self.crew().replicas[0].clone()
+    }
+
+    pub fn leader_id(&self) -> i32 {
+        self.crew().replicas[0].volume.id
+    }
+
+    /// Whether it is still being served, and by the volume that clients know as `broker_id`.
+    pub fn check_leader(&self, broker_id: i32) -> Result<(), ApiError> {
+        match self.closed() {
+            Some(reason) => Err(reason.clone()),
+            None if self.leader_id() == broker_id => Ok(()),
+            None => {
+                Err(ApiError::new(ErrorCode::NOT_LEADER_OR_FOLLOWER, "another broker leads it"))
+            }
+        }
+    }
+
+    pub fn leader_epoch(&self) -> i32 {
+        self.crew().leader_epoch
+    }
+
+    /// Nothing is appended after this. Those who wait, and all who come later, get `reason`.
+    pub fn close(&self, reason: ApiError) {
+        let head = self.head.lock();
+        _ = self.closed.set(reason);
+        drop(head);
+        self.progress.wake_all();
+    }
+
+    pub fn closed(&self) -> Option<&ApiError> {
+        self.closed.get()
     }
 
     /// The first offset that can be read, on the disk or in the tier.
@@ -84,51 +134,57 @@ impl Partition {
         self.leader().log.start_offset().max(self.log_start())
     }
 
-    /// The end of what every replica has committed, and so of what consumers see.
+    /// The end of what the whole crew has committed, and so of what consumers see.
     pub fn high_watermark(&self) -> Offset {
-        self.replicas.iter().map(|replica| replica.log.committed()).min().unwrap_or(0)
+        let known = self.high_watermark.load(Acquire);
+        let committed = self.crew().replicas.iter().map(|it| it.log.committed()).min();
+        match committed.filter(|&committed| committed > known) {
+            Some(committed) => self.high_watermark.fetch_max(committed, AcqRel).max(committed),
+            None => known,
+        }
     }
 
     /// Compares the leader epoch that a request carries with the real one.
     pub fn check_leader_epoch(&self, epoch: i32) -> Result<(), ApiError> {
+        let current = self.leader_epoch();
         let code = match epoch {
-            _ if epoch < 0 || epoch == self.leader_epoch => return Ok(()),
-            _ if epoch < self.leader_epoch => ErrorCode::FENCED_LEADER_EPOCH,
+            _ if epoch < 0 || epoch == current => return Ok(()),
+            _ if epoch < current => ErrorCode::FENCED_LEADER_EPOCH,
             _ => ErrorCode::UNKNOWN_LEADER_EPOCH,
         };
-        Err(ApiError::new(code, format!("the leader epoch is {}", self.leader_epoch)))
+        Err(ApiError::new(code, format!("the leader epoch is {current}")))
     }
 
     /// The leader epoch in which `offset` was, or will be, written.
     pub fn epoch_at(&self, offset: Offset) -> i32 {
         let head = self.head.lock();
-        let written = head.history.epoch_at(offset).filter(|_| offset < head.end_offset);
-        written.unwrap_or(self.leader_epoch)
+        let written = head.history.epoch_at(offset).filter(|_| offset < head.tail.end_offset());
+        written.unwrap_or(self.leader_epoch())
     }
 
     /// The last epoch up to `epoch` that the log has, and the offset at which it ends (KIP-279).
     pub fn end_of_epoch(&self, epoch: i32) -> Option<(i32, Offset)> {
-        let end_offset = self.leader().log.written();
-        if epoch == self.leader_epoch {
+        let (end_offset, current) = (self.leader().log.written(), self.leader_epoch());
+        if epoch == current {
             return Some((epoch, end_offset));
         }
         let (known, next_start) = self.head.lock().history.end_of_epoch(epoch);
-        let is_past = (0..self.leader_epoch).contains(&epoch);
+        let is_past = (0..current).contains(&epoch);
         is_past.then(|| (known.unwrap_or(epoch), next_start.unwrap_or(end_offset)))
     }
 
-    /// Queues the closing of the active segment, if it still starts at `base_offset` by then.
+    /// Queues the closing of the active segment, if it still starts at `base_offset`.
     pub fn roll(&self, base_offset: Offset) {
-        self.replicas.iter().for_each(|it| it.volume.roll(it.log.clone(), base_offset));
-    }
-
-    /// Removes the segments that end by `offset` from every disk, and says if there were any. Blocks.
-    pub fn remove_local(&self, offset: Offset) -> disk::Result<bool> {
-        self.replicas.iter().try_fold(false, |any, it| Ok(it.log.remove_below(offset)? > 0 || any))
+        let mut head = self.head.lock();
+        if head.tail.base_offset() == base_offset && self.closed().is_none() {
+            head.tail.roll();
+            let at = head.tail.base_offset();
+            self.crew().replicas.iter().for_each(|it| it.volume.roll(it.log.clone(), at));
+        }
     }
 
     pub fn expire_producers(&self, silent_since: UnixMillis) {
         self.head.lock().history.producers.expire(silent_since);
-        self.replicas.iter().for_each(|replica| replica.log.expire_producers(silent_since));
+        self.crew().replicas.iter().for_each(|it| it.log.expire_producers(silent_since));
     }
 }

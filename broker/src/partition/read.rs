@@ -4,6 +4,7 @@
 //! or a later log start. So the disk is always asked first and the catalog second.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 use std::task::Poll;
 
 use bytes::Bytes;
@@ -11,6 +12,7 @@ use bytes::Bytes;
 use super::{Partition, Partitions};
 use crate::clock::UnixMillis;
 use crate::disk::{self, FileRange, StorageError};
+use crate::log::Segment;
 use crate::record::{Found, Limit, NO_TIMESTAMP, Offset};
 use crate::tier::{Reader, TierError};
 use crate::wire::{ApiError, ErrorCode};
@@ -37,6 +39,8 @@ pub(crate) enum ReadError {
     OutOfRange,
     #[error(transparent)]
     Disk(#[from] StorageError),
+    #[error("{0}; it is being repaired")]
+    Repairing(StorageError),
     #[error(transparent)]
     Tier(#[from] TierError),
 }
@@ -47,7 +51,9 @@ impl From<ReadError> for ApiError {
             ReadError::OutOfRange => ErrorCode::OFFSET_OUT_OF_RANGE,
             // Clients hand this one to the application. Retrying would never help.
             ReadError::Disk(StorageError::Damaged { .. }) => ErrorCode::CORRUPT_MESSAGE,
-            ReadError::Disk(_) | ReadError::Tier(_) => ErrorCode::KAFKA_STORAGE_ERROR,
+            ReadError::Disk(_) | ReadError::Repairing(_) | ReadError::Tier(_) => {
+                ErrorCode::KAFKA_STORAGE_ERROR
+            }
         };
         if let ReadError::Disk(error) = &error {
             tracing::error!(%error, "read failed");
@@ -92,7 +98,9 @@ impl Partitions {
             partition.reads.note_segment(segment.base_offset, now);
             match segment.locate(from, limit) {
                 Ok((range, next_offset)) => return Ok(Read::Disk { range, next_offset }),
-                Err(error) if from >= log.start_offset() => return Err(error.into()),
+                Err(error) if from >= log.start_offset() => {
+                    return Err(self.report(partition, &segment, error));
+                }
                 Err(_evicted_meanwhile) => {}
             }
         }
@@ -109,6 +117,23 @@ impl Partitions {
                 })
             }
             _ => Err(ReadError::OutOfRange),
+        }
+    }
+
+    /// Has a segment checked, and tells its reader to try again if another copy may mend it.
+    fn report(&self, partition: &Partition, segment: &Segment, error: StorageError) -> ReadError {
+        let is_uploaded = segment.base_offset < self.catalog.read().extent(partition.id).floor();
+        let has_copy = is_uploaded || partition.crew().replicas.len() > 1;
+        if !has_copy || segment.is_beyond_repair.load(Relaxed) {
+            return error.into();
+        }
+        self.suspect(segment);
+        ReadError::Repairing(error)
+    }
+
+    pub fn suspect(&self, segment: &Segment) {
+        if !segment.is_damaged.swap(true, Relaxed) {
+            self.damage_found.notify_one();
         }
     }
 

@@ -4,26 +4,31 @@ use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
 use parking_lot::RwLock;
+use tokio::sync::Notify;
 use uuid::Uuid;
 
-use super::{Partition, Replica};
-use crate::catalog::{self, Catalog};
+use super::{Partition, Replica, Stage, Volumes};
+use crate::catalog::{self, Catalog, NO_LEADER};
 use crate::config::{TopicConfig, TopicDefaults};
-use crate::disk::Result;
-use crate::log::{Log, LogId, Progress, Volume};
+use crate::log::{LogId, Progress};
 use crate::policy::BatchTopic;
 use crate::tier;
 use crate::wire::{ApiError, ErrorCode};
 
-/// One version of a topic. A change of configs or partitions makes another.
+/// A partition, or what clients are told while it has no leader.
+pub(crate) type Served = Result<Arc<Partition>, ApiError>;
+
+/// One version of a topic. A change of configs, partitions or replicas makes another.
 pub(crate) struct Topic {
+    /// The catalog's, except that leaders also move while the catalog cannot be written.
     pub entry: Arc<catalog::Topic>,
     pub config: TopicConfig,
     /// The topic as policies see it.
     pub facts: Arc<ottla_policy_sdk::Topic>,
     pub for_batches: BatchTopic,
-    /// A partition whose log is damaged is offline, with the reason.
-    pub partitions: Vec<Result<Arc<Partition>>>,
+    pub partitions: Vec<Served>,
+    /// For each partition, whether or not it is served.
+    pub progress: Vec<Arc<Progress>>,
 }
 
 impl Topic {
@@ -33,18 +38,11 @@ impl Topic {
 
     /// The partition, if the volume that clients know as `broker_id` leads it.
     pub fn partition(&self, index: i32, broker_id: i32) -> Result<&Arc<Partition>, ApiError> {
-        let (code, message) = match usize::try_from(index)
-            .ok()
-            .and_then(|it| self.partitions.get(it))
-        {
-            Some(Ok(partition)) if partition.leader().volume.id == broker_id => {
-                return Ok(partition);
-            }
-            Some(Ok(_)) => (ErrorCode::NOT_LEADER_OR_FOLLOWER, "another broker leads it".into()),
-            Some(Err(damage)) => (ErrorCode::KAFKA_STORAGE_ERROR, damage.to_string()),
-            None => (ErrorCode::UNKNOWN_TOPIC_OR_PARTITION, "there is no such partition".into()),
-        };
-        Err(ApiError::new(code, message))
+        let unknown =
+            || ApiError::new(ErrorCode::UNKNOWN_TOPIC_OR_PARTITION, "there is no such partition");
+        let served = usize::try_from(index).ok().and_then(|it| self.partitions.get(it));
+        let partition = served.ok_or_else(unknown)?.as_ref().map_err(Clone::clone)?;
+        partition.check_leader(broker_id).map(|()| partition)
     }
 
     pub fn online(&self) -> impl Iterator<Item = &Arc<Partition>> {
@@ -53,8 +51,10 @@ impl Topic {
 }
 
 pub(crate) struct Partitions {
-    pub volumes: BTreeMap<i32, Arc<Volume>>,
+    pub volumes: Volumes,
     pub tier: Arc<tier::Reader>,
+    /// Fires when a segment is marked as damaged.
+    pub damage_found: Notify,
     pub(super) catalog: Arc<Catalog>,
     defaults: TopicDefaults,
     topics: RwLock<Topics>,
@@ -67,20 +67,26 @@ struct Topics {
 }
 
 impl Partitions {
-    /// Serves the catalog's topics from the `recovered` logs, which are listed by volume and id.
-    pub fn new(
-        catalog: Arc<Catalog>,
-        volumes: BTreeMap<i32, Arc<Volume>>,
-        mut recovered: HashMap<(i32, LogId), Result<Arc<Log>>>,
-        tier: Arc<tier::Reader>,
-        defaults: TopicDefaults,
-    ) -> Self {
+    /// Lists the catalog's topics, with no partition served yet.
+    pub fn new(catalog: Arc<Catalog>, tier: Arc<tier::Reader>, defaults: TopicDefaults) -> Self {
         let entries: Vec<_> = catalog.read().topics().cloned().collect();
-        let partitions = Self { volumes, tier, catalog, defaults, topics: RwLock::default() };
+        let (volumes, damage_found, topics) = Default::default();
+        let partitions = Self { volumes, tier, damage_found, catalog, defaults, topics };
         for entry in entries {
-            partitions.serve_with(entry, |volume, id| recovered.remove(&(volume, id)));
+            let leaderless = vec![Err(Self::leaderless()); entry.partitions.len()];
+            partitions.replace(entry, leaderless);
         }
         partitions
+    }
+
+    pub fn leaderless() -> ApiError {
+        ApiError::new(ErrorCode::NOT_LEADER_OR_FOLLOWER, "no replica that is in sync is online")
+    }
+
+    pub fn get(&self, log: LogId) -> Option<(Arc<Topic>, Arc<Partition>)> {
+        let topic = self.topic_by_id(log.topic).ok()?;
+        let partition = topic.partitions.get(log.partition as usize)?.clone().ok()?;
+        Some((topic, partition))
     }
 
     pub fn topic(&self, name: &str) -> Result<Arc<Topic>, ApiError> {
@@ -104,41 +110,44 @@ impl Partitions {
         self.topics.read().by_id.get(&topic.entry.id).is_some_and(|it| Arc::ptr_eq(it, topic))
     }
 
-    /// Starts to serve a topic, or a version of it, that the catalog has recorded.
+    /// Starts to serve a topic, or a version of it, that the catalog has recorded. New partitions
+    /// get empty logs on the volumes that are listed as in sync.
     pub fn serve(&self, entry: Arc<catalog::Topic>) {
-        self.serve_with(entry, |_, _| None);
+        let mut partitions =
+            self.topic_by_id(entry.id).map_or(Vec::new(), |it| it.partitions.clone());
+        for (id, assignment) in entry.logs().zip(&entry.partitions).skip(partitions.len()) {
+            let progress = Arc::new(Progress::default());
+            let replicas = assignment.in_sync.iter().map(|&volume| {
+                let volume = self.volumes.get(volume)?.open?;
+                let log = volume.create_log(id, &entry.name, progress.clone());
+                Some(Replica { volume, log, stage: Stage::InSync })
+            });
+            let replicas =
+                replicas.collect::<Option<Vec<_>>>().filter(|_| assignment.leader != NO_LEADER);
+            let partition = replicas.map(|replicas| Partition::new(assignment, replicas, 0));
+            partitions.push(partition.ok_or_else(Self::leaderless));
+        }
+        self.replace(entry, partitions);
     }
 
     pub fn withdraw(&self, topic: &Topic) {
         let mut topics = self.topics.write();
         topics.by_name.remove(&topic.entry.name);
         topics.by_id.remove(&topic.entry.id);
+        drop(topics);
+        let deleted = ApiError::new(ErrorCode::UNKNOWN_TOPIC_OR_PARTITION, "the topic was deleted");
+        topic.online().for_each(|partition| partition.close(deleted.clone()));
     }
 
-    fn serve_with(
-        &self,
-        entry: Arc<catalog::Topic>,
-        mut recovered: impl FnMut(i32, LogId) -> Option<Result<Arc<Log>>>,
-    ) {
-        let mut partitions =
-            self.topic_by_id(entry.id).map_or(Vec::new(), |it| it.partitions.clone());
-        for (id, assignment) in entry.logs().zip(&entry.partitions).skip(partitions.len()) {
-            let fresh = Arc::new(Progress::default());
-            let volumes = assignment.replicas.iter().filter_map(|volume| self.volumes.get(volume));
-            let replicas = volumes.map(|volume| {
-                let create = || Ok(volume.create_log(id, &entry.name, fresh.clone()));
-                let log = recovered(volume.id, id).unwrap_or_else(create)?;
-                Ok(Replica { volume: volume.clone(), log })
-            });
-            let log_start = self.catalog.read().extent(id).log_start;
-            let replicas = replicas.collect::<Result<_>>();
-            partitions
-                .push(replicas.map(|replicas| Partition::new(assignment, replicas, log_start)));
-        }
+    pub fn replace(&self, entry: Arc<catalog::Topic>, partitions: Vec<Served>) {
+        let mut progress = self.topic_by_id(entry.id).map_or(Vec::new(), |it| it.progress.clone());
+        let added = partitions.iter().skip(progress.len());
+        progress
+            .extend(added.map(|it| it.as_ref().map(|it| it.progress.clone()).unwrap_or_default()));
         let config = self.defaults.resolve(&entry.overrides, entry.tiered_by_default);
         let facts = Topic::facts_of(&entry.name, &config);
         let for_batches = BatchTopic::new(facts.clone());
-        let topic = Arc::new(Topic { entry, config, facts, for_batches, partitions });
+        let topic = Arc::new(Topic { entry, config, facts, for_batches, partitions, progress });
         let mut topics = self.topics.write();
         topics.by_name.insert(topic.entry.name.clone(), topic.clone());
         topics.by_id.insert(topic.entry.id, topic);

@@ -34,7 +34,10 @@ pub(crate) struct Cut {
 
 #[derive(Debug, PartialEq, thiserror::Error)]
 pub(crate) enum PlacementError {
-    #[error("replication factor {factor} is not between 1 and the {volumes} available volume(s)")]
+    #[error(
+        "replication factor {factor} is not between 1 and the {volumes} available volume(s); each \
+         replica needs one of its own: start with --volumes N, or run `ottla volume add PATH`"
+    )]
     ReplicationFactor { factor: u16, volumes: usize },
     #[error("the placement was refused: {0}")]
     Refused(String),

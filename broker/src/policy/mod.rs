@@ -66,7 +66,7 @@ pub(crate) use trial::{Candidate, Comparison, Cost, Inspection, Report};
 use wasm::{Cache, Code, Failure};
 
 use crate::clock::Clock;
-use crate::disk::{self, Disk, StorageError};
+use crate::disk::{self, Home, Quorum, StorageError};
 
 pub(crate) struct Policies {
     /// Locked before the ledger, which stays free while a file is compiled.
@@ -90,9 +90,10 @@ pub(crate) struct Places<'a> {
     pub policy_dir: &'a Path,
     /// For compiled code. Like the policy directory, it is on the real disk.
     pub cache_dir: &'a Path,
-    /// For versions, modules and the decision log, on `disk`.
-    pub volume_dir: &'a Path,
-    pub disk: &'a Arc<dyn Disk>,
+    /// Versions and modules are kept on its volumes.
+    pub quorum: &'a Arc<Quorum>,
+    /// On the quorum's disk.
+    pub decision_log_dir: &'a Path,
     pub decision_log_bytes: u64,
 }
 
@@ -115,13 +116,12 @@ impl Policies {
         clock: Arc<dyn Clock>,
         registry: &mut Registry,
     ) -> Result<Self, OpenError> {
-        let Places { policy_dir, cache_dir, volume_dir, disk, decision_log_bytes } = places;
+        let Places { policy_dir, cache_dir, quorum, decision_log_dir, decision_log_bytes } = places;
         let unusable = |cause| OpenError::Directory { path: policy_dir.into(), cause };
         std::fs::create_dir_all(policy_dir).map_err(unusable)?;
         let (metrics, cache) =
             (Metrics::register(registry), Arc::new(Cache::open(cache_dir, policy_dir)));
-        let mut ledger =
-            Ledger::open(disk, volume_dir, cache.clone(), metrics.clone(), clock.clone())?;
+        let mut ledger = Ledger::open(quorum, cache.clone(), metrics.clone(), clock.clone())?;
         let roster = ledger.roster();
         // The other defaults compile on first use, but a batch must not wait for that.
         let compression = Decision::Compression;
@@ -136,8 +136,8 @@ impl Policies {
             former_scopes: Mutex::default(),
             epoch: 0.into(),
             history: History::new(
-                disk.clone(),
-                volume_dir.join("decisions"),
+                quorum.disk.clone(),
+                decision_log_dir.into(),
                 decision_log_bytes,
                 clock,
             ),
@@ -149,6 +149,15 @@ impl Policies {
         };
         changed.iter().for_each(|name| policies.follow(&policies.directory.lock(), name));
         Ok(policies)
+    }
+
+    /// Gives a volume a copy of every version.
+    pub fn attach(&self, home: Home) -> disk::Result<()> {
+        self.ledger.lock().attach(home)
+    }
+
+    pub fn let_go_of_failed_volumes(&self) {
+        self.ledger.lock().let_go_of_failed_volumes();
     }
 
     /// Follows the files that have changed, and then stayed as they are since the last call.

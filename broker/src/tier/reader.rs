@@ -96,6 +96,16 @@ impl Reader {
         Poll::Ready(Ok(Bytes::from_owner(SharedChunk(chunk)).slice(taken)))
     }
 
+    /// The one batch of `segment` that holds `offset`.
+    pub async fn batch_at(
+        self: &Arc<Self>,
+        segment: &RemoteSegment,
+        offset: Offset,
+    ) -> Result<Bytes, TierError> {
+        let one = Limit { end_offset: segment.end_offset, bytes: 0, at_least_one: true };
+        self.wait_for(|| self.read(segment, &[], offset, one)).await
+    }
+
     /// The first record at or after offset `from` whose time is `target` or later.
     pub async fn find_time(
         self: &Arc<Self>,

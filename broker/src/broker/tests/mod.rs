@@ -11,12 +11,12 @@ use std::time::Duration;
 use futures_util::{FutureExt, TryStreamExt};
 use object_store::memory::InMemory;
 use object_store::{ObjectStore, ObjectStoreExt};
-use prometheus_client::registry::Registry;
 
-use super::{Storage, Surroundings, data_dir};
+use super::{StartError, Storage, Surroundings};
 use crate::clock::{Clock, ManualClock, Random};
+use crate::cluster::{Cluster, Survey};
 use crate::config::{Settings, TierLocation};
-use crate::disk::{self, MemoryDisk};
+use crate::disk::MemoryDisk;
 use crate::group::Groups;
 use crate::lifecycle::{Core, Lifecycle, NewTopic, Topics};
 use crate::partition::{Acks, Partition, Read};
@@ -43,6 +43,7 @@ struct Site {
 
 struct Running {
     core: Arc<Core>,
+    cluster: Arc<Cluster>,
     groups: Arc<Groups>,
     lifecycle: Arc<Lifecycle>,
     topics: Topics,
@@ -83,6 +84,10 @@ impl Site {
     }
 
     async fn start(&self) -> Running {
+        self.try_to_start().await.unwrap()
+    }
+
+    async fn try_to_start(&self) -> Result<Running, StartError> {
         let settings = Arc::new(self.settings.clone());
         let surroundings = Surroundings {
             disk: Arc::new(self.disk.clone()),
@@ -94,12 +99,12 @@ impl Site {
             }),
             open_files_max: 8,
         };
-        data_dir::lock(&self.disk, &settings).unwrap();
-        let opening = disk::run(|| Storage::open(settings, surroundings, &mut Registry::default()));
-        let Storage { core, groups } = opening.await.unwrap();
+        let survey = Survey::take(&settings, &surroundings.disk).await?;
+        let Storage { cluster, groups, .. } = Storage::open(settings, survey, surroundings).await?;
+        let core = cluster.core.clone();
         let lifecycle = Lifecycle::new(core.clone());
         lifecycle.check_store_at_start().await.unwrap();
-        Running { core, groups, topics: Topics::new(lifecycle.clone()), lifecycle }
+        Ok(Running { core, cluster, groups, topics: Topics::new(lifecycle.clone()), lifecycle })
     }
 
     /// With four closed segments in `t`, and offset 16 in the active one.
@@ -139,7 +144,7 @@ impl Running {
     }
 
     fn partition(&self) -> Arc<Partition> {
-        self.core.partitions.topic("t").unwrap().partition(0, 1).unwrap().clone()
+        self.core.partitions.topic("t").unwrap().partitions[0].clone().unwrap()
     }
 
     /// The first offset that is in a file, whether or not it is deleted.
@@ -170,7 +175,7 @@ impl Running {
     /// Stops at the first batch that is not acknowledged. Each has the time of the clock.
     async fn produce_to(&self, topic: &str, count: Offset) {
         let topic = self.core.partitions.topic(topic).unwrap();
-        let partition = topic.partition(0, 1).unwrap();
+        let partition = topic.partitions[0].as_ref().unwrap();
         for _ in 0..count {
             let now = self.core.clock.now();
             let Ok(appended) = partition.append(Builder::times(&[now]).build(), &topic.config, now)

@@ -49,7 +49,7 @@ async fn a_power_cut_during_tiering_loses_nothing_and_leaves_no_stray_object() {
             broker = site.restart(broker, site.disk.cut_power(random.u64(..))).await;
             let (offsets, end) = (broker.consume().await, broker.partition().high_watermark());
             assert!(end >= safe && offsets.into_iter().eq(0..end), "{durability}, life {life}");
-            assert_eq!(broker.partition().leader_epoch, life + 1);
+            assert_eq!(broker.partition().leader_epoch(), life + 1);
             broker.lifecycle.sweep().await.unwrap();
             let recorded = broker.core.catalog.read().extent(partition.id).remote.len();
             assert_eq!(site.segment_objects().await, recorded, "{durability}, life {life}");

@@ -5,8 +5,7 @@ use crate::clock::ManualClock;
 use crate::disk::MemoryDisk;
 
 fn open(disk: &MemoryDisk, clock: Arc<ManualClock>) -> Arc<Groups> {
-    let disk: Arc<dyn Disk> = Arc::new(disk.clone());
-    let groups = Groups::open(&disk, Path::new("/"), &settings(), clock, Random::seeded(1));
+    let groups = Groups::open(&Quorum::alone(disk, "/"), &settings(), clock, Random::seeded(1));
     let groups = Arc::new(groups.unwrap());
     let timer = groups.clone();
     tokio::spawn(async move { timer.run().await });

@@ -11,7 +11,6 @@ mod policy;
 mod store;
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::path::Path;
 use std::sync::Arc;
 
 use ottla_policy_sdk::Timestamp;
@@ -30,7 +29,7 @@ use super::wasm::{Cache, Code, Failure};
 use super::{Decision, Mode, Settings, Wishes};
 use crate::clock::Clock;
 use crate::config::Kind;
-use crate::disk::{self, Disk, StorageError};
+use crate::disk::{self, Home, Quorum, StorageError};
 
 const POLICIES_MAX: usize = 64;
 
@@ -76,15 +75,13 @@ pub(crate) enum Step {
 
 impl Ledger {
     pub fn open(
-        disk: &Arc<dyn Disk>,
-        volume_dir: &Path,
+        quorum: &Arc<Quorum>,
         cache: Arc<Cache>,
         metrics: Metrics,
         clock: Arc<dyn Clock>,
     ) -> disk::Result<Self> {
         let defaults = Decision::ALL.map(|it| Module::default_for(it, &cache).published(&metrics));
-        let (store, (running, faults, generation)) =
-            (Store::open(disk, volume_dir)?, Default::default());
+        let (store, (running, faults, generation)) = (Store::open(quorum)?, Default::default());
         let mut ledger =
             Self { store, cache, metrics, clock, defaults, running, faults, generation };
         for (name, policy) in ledger.store.policies().clone() {
@@ -100,6 +97,14 @@ impl Ledger {
             ledger.show_fault(&name);
         }
         Ok(ledger)
+    }
+
+    pub fn attach(&mut self, home: Home) -> disk::Result<()> {
+        self.store.attach(home)
+    }
+
+    pub fn let_go_of_failed_volumes(&mut self) {
+        self.store.let_go_of_failed_volumes();
     }
 
     pub fn roster(&mut self) -> Roster {

@@ -1,13 +1,13 @@
-//! Keeps policies across restarts: a state file of their versions, and each module under its hash.
+//! Keeps policies on every volume: a state file of their versions, and each module under its hash.
 
 use std::collections::{BTreeMap, HashSet};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
 use super::policy::Policy;
-use crate::disk::{Disk, Fuse, Result, State, StateFile, StorageError, if_present};
+use crate::disk::{Disk, Home, Mirror, Pace, Quorum, Result, State, StorageError, if_present};
 use crate::policy::Digest;
 
 pub(crate) const FILE_NAME: &str = "policies.state";
@@ -43,60 +43,94 @@ impl State for Stored {
 }
 
 pub(super) struct Store {
-    disk: Arc<dyn Disk>,
-    modules: PathBuf,
-    file: StateFile<Stored>,
-    fuse: Fuse,
+    quorum: Arc<Quorum>,
+    mirror: Mirror<Stored>,
     stored: Stored,
 }
 
 impl Store {
-    pub fn open(disk: &Arc<dyn Disk>, volume_dir: &Path) -> Result<Self> {
-        let (path, modules) = (volume_dir.join(FILE_NAME), volume_dir.join(MODULES_DIR));
-        let (file, stored) = StateFile::open(disk, &path)?;
-        Ok(Self { disk: disk.clone(), modules, file, fuse: Fuse::new(&path), stored })
+    pub fn open(quorum: &Arc<Quorum>) -> Result<Self> {
+        let (mirror, stored) = Mirror::open(quorum, FILE_NAME)?;
+        let store = Self { quorum: quorum.clone(), mirror, stored };
+        // One that cannot be written to has blown its fuse, and is left out.
+        quorum.working().iter().for_each(|home| _ = store.copy_modules(home));
+        Ok(store)
+    }
+
+    pub fn attach(&mut self, home: Home) -> Result<()> {
+        self.copy_modules(&home)?;
+        self.mirror.attach(home, &self.stored.snapshot())
+    }
+
+    pub fn let_go_of_failed_volumes(&mut self) {
+        _ = self.mirror.commit(&[], || self.stored.snapshot());
     }
 
     pub fn policies(&self) -> &BTreeMap<String, Policy> {
         &self.stored.0
     }
 
+    /// From the first volume that has it whole.
     pub fn module(&self, digest: &Digest) -> Result<Vec<u8>> {
-        let path = self.modules.join(file_name(digest));
-        let wasm = Some(self.disk.read(&path)?).filter(|wasm| Digest::of(wasm) == *digest);
-        wasm.ok_or_else(|| StorageError::damaged(&path, "it does not match its hash"))
+        let read = |home: Home| {
+            let path = home.dir.join(MODULES_DIR).join(file_name(digest));
+            let wasm = Some(self.quorum.disk.read(&path)?).filter(|it| Digest::of(it) == *digest);
+            wasm.ok_or_else(|| StorageError::damaged(&path, "it does not match its hash"))
+        };
+        let nowhere = StorageError::io("read", MODULES_DIR.as_ref(), std::io::ErrorKind::NotFound);
+        let homes = self.quorum.working().into_iter();
+        homes.fold(Err(nowhere), |found, home| found.or_else(|_| read(home)))
     }
 
     /// It stays for as long as a version refers to it, from the next commit on.
-    pub fn add_module(&self, digest: &Digest, wasm: &[u8]) -> Result<()> {
-        let path = self.modules.join(file_name(digest));
-        if self.disk.read(&path).is_ok_and(|present| present == wasm) {
-            // An earlier run may have ended before it synced the name.
-            return self.disk.sync_dir(&self.modules);
-        }
-        self.disk.create_dir_durably(&self.modules)?;
-        self.disk.replace(&path, wasm)
+    pub fn add_module(&mut self, digest: &Digest, wasm: &[u8]) -> Result<()> {
+        let (disk, name, wasm) = (self.quorum.disk.clone(), file_name(digest), wasm.to_vec());
+        self.mirror.everywhere(move |home| write_module(&*disk, &home.dir, &name, &wasm))
     }
 
     pub fn commit(&mut self, name: &str, policy: Policy) -> Result<()> {
         let record = Record { name: name.into(), policy };
-        self.fuse.attempt(|| self.file.commit(std::slice::from_ref(&record)))?;
+        self.mirror.commit(std::slice::from_ref(&record), || self.stored.snapshot())?;
         self.stored.apply(record);
-        // The record is safe whatever becomes of these.
-        _ = self.fuse.attempt(|| self.file.rewrite_if_grown(|| self.stored.snapshot()));
-        if let Err(error) = self.remove_unused_modules() {
-            tracing::warn!(%error, "a module that is no longer needed stays on the disk");
-        }
+        let (disk, used) = (self.quorum.disk.clone(), self.used().map(file_name).collect());
+        // The record is safe whatever becomes of this.
+        _ = self.mirror.everywhere(move |home| remove_unused_modules(&*disk, &home.dir, &used));
         Ok(())
     }
 
-    fn remove_unused_modules(&self) -> Result<()> {
-        let versions = self.policies().values().flat_map(Policy::versions);
-        let used = HashSet::<_>::from_iter(versions.map(|version| file_name(&version.module)));
-        let present = if_present(self.disk.list(&self.modules))?.unwrap_or_default();
-        let mut unused = present.iter().filter(|file| !used.contains(*file));
-        unused.try_for_each(|file| self.disk.remove_file(&self.modules.join(file)))
+    fn used(&self) -> impl Iterator<Item = &Digest> {
+        self.policies().values().flat_map(Policy::versions).map(|version| &version.module)
     }
+
+    /// A module that no volume has is reported when it is needed.
+    fn copy_modules(&self, home: &Home) -> Result<()> {
+        let modules = self.used().filter_map(|digest| Some((digest, self.module(digest).ok()?)));
+        modules.into_iter().try_for_each(|(digest, wasm)| {
+            let write = || write_module(&*self.quorum.disk, &home.dir, &file_name(digest), &wasm);
+            home.fuse.attempt(Pace::Prompt, write)
+        })
+    }
+}
+
+fn write_module(disk: &dyn Disk, volume: &Path, name: &str, wasm: &[u8]) -> Result<()> {
+    let modules = volume.join(MODULES_DIR);
+    if disk.read(&modules.join(name)).is_ok_and(|present| present == wasm) {
+        // An earlier run may have ended before it synced the name.
+        return disk.sync_dir(&modules);
+    }
+    disk.create_dir_durably(&modules)?;
+    disk.replace(&modules.join(name), wasm)
+}
+
+fn remove_unused_modules(disk: &dyn Disk, volume: &Path, used: &HashSet<String>) -> Result<()> {
+    let modules = volume.join(MODULES_DIR);
+    let present = if_present(disk.list(&modules))?.unwrap_or_default();
+    for unused in present.iter().filter(|file| !used.contains(*file)) {
+        if let Err(error) = disk.remove_file(&modules.join(unused)) {
+            tracing::warn!(%error, "a module that is no longer needed stays on the disk");
+        }
+    }
+    Ok(())
 }
 
 fn file_name(digest: &Digest) -> String {

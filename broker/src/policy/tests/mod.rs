@@ -80,8 +80,8 @@ impl Host {
         let places = Places {
             policy_dir: &root.path().join("policies"),
             cache_dir: &root.path().join("compiled"),
-            volume_dir: Path::new(VOLUME),
-            disk: &(Arc::new(disk.clone()) as _),
+            quorum: &crate::disk::Quorum::alone(&disk, VOLUME),
+            decision_log_dir: &Path::new(VOLUME).join("decisions"),
             decision_log_bytes: DECISION_LOG_BYTES,
         };
         let mut registry = Registry::default();

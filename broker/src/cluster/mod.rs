@@ -1,0 +1,167 @@
+//! The volumes as a cluster of brokers: which are online, and which replicas lead and are in sync.
+//!
+//! Nothing here reacts to one event. Whatever happens, [`reconcile`] compares the catalog with the
+//! volumes as they are, records the difference in one commit, and then acts on it.
+//!
+//! - [`survey`] and [`founding`] start it; [`admission`] and [`membership`] let volumes in and out;
+//! - [`roll_call`] and [`election`] have the rules, and [`moves`] takes operators' wishes;
+//! - [`catch_up`], [`scrub`] and [`watch`] work in the background.
+
+mod admission;
+mod candidates;
+mod catch_up;
+mod election;
+mod founding;
+mod identity;
+mod membership;
+mod moves;
+mod places;
+mod ports;
+mod reconcile;
+mod roll_call;
+mod scrub;
+mod status;
+mod survey;
+mod tending;
+mod throttle;
+mod watch;
+mod witness;
+
+use std::collections::{BTreeMap, HashSet};
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::SeqCst;
+use std::time::Duration;
+
+use futures_util::future::join_all;
+use parking_lot::Mutex;
+use tokio::sync::{self, Semaphore};
+use tokio::time::timeout;
+
+pub(crate) use founding::Founding;
+pub(crate) use identity::Fault;
+pub(crate) use membership::VolumeError;
+pub(crate) use moves::{Election, Reassignment};
+pub(crate) use ports::{Accepted, Endpoint, ListenError, Ports, listen};
+pub(crate) use scrub::ScrubReport;
+pub(crate) use status::{VolumeState, VolumeStatus};
+pub(crate) use survey::{Refusal, Survey};
+
+use crate::catalog::Place;
+pub(crate) use crate::config::VolumeWishes as NewVolume;
+use crate::disk::{self, Fuse, Lock, Quorum, Stamp};
+use crate::group::Groups;
+use crate::lifecycle::Core;
+use crate::log::{Files, LogId};
+
+/// How many partitions are copied to one volume at a time: for moves, and as many for the rest.
+const COPIES_PER_VOLUME: usize = 5;
+/// Nothing announces some of what a partition without a leader may be waiting for.
+const RETRY_INTERVAL: Duration = Duration::from_secs(1);
+
+pub(crate) struct Cluster {
+    pub core: Arc<Core>,
+    pub ports: Ports,
+    groups: Arc<Groups>,
+    quorum: Arc<Quorum>,
+    files: Arc<Files>,
+    witness: witness::Witness,
+    posts: Mutex<BTreeMap<i32, Post>>,
+    /// The replicas that a task is copying or removing. Nothing else may touch their logs.
+    tended: Mutex<HashSet<(i32, LogId)>>,
+    throttles: throttle::Throttles,
+    scrubbing: sync::Mutex<()>,
+    is_running: AtomicBool,
+    _data_dir_lock: Lock,
+}
+
+/// What is known of a volume besides its logs, whether or not it is open.
+struct Post {
+    place: Place,
+    /// Held by whoever brings it online or takes it offline.
+    turn: Arc<sync::Mutex<()>>,
+    lock: Option<Lock>,
+    /// The latest, which outlives the volume's closing in case some write still hangs.
+    fuse: Option<Arc<Fuse>>,
+    /// Why it is not online, if its fuse does not say.
+    absence: Option<String>,
+    /// Its catalog has come at least this far.
+    seen: Stamp,
+    /// It may lack what the catalog says it has, so it must leave every in-sync set.
+    is_distrusted: bool,
+    needs_identity: bool,
+    /// Appends wait too long for it.
+    is_slow: bool,
+    /// It was given up only for being late.
+    returns_by_itself: bool,
+    is_watched: bool,
+    moves: Arc<Semaphore>,
+    catch_ups: Arc<Semaphore>,
+}
+
+impl Post {
+    fn new(place: Place) -> Self {
+        let [moves, catch_ups] = [(); 2].map(|()| Semaphore::new(COPIES_PER_VOLUME).into());
+        Self {
+            place,
+            turn: Arc::default(),
+            lock: None,
+            fuse: None,
+            absence: None,
+            seen: Stamp::default(),
+            is_distrusted: false,
+            needs_identity: false,
+            is_slow: false,
+            returns_by_itself: false,
+            is_watched: false,
+            moves,
+            catch_ups,
+        }
+    }
+}
+
+impl Cluster {
+    /// Starts the work that never ends.
+    pub fn start(self: &Arc<Self>) {
+        self.is_running.store(true, SeqCst);
+        self.watch_new_volumes();
+        let tasks = &self.core.tasks;
+        tasks.spawn(self.clone().keep_reconciling());
+        tasks.spawn(self.clone().keep_timing());
+        tasks.spawn(self.clone().keep_scrubbing());
+        tasks.spawn(self.clone().keep_repairing());
+        tasks.spawn(self.clone().keep_rebalancing_leaders());
+    }
+
+    /// Syncs every volume, once the tasks have ended. Fails only if that works on none.
+    pub async fn stop(&self) -> disk::Result<()> {
+        let volumes = self.core.partitions.volumes.all_working();
+        let stops = volumes.iter().map(|volume| async {
+            // The watchdog has ended too.
+            let patience = self.core.settings.replication.lag_time_max * 6;
+            if volumes.len() == 1 {
+                _ = volume.stop().await;
+            } else if timeout(patience, volume.stop()).await.is_err() {
+                volume.fuse.pull();
+            }
+        });
+        join_all(stops).await;
+        // Waits for what the stopped tasks had queued, which must not outlive the locks.
+        let outcome = self.core.catalog.commit(Vec::new()).await;
+        if self.core.partitions.volumes.all_working().is_empty() { outcome } else { Ok(()) }
+    }
+
+    async fn keep_reconciling(self: Arc<Self>) {
+        loop {
+            let assigning = self.core.assigning.lock().await;
+            let is_settled = self.reconcile(&assigning, Default::default()).await.unwrap_or(true);
+            drop(assigning);
+            let wanted = self.core.unsettled.notified();
+            if is_settled { wanted.await } else { _ = timeout(RETRY_INTERVAL, wanted).await }
+        }
+    }
+
+    fn post<T>(&self, id: i32, work: impl FnOnce(&mut Post) -> T) -> Option<T> {
+        self.posts.lock().get_mut(&id).map(work)
+    }
+}

@@ -1,0 +1,100 @@
+//! What operators are told of the volumes and of the partitions' health.
+
+use std::path::{PathBuf, absolute};
+
+use serde::{Deserialize, Serialize};
+
+use super::{Cluster, VolumeError};
+use crate::catalog::{NO_LEADER, Standing};
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct VolumeStatus {
+    pub id: i32,
+    pub path: PathBuf,
+    pub rack: String,
+    pub host: String,
+    pub port: u16,
+    pub state: VolumeState,
+    /// Why it has failed.
+    pub reason: Option<String>,
+    pub used_bytes: Option<u64>,
+    pub capacity_bytes: Option<u64>,
+    pub replicas: usize,
+    /// Of its replicas: those that lead, are not in sync, and belong to a partition with no leader.
+    pub leaders: usize,
+    pub out_of_sync: usize,
+    pub leaderless: usize,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum VolumeState {
+    Online,
+    Failed,
+    Offline,
+}
+
+impl Cluster {
+    /// By id.
+    pub fn volumes(&self) -> Vec<VolumeStatus> {
+        let (topics, facts) =
+            (self.core.partitions.topics(), Vec::from_iter(self.core.volume_facts()));
+        let statuses = facts.into_iter().filter_map(|facts| {
+            let id = facts.id;
+            let (seat, endpoint) =
+                (self.core.partitions.volumes.get(id)?, self.ports.endpoint(id)?);
+            let state = self.state_of(id);
+            let reason = self.post(id, |post| {
+                post.absence.clone().or_else(|| Some(post.fuse.as_ref()?.failure()?.to_string()))
+            });
+            let all = topics.iter().flat_map(|topic| &topic.entry.partitions);
+            let own = Vec::from_iter(all.filter(|it| it.replicas.contains(&id)));
+            Some(VolumeStatus {
+                id,
+                path: absolute(&seat.settings.path).unwrap_or_else(|_| seat.settings.path.clone()),
+                rack: facts.rack,
+                host: endpoint.host,
+                port: endpoint.port,
+                state,
+                reason: reason.flatten().filter(|_| state == VolumeState::Failed),
+                used_bytes: facts.online.then_some(facts.used.as_u64()),
+                capacity_bytes: facts.online.then_some(facts.capacity.as_u64()),
+                replicas: own.len(),
+                leaders: own.iter().filter(|it| it.leader == id).count(),
+                out_of_sync: own.iter().filter(|it| !it.in_sync.contains(&id)).count(),
+                leaderless: own.iter().filter(|it| it.leader == NO_LEADER).count(),
+            })
+        });
+        statuses.collect()
+    }
+
+    pub(super) fn status_of(&self, id: i32) -> Result<VolumeStatus, VolumeError> {
+        self.volumes().into_iter().find(|it| it.id == id).ok_or(VolumeError::Unknown(id))
+    }
+
+    /// Brings the gauges up to date, and says whether every partition has a leader.
+    pub(super) fn count_partitions(&self) -> bool {
+        let (topics, metrics) = (self.core.partitions.topics(), &self.core.metrics);
+        let all = || topics.iter().flat_map(|topic| &topic.entry.partitions);
+        let leaderless = all().filter(|it| it.leader == NO_LEADER).count();
+        // As in Kafka, a replica that a move is adding is not missed.
+        let short = all().filter(|it| it.in_sync.len() < it.factor());
+        let states = Vec::from_iter(
+            self.core.partitions.volumes.all().iter().map(|it| self.state_of(it.settings.id)),
+        );
+        let volumes = |state| states.iter().filter(|&&it| it == state).count() as i64;
+        metrics.leaderless_partitions.set(leaderless as i64);
+        metrics.under_replicated_partitions.set(short.count() as i64);
+        metrics.failed_volumes.set(volumes(VolumeState::Failed));
+        metrics.offline_volumes.set(volumes(VolumeState::Offline));
+        leaderless == 0
+    }
+
+    fn state_of(&self, id: i32) -> VolumeState {
+        match self.core.catalog.read().members.get(&id).map(|member| member.standing) {
+            _ if self.core.partitions.volumes.working(id).is_some() => VolumeState::Online,
+            Some(Standing::Offline) => VolumeState::Offline,
+            _ => VolumeState::Failed,
+        }
+    }
+}

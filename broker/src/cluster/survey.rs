@@ -1,0 +1,336 @@
+//! Start-up looks at every volume, changing none, and decides whether it has the newest state.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fmt::Write;
+use std::sync::Arc;
+
+use futures_util::future::join_all;
+use tokio::time::timeout;
+
+use super::identity::{self, Copy, Fault, Identity, Trust};
+use super::places;
+use super::witness::Testimony;
+use crate::catalog::{Contents, Member, Place, Standing};
+use crate::config::{Settings, VolumeSettings};
+use crate::disk::{self, Disk, Home, Lock, Stamp, StorageError};
+
+/// Why the broker does not start.
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum Refusal {
+    #[error(transparent)]
+    Fault(#[from] Fault),
+    #[error("{0}")]
+    Unusable(String),
+    #[error(
+        "{doubt}{volumes}\nBring back the right volumes, or start once with --accept-data-loss to {risk}"
+    )]
+    Risk { doubt: String, volumes: String, risk: String },
+}
+
+pub(crate) struct Survey {
+    pub(super) volumes: BTreeMap<i32, Sighting>,
+    /// `None` on the very first start.
+    pub(super) cluster_id: Option<String>,
+    /// Of the newest catalog.
+    pub(super) stamp: Stamp,
+    pub(super) voters: BTreeSet<i32>,
+    /// The operator has accepted that it may not be the newest after all.
+    pub(super) is_forced: bool,
+    pub(super) data_dir_lock: Lock,
+}
+
+pub(super) struct Sighting {
+    pub settings: Arc<VolumeSettings>,
+    pub place: Place,
+    pub home: Home,
+    pub lock: Option<Lock>,
+    pub role: Role,
+    /// How far its catalog is known to have come.
+    pub owed: Stamp,
+    found: Result<(Identity, Copy), Fault>,
+}
+
+pub(super) enum Role {
+    /// The broker starts from it.
+    Founder,
+    /// It is taken in once the broker stands, as by `ottla volume online`.
+    Latecomer,
+    /// The catalog has never heard of it.
+    Newcomer,
+    Absent(String),
+}
+
+impl Sighting {
+    pub fn copy(&self) -> Option<&Copy> {
+        self.found.as_ref().ok().map(|(_, copy)| copy)
+    }
+
+    /// Whether no catalog can be ahead of its own.
+    pub fn is_at(&self, stamp: Stamp) -> bool {
+        self.copy().is_some_and(|copy| copy.stamp >= stamp)
+    }
+}
+
+impl Survey {
+    /// Also locks the data directory, and every volume that it finds.
+    pub async fn take(settings: &Arc<Settings>, disk: &Arc<dyn Disk>) -> Result<Self, Refusal> {
+        let (data_dir, reading) = (settings.data_dir.clone(), disk.clone());
+        let (data_dir_lock, mut testimony) = disk::run(move || {
+            let lock = identity::lock(&*reading, &data_dir)?;
+            Ok::<_, Fault>((lock, Testimony::read(&*reading, &data_dir)?))
+        })
+        .await?;
+        let (cluster_id, stamp, voters, is_forced) = Default::default();
+        let volumes = sight_all(settings, disk, testimony.as_ref()).await?;
+        let mut survey = Self { volumes, cluster_id, stamp, voters, is_forced, data_dir_lock };
+        survey.choose_cluster(&mut testimony, settings.accepts_data_loss)?;
+        survey.choose_founders(testimony.as_ref(), settings)?;
+        if settings.accepts_data_loss && !survey.is_forced {
+            tracing::warn!("--accept-data-loss was not needed; leave it out, or it may be one day");
+        }
+        Ok(survey)
+    }
+
+    pub fn volume_settings(&self) -> impl Iterator<Item = &VolumeSettings> {
+        self.volumes.values().map(|it| &*it.settings)
+    }
+
+    pub(super) fn founders(&self) -> impl Iterator<Item = &Sighting> {
+        self.volumes.values().filter(|it| matches!(it.role, Role::Founder))
+    }
+
+    fn choose_cluster(
+        &mut self,
+        testimony: &mut Option<Testimony>,
+        accepts: bool,
+    ) -> Result<(), Refusal> {
+        let identities = self.volumes.values().filter_map(|it| Some(&it.found.as_ref().ok()?.0));
+        let mut ids = BTreeSet::from_iter(identities.map(|it| it.cluster_id.clone()));
+        let is_blank = |it: &Sighting| matches!(it.found, Err(Fault::Empty(_)));
+        if ids.is_empty() && !self.volumes.values().all(is_blank) {
+            return Err(self.unusable(
+                "no volume can be used; mend them, or restore the whole data directory from a copy",
+            ));
+        }
+        match testimony.as_ref().map(|it| it.cluster_id.clone()) {
+            Some(own) if ids.contains(&own) => ids = [own].into(),
+            Some(own) => {
+                let risk = if ids.is_empty() { "begin again with no data" } else { "use these" };
+                self.doubt(format!("none of the volumes of cluster {own} is here"), risk, accepts)?;
+                *testimony = None;
+            }
+            None => {}
+        }
+        if ids.len() > 1 {
+            return Err(
+                self.unusable("the volumes belong to different clusters; keep those of one")
+            );
+        }
+        self.cluster_id = ids.pop_first();
+        for it in self.volumes.values_mut() {
+            if let (Ok((identity, _)), Some(own)) = (&it.found, &self.cluster_id)
+                && let Err(foreign) = identity.check_cluster(&it.home, own)
+            {
+                (it.found, it.lock) = (Err(foreign), None);
+            }
+        }
+        Ok(())
+    }
+
+    fn choose_founders(
+        &mut self,
+        testimony: Option<&Testimony>,
+        settings: &Settings,
+    ) -> Result<(), Refusal> {
+        let is_witnessed = |copy: &Copy| testimony.is_none_or(|it| it.is_met_by(copy));
+        let copies = self.volumes.iter().filter_map(|(&id, it)| Some((id, it.copy()?)));
+        let Some((newest_id, newest)) = copies.max_by_key(|(_, it)| (is_witnessed(it), it.stamp))
+        else {
+            // The others are added to a cluster of one.
+            let first = settings.volumes[0].id;
+            self.volumes.retain(|id, _| settings.volumes.iter().any(|it| it.id == *id));
+            self.volumes.entry(first).and_modify(|it| it.role = Role::Founder);
+            self.voters = [first].into();
+            return Ok(());
+        };
+        let verdicts = BTreeMap::from_iter(self.volumes.iter().map(|(&id, it)| {
+            let member = newest.contents.members.get(&id);
+            let owed = member.map(|it| owed_by(it, newest.stamp)).unwrap_or_default();
+            let trust = it.copy().map(|copy| copy.judge(&newest.contents, owed));
+            (id, Verdict { standing: member.map(|it| it.standing), trust, owed })
+        }));
+        let (doubt, stale_but_needed) = find_doubt(newest, &verdicts, testimony);
+        let (voters, stamp) = (newest.contents.voters(), newest.stamp);
+        if let Some(doubt) = doubt {
+            let risk = format!("go on from what volume {newest_id} has");
+            self.doubt(doubt, &risk, settings.accepts_data_loss)?;
+        }
+
+        let is_configured = |id: i32| settings.volumes.iter().any(|it| it.id == id);
+        self.volumes.retain(|&id, _| verdicts[&id].standing.is_some() || is_configured(id));
+        for (id, it) in &mut self.volumes {
+            let Verdict { standing, trust, owed } = verdicts[id];
+            let is_trusted = trust == Some(Trust::Sound) || stale_but_needed.contains(id);
+            it.owed = owed;
+            it.role = match (standing, &it.found) {
+                _ if *id == newest_id && (self.is_forced || voters.is_empty()) => Role::Founder,
+                (None, _) => Role::Newcomer,
+                (Some(Standing::Offline), _) => Role::Absent("taken offline on purpose".into()),
+                (_, Err(fault)) => Role::Absent(fault.to_string()),
+                _ if is_trusted => Role::Founder,
+                _ => Role::Latecomer,
+            };
+        }
+        let founders = self.founders().map(|it| it.home.id).collect();
+        self.voters = if self.is_forced || voters.is_empty() { founders } else { voters };
+        self.stamp = stamp;
+        Ok(())
+    }
+
+    fn doubt(&mut self, doubt: String, risk: &str, is_accepted: bool) -> Result<(), Refusal> {
+        if !is_accepted {
+            return Err(Refusal::Risk { doubt, volumes: self.describe(), risk: risk.into() });
+        }
+        tracing::error!("{doubt}; --accept-data-loss says to {risk}");
+        self.is_forced = true;
+        Ok(())
+    }
+
+    fn unusable(&self, cause: &str) -> Refusal {
+        Refusal::Unusable(format!("{cause}{}", self.describe()))
+    }
+
+    fn describe(&self) -> String {
+        self.volumes.iter().fold(String::new(), |mut text, (id, it)| {
+            _ = match &it.found {
+                Ok((Identity { cluster_id, .. }, Copy { stamp: Stamp { term, index }, .. })) => {
+                    write!(
+                        text,
+                        "\n  volume {id}: cluster {cluster_id}, start {term}, change {index}"
+                    )
+                }
+                Err(fault) => write!(text, "\n  volume {id}: {fault}"),
+            };
+            text
+        })
+    }
+}
+
+#[derive(Clone, Copy)]
+struct Verdict {
+    standing: Option<Standing>,
+    trust: Option<Trust>,
+    owed: Stamp,
+}
+
+/// A volume that was online can have missed only the commit that a crash cut short.
+fn owed_by(member: &Member, newest: Stamp) -> Stamp {
+    match (member.standing, newest.index.checked_sub(1)) {
+        (Standing::Online, Some(index)) => Stamp { index, ..newest },
+        _ => member.left_at,
+    }
+}
+
+/// Why `newest` may not be, and the stale volumes without which some partition has no replica.
+fn find_doubt(
+    newest: &Copy,
+    verdicts: &BTreeMap<i32, Verdict>,
+    testimony: Option<&Testimony>,
+) -> (Option<String>, BTreeSet<i32>) {
+    let with = |trust| {
+        let wanted =
+            |it: &Verdict| it.trust == Some(trust) && it.standing != Some(Standing::Offline);
+        BTreeSet::from_iter(verdicts.iter().filter(|(_, it)| wanted(it)).map(|(&id, _)| id))
+    };
+    let (sound, stale, diverged) = (with(Trust::Sound), with(Trust::Stale), with(Trust::Diverged));
+    let needed = last_in_sync(&newest.contents, &stale, &sound);
+    let voters = newest.contents.voters();
+    let (present, all) = (voters.intersection(&sound).count(), voters.len());
+    let is_survivor = (present, all) == (1, 2) && testimony.is_some();
+
+    let doubt = if !diverged.is_empty() {
+        Some(format!("volumes {diverged:?} and the others have each gone on alone"))
+    } else if testimony.is_some_and(|it| !it.is_met_by(newest)) {
+        Some("these volumes are older than the ones that this data directory last ran on".into())
+    } else if 2 * present <= all && all > 0 && !is_survivor {
+        Some(format!("only {present} of {all} volumes can be used, and the others may be newer"))
+    } else if !needed.is_empty() {
+        Some(format!(
+            "volumes {needed:?} are older copies, and have the last replicas of some partitions"
+        ))
+    } else {
+        None
+    };
+    (doubt, needed)
+}
+
+fn last_in_sync(catalog: &Contents, stale: &BTreeSet<i32>, sound: &BTreeSet<i32>) -> BTreeSet<i32> {
+    let sets = catalog.assignments().map(|(_, assignment)| &assignment.in_sync);
+    let at_risk = sets.filter(|in_sync| !in_sync.iter().any(|id| sound.contains(id)));
+    at_risk.flatten().copied().filter(|id| stale.contains(id)).collect()
+}
+
+/// Those of the settings, and all that the data directory or any catalog knows of.
+async fn sight_all(
+    settings: &Arc<Settings>,
+    disk: &Arc<dyn Disk>,
+    testimony: Option<&Testimony>,
+) -> Result<BTreeMap<i32, Sighting>, Refusal> {
+    let mut sightings = BTreeMap::<_, Sighting>::new();
+    let mut heard_of = testimony.map(|it| it.volumes.clone()).unwrap_or_default();
+    let mut next =
+        Vec::from_iter(settings.volumes.iter().map(|it| (it.clone(), places::of(it, settings))));
+    loop {
+        heard_of
+            .retain(|id, _| !sightings.contains_key(id) && next.iter().all(|it| it.0.id != *id));
+        for (id, place) in std::mem::take(&mut heard_of) {
+            next.push((places::settings(id, &place, settings).map_err(Refusal::Unusable)?, place));
+        }
+        if next.is_empty() {
+            return Ok(sightings);
+        }
+        let is_alone = sightings.len() + next.len() == 1;
+        for sighting in join_all(next.drain(..).map(|it| sight(settings, disk, it, is_alone))).await
+        {
+            let sighting = sighting?;
+            sightings.insert(sighting.home.id, sighting);
+        }
+        // Those of another cluster are never looked for.
+        let ours =
+            |copy: &&Copy| testimony.is_none_or(|it| it.cluster_id == copy.contents.cluster_id);
+        let newest =
+            sightings.values().filter_map(Sighting::copy).filter(ours).max_by_key(|it| it.stamp);
+        let members = newest.into_iter().flat_map(|copy| copy.contents.members.values());
+        heard_of.extend(members.map(|member| (member.id, member.place.clone())));
+    }
+}
+
+async fn sight(
+    settings: &Arc<Settings>,
+    disk: &Arc<dyn Disk>,
+    (volume, place): (VolumeSettings, Place),
+    is_alone: bool,
+) -> Result<Sighting, Fault> {
+    let home = Home::new(volume.id, &volume.path);
+    let (disk, seen, is_locked) = (disk.clone(), home.clone(), volume.path == settings.data_dir);
+    let looking = disk::run(move || {
+        let identity = Identity::read(&*disk, &seen)?;
+        let lock = (!is_locked).then(|| identity::lock(&*disk, &seen.dir)).transpose()?;
+        identity.copy(&*disk, &seen).map(|copy| (lock, (identity, copy)))
+    });
+    let outcome = if is_alone {
+        looking.await
+    } else {
+        let silent = |_| Err(Fault::Silent(home.dir.clone()));
+        timeout(settings.replication.lag_time_max * 3, looking).await.unwrap_or_else(silent)
+    };
+    let (lock, found) = match outcome {
+        Err(fault @ (Fault::Locked(_) | Fault::Storage(StorageError::UnknownFormat { .. }))) => {
+            return Err(fault);
+        }
+        Err(fault) => (None, Err(fault)),
+        Ok((lock, found)) => (lock, Ok(found)),
+    };
+    let (settings, role, owed) = (volume.into(), Role::Newcomer, Stamp::default());
+    Ok(Sighting { settings, place, home, lock, role, owed, found })
+}

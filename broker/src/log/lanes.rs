@@ -1,0 +1,132 @@
+//! Joins a volume's writer, syncer and checkpointer, each of which runs on a lane of its own.
+
+use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::SeqCst;
+
+use tokio::sync::{Notify, oneshot};
+
+use super::checkpoint::{Capture, Checkpointer, Record};
+use super::journal::Journal;
+use super::room::Room;
+use super::syncer::{self, Run};
+use super::writer::{Append, Writer};
+use super::{History, Log};
+use crate::disk::{Fuse, Lane, Pace, Result};
+use crate::record::Offset;
+
+pub(super) struct Lanes {
+    pub shared: Arc<Shared>,
+    pub writer: Lane<Order>,
+    syncer: Lane<Run>,
+}
+
+pub(super) struct Shared {
+    fuse: Arc<Fuse>,
+    pub room: Room,
+    pub checkpoint_wanted: Notify,
+    checkpoints_begun: AtomicU64,
+    checkpoints_done: AtomicU64,
+}
+
+/// The writer's work. A log's appends keep their order, and nothing overtakes an append.
+pub(super) enum Order {
+    Append(Append),
+    Roll { log: Arc<Log>, at: Offset },
+    Adopt { log: Arc<Log>, history: Box<History> },
+    Checkpoint(Request),
+}
+
+pub(super) struct Request {
+    /// Logs that take no more appends from this checkpoint on.
+    pub deleted: Vec<Arc<Log>>,
+    pub records: Vec<Record>,
+    pub done: oneshot::Sender<Result<()>>,
+}
+
+impl Lanes {
+    pub fn start(fuse: Arc<Fuse>, journal: Journal, checkpointer: Checkpointer) -> Self {
+        let (room, checkpoint_wanted, checkpoints_begun, checkpoints_done) = Default::default();
+        let shared =
+            Arc::new(Shared { fuse, room, checkpoint_wanted, checkpoints_begun, checkpoints_done });
+        let syncer = sync_lane(shared.clone(), journal);
+        let checkpointer = checkpoint_lane(shared.clone(), checkpointer);
+        Self { writer: write_lane(shared.clone(), syncer.clone(), checkpointer), shared, syncer }
+    }
+
+    pub fn clear(&self) {
+        self.writer.clear();
+        self.syncer.clear();
+    }
+}
+
+fn write_lane(shared: Arc<Shared>, syncer: Lane<Run>, checkpointer: Lane<Job>) -> Lane<Order> {
+    let mut writer = Writer::default();
+    Lane::new(move |orders| {
+        let (mut appends, mut rolls, mut requests) = (Vec::new(), Vec::new(), Vec::new());
+        for order in orders {
+            match order {
+                Order::Append(append) => appends.push(append),
+                Order::Roll { log, at } => rolls.push((log, at)),
+                Order::Adopt { log, history } => writer.adopt(&log, *history),
+                Order::Checkpoint(request) => requests.push(request),
+            }
+        }
+        appends.sort_by_key(|append| append.log.id);
+        for appends in appends.chunk_by(|a, b| a.log.id == b.log.id) {
+            if shared.fuse.attempt(Pace::Prompt, || writer.append(appends)).is_err() {
+                appends[0].log.progress.wake_all();
+            }
+        }
+        let taken: u64 = appends.iter().map(|append| append.batch.header.size as u64).sum();
+        shared.room.settle(taken.saturating_sub(syncer::bytes(&writer.unsynced)));
+        syncer.extend(writer.unsynced.drain(..));
+        if std::mem::take(&mut writer.rolled) {
+            shared.checkpoint_wanted.notify_one();
+        }
+        rolls.into_iter().for_each(|(log, at)| writer.roll(&log, at));
+        for request in requests {
+            request.deleted.iter().for_each(|log| log.mark_deleted());
+            shared.checkpoints_begun.fetch_add(1, SeqCst);
+            checkpointer.push((writer.capture(), request));
+        }
+    })
+}
+
+fn sync_lane(shared: Arc<Shared>, mut journal: Journal) -> Lane<Run> {
+    // The journal's other file is free once this many checkpoints are done.
+    let mut checkpoints_needed = 0;
+    Lane::new(move |mut runs: Vec<Run>| {
+        let finish_lap = || {
+            let is_free = shared.checkpoints_done.load(SeqCst) >= checkpoints_needed;
+            if is_free {
+                checkpoints_needed = shared.checkpoints_begun.load(SeqCst) + 1;
+                shared.checkpoint_wanted.notify_one();
+            }
+            is_free
+        };
+        let sync = || syncer::sync(&mut journal, finish_lap, &mut runs);
+        if shared.fuse.attempt(Pace::Prompt, sync).is_err() {
+            runs.iter().for_each(|run| run.log.progress.wake_all());
+        }
+        shared.room.settle(syncer::bytes(&runs));
+    })
+}
+
+type Job = (Vec<Capture>, Request);
+
+fn checkpoint_lane(shared: Arc<Shared>, mut checkpointer: Checkpointer) -> Lane<Job> {
+    Lane::new(move |jobs: Vec<Job>| {
+        let (mut captures, mut records, mut waiting) = (Vec::new(), Vec::new(), Vec::new());
+        for (captured, request) in jobs {
+            captures.extend(captured);
+            records.extend(request.records);
+            waiting.push(request.done);
+        }
+        let outcome = shared.fuse.attempt(Pace::Open, || checkpointer.store(captures, records));
+        for done in waiting {
+            shared.checkpoints_done.fetch_add(outcome.is_ok().into(), SeqCst);
+            _ = done.send(outcome.clone());
+        }
+    })
+}
