@@ -1,14 +1,20 @@
 //! The command line. Results go to standard output and all else to standard error; either may be
 //! closed without harm, so nothing here uses `println!`.
 
+mod client;
 mod logging;
+mod output;
 mod policy;
 mod serve;
+mod volume;
 
+use std::error::Error;
 use std::io::{self, Write};
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
+
+type Result<T = ()> = std::result::Result<T, Box<dyn Error>>;
 
 /// A single-node, Kafka-compatible broker with S3 tiering and WebAssembly policies.
 #[derive(Parser)]
@@ -25,6 +31,9 @@ enum Command {
     /// Write, try out, load and follow WebAssembly policies
     #[command(subcommand)]
     Policy(policy::Command),
+    /// List, add, take out, bring back and check a running broker's disks
+    #[command(subcommand)]
+    Volume(volume::Command),
 }
 
 /// The whole of the `ottla` binary. Not part of the library's interface.
@@ -32,6 +41,7 @@ pub fn run_command_line() -> ExitCode {
     let result = match CommandLine::parse().command {
         Some(Command::Serve(arguments)) => serve::run(arguments),
         Some(Command::Policy(command)) => policy::run(command),
+        Some(Command::Volume(command)) => volume::run(command),
         None => serve::run(serve::Arguments::default()),
     };
     match result {

@@ -17,7 +17,7 @@ const STEP_BYTES: u64 = 1 << 20;
 const FIRST_DELAY: Duration = Duration::from_secs(60);
 const DAMAGE_LISTED_MAX: usize = 100;
 
-#[derive(Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(crate) struct ScrubReport {
     pub checked_bytes: u64,
     pub repaired_batches: u64,

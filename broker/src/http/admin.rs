@@ -10,7 +10,7 @@ use axum::{Json, Router, middleware};
 use serde::{Deserialize, Serialize};
 use tokio::sync::Semaphore;
 
-use super::{Refusal, guard, wishes};
+use super::{Refusal, Reply, guard, wishes};
 use crate::disk::{self, StorageError};
 use crate::lifecycle::{Core, Lifecycle, Restored, UndeleteError};
 use crate::policy::{
@@ -26,8 +26,6 @@ struct Admin {
     changing: Arc<Semaphore>,
     studying: Arc<Semaphore>,
 }
-
-type Reply<T> = Result<Json<T>, Refusal>;
 
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Undeletion {

@@ -3,6 +3,7 @@
 
 mod admin;
 mod guard;
+mod volumes;
 pub(crate) mod wishes;
 
 use std::collections::VecDeque;
@@ -24,11 +25,14 @@ use tokio::time::{Instant, sleep, timeout, timeout_at};
 use tokio_util::task::AbortOnDropHandle;
 
 pub(crate) use admin::Undeletion;
+pub(crate) use volumes::Scrub;
 
 use crate::cluster::Cluster;
 use crate::disk::StorageError;
 use crate::lifecycle::Lifecycle;
 
+const INDEX: &str =
+    "Ottla\n\n/metrics\n/healthz\n/api/v1/policies\n/api/v1/decisions\n/api/v1/volumes\n";
 const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 
 // A probe that leaks connections must not use up the descriptors that the logs need.
@@ -49,8 +53,9 @@ pub(crate) async fn serve(
 ) {
     let core = cluster.core.clone();
     let router = Router::new()
-        .route("/", get("Ottla\n\n/metrics\n/healthz\n/api/v1/policies\n/api/v1/decisions\n"))
+        .route("/", get(INDEX))
         .nest("/api/v1", admin::router(core.clone(), lifecycle))
+        .nest("/api/v1/volumes", volumes::router(cluster.clone()))
         .route("/metrics", get(metrics).with_state(Arc::new(registry)))
         .route("/healthz", get(move || std::future::ready(health(core.catalog.failure()))));
     let mut builder = http1::Builder::new();
@@ -88,6 +93,8 @@ fn health(failure: Option<StorageError>) -> (StatusCode, String) {
         Some(failure) => (StatusCode::SERVICE_UNAVAILABLE, format!("{failure}\n")),
     }
 }
+
+type Reply<T> = Result<Json<T>, Refusal>;
 
 /// Why a request was not carried out: a status, and `{"error": "..."}`.
 struct Refusal(StatusCode, String);

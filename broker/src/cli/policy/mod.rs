@@ -1,26 +1,20 @@
 //! `ottla policy`: the life of a policy, from its first line on.
 
 mod build;
-mod client;
 mod module_file;
 mod new;
 #[cfg(test)]
 mod templates;
 mod text;
 
-use std::error::Error;
-use std::io::{self, Write};
-
 use reqwest::Method;
-use serde::Serialize;
 
-use self::client::Client;
 use self::module_file::ModuleFile;
-use super::logging;
+use super::client::Online;
+use super::output::Output;
+use super::{Result, logging};
 use crate::http::{Undeletion, wishes};
 use crate::policy::{Decision, Entry, Inspection, Listing, Mode, Report, Workbench};
-
-type Result<T = ()> = std::result::Result<T, Box<dyn Error>>;
 
 #[derive(clap::Subcommand)]
 pub(super) enum Command {
@@ -74,21 +68,6 @@ pub(super) enum Command {
     },
     /// Run the decision log's facts through a module, and show where it differs
     Replay(Trial),
-}
-
-#[derive(clap::Args)]
-struct Output {
-    /// Print JSON
-    #[arg(long)]
-    json: bool,
-}
-
-#[derive(clap::Args)]
-pub(super) struct Online {
-    #[command(flatten)]
-    client: Client,
-    #[command(flatten)]
-    output: Output,
 }
 
 #[derive(clap::Args)]
@@ -241,16 +220,5 @@ impl Named {
             [] => format!("{name} is unloaded\n"),
             _ => text::listings(listings),
         })
-    }
-}
-
-impl Output {
-    fn print<T: Serialize + ?Sized>(&self, value: &T, text: impl FnOnce(&T) -> String) -> Result {
-        let text =
-            if self.json { serde_json::to_string_pretty(value)? + "\n" } else { text(value) };
-        match io::stdout().write_all(text.as_bytes()) {
-            Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(error.into()),
-            _ => Ok(()),
-        }
     }
 }

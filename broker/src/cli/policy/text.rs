@@ -5,6 +5,7 @@ use std::time::{Duration, UNIX_EPOCH};
 
 use ottla_policy_sdk::{ByteSize, Timestamp};
 
+use crate::cli::output::count;
 use crate::http::Undeletion;
 use crate::policy::{
     Comparison, Cost, DEFAULT_NAME, Decision, Difference, Entry, Inspection, Listing, Mode,
@@ -283,10 +284,6 @@ fn names(decisions: &[Decision]) -> String {
 
 fn join(items: impl IntoIterator<Item = impl Display>) -> String {
     Vec::from_iter(items.into_iter().map(|item| item.to_string())).join(", ")
-}
-
-fn count(number: usize, noun: &str) -> String {
-    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
 }
 
 fn time(time: Timestamp) -> String {

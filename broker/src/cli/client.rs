@@ -4,13 +4,23 @@ use std::error::Error;
 use std::time::Duration;
 
 use reqwest::Method;
-use serde::Deserialize;
 use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
 use url::Url;
+
+use super::output::Output;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 /// The broker gives up a little sooner.
 const TIMEOUT: Duration = Duration::from_secs(330);
+
+#[derive(clap::Args)]
+pub(super) struct Online {
+    #[command(flatten)]
+    pub client: Client,
+    #[command(flatten)]
+    pub output: Output,
+}
 
 #[derive(clap::Args)]
 pub(super) struct Client {
@@ -57,6 +67,10 @@ impl Request {
     pub fn module(mut self, query: &str, wasm: Vec<u8>) -> Self {
         self.url.set_query(Some(query));
         Self { body: wasm, ..self }
+    }
+
+    pub fn json(self, body: &impl Serialize) -> serde_json::Result<Self> {
+        Ok(Self { body: serde_json::to_vec(body)?, ..self })
     }
 
     pub fn send<T: DeserializeOwned>(self) -> Result<T, String> {
