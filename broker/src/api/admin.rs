@@ -20,13 +20,14 @@ pub(super) fn refuse_repeats<T, K: Eq + Hash>(
                 position.insert(firsts.len());
                 firsts.push((item, Ok(())));
             }
-            Entry::Occupied(position) => {
-                let message = "the request names this more than once; name it once";
-                firsts[*position.get()].1 = Err(invalid_request(message));
-            }
+            Entry::Occupied(position) => firsts[*position.get()].1 = Err(repeated()),
         }
     }
     firsts
+}
+
+pub(super) fn repeated() -> ApiError {
+    invalid_request("the request names this more than once; name it once")
 }
 
 pub(super) fn code_and_message(outcome: Result<(), ApiError>) -> (ErrorCode, Option<String>) {

@@ -1,5 +1,5 @@
-//! AlterConfigs: replaces all of a topic's overrides, so that those left out return to their
-//! defaults. Broker settings cannot be altered.
+//! AlterConfigs: replaces all of a topic's overrides or a broker's throttles, so that those left
+//! out return to their defaults.
 
 use super::Context;
 use super::admin::{code_and_message, invalid_request, refuse_repeats};

@@ -1,10 +1,10 @@
 //! What the config APIs share: the protocol's numbers for resources and sources, and the route by
-//! which both kinds of alteration reach a topic.
+//! which both kinds of alteration reach a topic or a broker.
 
 use std::collections::HashSet;
 
-use super::Context;
 use super::admin::invalid_request;
+use super::{Context, throttles};
 use crate::config::{Overrides, Source};
 use crate::wire::ApiError;
 
@@ -28,12 +28,14 @@ impl Resource {
 pub(super) fn source_id(source: Source) -> i8 {
     match source {
         Source::Topic => 1,
+        Source::OneBrokerAtRunTime => 2,
+        Source::AllBrokersAtRunTime => 3,
         Source::Broker => 4,
         Source::Default => 5,
     }
 }
 
-/// Gives a topic the overrides that `change` makes of its present ones.
+/// Gives a resource the overrides that `change` makes of its present ones.
 pub(super) async fn alter(
     cx: &Context,
     resource_type: i8,
@@ -43,10 +45,9 @@ pub(super) async fn alter(
 ) -> Result<(), ApiError> {
     match Resource::of_type(resource_type)? {
         Resource::Topic => cx.node.topics.reconfigure(name, validate_only, change).await,
-        Resource::Broker => Err(invalid_request(
-            "broker settings cannot be altered while Ottla runs; restart it with --set KEY=VALUE \
-             or a changed config file, or alter the topic instead",
-        )),
+        Resource::Broker => {
+            throttles::alter(cx, throttles::scope(cx, name)?, validate_only, change).await
+        }
     }
 }
 

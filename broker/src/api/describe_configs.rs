@@ -3,14 +3,19 @@
 
 use std::collections::{HashMap, HashSet};
 
-use super::Context;
-use super::admin::invalid_request;
 use super::config_resource::{Resource, source_id};
+use super::{Context, throttles};
 use crate::config::{Description, Kind, Source};
 use crate::wire::ApiError;
 use crate::wire::describe_configs::{
     Config, Request, RequestResource, Response, ResponseResource, Synonym,
 };
+
+#[derive(Clone, Copy, PartialEq)]
+enum Access {
+    ReadOnly,
+    Alterable,
+}
 
 pub(super) async fn handle(cx: &Context, mut request: Request) -> Response {
     let mut response = Response::default();
@@ -18,11 +23,12 @@ pub(super) async fn handle(cx: &Context, mut request: Request) -> Response {
         let RequestResource { resource_type, resource_name, configuration_keys } = resource;
         let mut result = ResponseResource { resource_type, ..Default::default() };
         match describe(cx, resource_type, &resource_name) {
-            Ok((descriptions, read_only)) => {
+            Ok(descriptions) => {
                 let keys: HashSet<_> = configuration_keys.into_iter().flatten().collect();
-                let wanted =
-                    descriptions.into_iter().filter(|d| keys.is_empty() || keys.contains(&*d.name));
-                result.configs = wanted.map(|wanted| config(wanted, read_only, &request)).collect();
+                let wanted = descriptions
+                    .into_iter()
+                    .filter(|(it, _)| keys.is_empty() || keys.contains(&*it.name));
+                result.configs = wanted.map(|(it, access)| config(it, access, &request)).collect();
             }
             Err(error) => {
                 (result.error_code, result.error_message) = (error.code, Some(error.message))
@@ -54,31 +60,28 @@ fn merge_repeats(resources: Vec<RequestResource>) -> Vec<RequestResource> {
     merged
 }
 
-/// The resource's configs, and whether they are read-only.
 fn describe(
     cx: &Context,
     resource_type: i8,
     name: &str,
-) -> Result<(Vec<Description>, bool), ApiError> {
-    let settings = &cx.node.settings;
-    match Resource::of_type(resource_type)? {
-        Resource::Topic => Ok((cx.node.partitions.topic(name)?.config.describe(), false)),
-        // The empty name stands for the defaults that were set at run time, and there are none.
-        Resource::Broker if name.is_empty() => Ok((Vec::new(), true)),
-        Resource::Broker if settings.volumes.iter().any(|volume| name.parse() == Ok(volume.id)) => {
-            Ok((settings.describe(), true))
-        }
-        Resource::Broker => {
-            Err(invalid_request(format!("there is no such broker; this one is {}", cx.broker_id)))
-        }
-    }
+) -> Result<Vec<(Description, Access)>, ApiError> {
+    let (fixed, alterable) = match Resource::of_type(resource_type)? {
+        Resource::Topic => (Vec::new(), cx.node.partitions.topic(name)?.config.describe()),
+        Resource::Broker => match throttles::scope(cx, name)? {
+            // As in Kafka, the default of all brokers has only what was set at run time.
+            None => (Vec::new(), throttles::describe(cx, None)),
+            volume => (cx.node.settings.describe(), throttles::describe(cx, volume)),
+        },
+    };
+    let fixed = fixed.into_iter().map(|it| (it, Access::ReadOnly));
+    Ok(fixed.chain(alterable.into_iter().map(|it| (it, Access::Alterable))).collect())
 }
 
-fn config(description: Description, read_only: bool, request: &Request) -> Config {
+fn config(description: Description, access: Access, request: &Request) -> Config {
     let synonyms = description.synonyms.iter().filter(|_| request.include_synonyms);
     Config {
         name: description.name.to_string(),
-        read_only,
+        read_only: access == Access::ReadOnly,
         is_default: description.source == Source::Default,
         config_source: source_id(description.source),
         is_sensitive: matches!(description.kind(), Kind::Secret),

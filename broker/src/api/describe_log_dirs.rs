@@ -2,8 +2,7 @@
 //!
 //! A size is that of the segments on the disk, those in their grace period included.
 
-use std::collections::{HashMap, HashSet};
-
+use super::partition_requests::Selection;
 use super::{Context, Node};
 use crate::disk::Pace;
 use crate::log::Volume;
@@ -11,15 +10,9 @@ use crate::partition::{Seat, Topic};
 use crate::wire::ErrorCode;
 use crate::wire::describe_log_dirs::{LogDir, Request, Response, ResponsePartition, ResponseTopic};
 
-/// Partitions by topic, or `None` for all.
-type Wanted = Option<HashMap<String, HashSet<i32>>>;
-
 pub(super) async fn handle(cx: &Context, request: Request) -> Response {
-    let wanted = request.topics.map(|topics| {
-        let mut wanted = HashMap::<_, HashSet<_>>::new();
-        topics.into_iter().for_each(|it| wanted.entry(it.topic).or_default().extend(it.partitions));
-        wanted
-    });
+    let named = request.topics.map(|all| all.into_iter().map(|it| (it.topic, it.partitions)));
+    let wanted = Selection::of(named);
     let Some(Seat { settings, open: Some(volume) }) = cx.node.partitions.volumes.get(cx.broker_id)
     else {
         return Response { error_code: ErrorCode::KAFKA_STORAGE_ERROR, ..Response::default() };
@@ -36,7 +29,7 @@ pub(super) async fn handle(cx: &Context, request: Request) -> Response {
 }
 
 /// Blocks.
-fn describe(node: &Node, volume: &Volume, wanted: &Wanted) -> Option<LogDir> {
+fn describe(node: &Node, volume: &Volume, wanted: &Selection) -> Option<LogDir> {
     let space = node.space_on(volume)?;
     let [total_bytes, usable_bytes] =
         [space.total_bytes, space.free_bytes].map(|bytes| bytes.try_into().unwrap_or(i64::MAX));
@@ -46,13 +39,12 @@ fn describe(node: &Node, volume: &Volume, wanted: &Wanted) -> Option<LogDir> {
     Some(LogDir { topics, total_bytes, usable_bytes, ..LogDir::default() })
 }
 
-fn describe_topic(topic: &Topic, volume: &Volume, wanted: &Wanted) -> ResponseTopic {
+fn describe_topic(topic: &Topic, volume: &Volume, wanted: &Selection) -> ResponseTopic {
     let name = &topic.entry.name;
-    let is_wanted =
-        |index| wanted.as_ref().is_none_or(|it| it.get(name).is_some_and(|it| it.contains(&index)));
     let all = topic.entry.logs().zip(&topic.entry.partitions).zip(&topic.partitions);
-    let own =
-        all.filter(|((id, it), _)| is_wanted(id.partition) && it.replicas.contains(&volume.id));
+    let own = all.filter(|((id, it), _)| {
+        wanted.contains(name, id.partition) && it.replicas.contains(&volume.id)
+    });
     let partitions = own.filter_map(|((id, _), partition)| {
         let log = volume.log(id).transpose().ok()?;
         let (bytes, end_offset) = log.map_or((0, 0), |log| (log.bytes(), log.written()));

@@ -59,6 +59,10 @@ apis! {
     describe_cluster,
     describe_log_dirs,
     describe_topic_partitions,
+    alter_partition_reassignments,
+    list_partition_reassignments,
+    alter_replica_log_dirs,
+    elect_leaders,
 }
 
 pub(super) fn is_pipelined(key: i16) -> bool {

@@ -1,11 +1,11 @@
-//! IncrementalAlterConfigs: sets or deletes single overrides of a topic, or edits a list. A topic's
-//! changes are checked and stored together. Broker settings cannot be altered.
+//! IncrementalAlterConfigs: sets or deletes single overrides of a topic or throttles of a broker,
+//! or edits a topic's list. A resource's changes are checked and stored together.
 
 use std::collections::HashSet;
 
 use super::Context;
 use super::admin::{code_and_message, invalid_request, refuse_repeats};
-use super::config_resource::{alter, check_distinct};
+use super::config_resource::{Resource, alter, check_distinct};
 use crate::config::{Kind, Overrides, TopicDefaults, kind_of_topic_config};
 use crate::wire::incremental_alter_configs::{Config, Request, Response, ResponseResource};
 use crate::wire::{ApiError, ErrorCode};
@@ -26,7 +26,13 @@ pub(super) async fn handle(cx: &Context, request: Request) -> Response {
             once?;
             check_distinct(resource.configs.iter().map(|config| config.name.as_str()))?;
             let defaults = &cx.node.settings.topic_defaults;
-            let change = |present: &Overrides| apply(resource.configs, present, defaults);
+            let change = |present: &Overrides| {
+                let list = |name: &str| match Resource::of_type(resource_type)? {
+                    Resource::Topic => list_in_force(name, present, defaults),
+                    Resource::Broker => Err(not_a_list(name)),
+                };
+                apply(resource.configs, present, list)
+            };
             alter(cx, resource_type, &resource_name, request.validate_only, change).await
         };
         let (error_code, error_message) = code_and_message(outcome.await);
@@ -39,7 +45,7 @@ pub(super) async fn handle(cx: &Context, request: Request) -> Response {
 fn apply(
     changes: Vec<Config>,
     present: &Overrides,
-    defaults: &TopicDefaults,
+    list_in_force: impl Fn(&str) -> Result<String, ApiError>,
 ) -> Result<Overrides, ApiError> {
     let mut overrides = present.clone();
     for Config { name, config_operation, value } in changes {
@@ -47,13 +53,13 @@ fn apply(
             (DELETE, _) => overrides.remove(&name),
             (SET, Some(value)) => overrides.insert(name, value),
             (APPEND, Some(items)) => {
-                let list = list_in_force(&name, present, defaults)?;
+                let list = list_in_force(&name)?;
                 let mut seen = HashSet::new();
                 let all = Kind::items(&list).chain(Kind::items(&items));
                 overrides.insert(name, join(all.filter(|&item| seen.insert(item))))
             }
             (SUBTRACT, Some(items)) => {
-                let list = list_in_force(&name, present, defaults)?;
+                let list = list_in_force(&name)?;
                 // Lists are matched without regard to case, and read back in lower case.
                 let unwanted: HashSet<_> = Kind::items(&items).map(str::to_lowercase).collect();
                 overrides.insert(name, join(Kind::items(&list).filter(|&i| !unwanted.contains(i))))
@@ -79,10 +85,14 @@ fn list_in_force(
 ) -> Result<String, ApiError> {
     let invalid = |message| ApiError::new(ErrorCode::INVALID_CONFIG, message);
     if !kind_of_topic_config(name).map_err(invalid)?.is_list() {
-        return Err(invalid(format!("{name} is not a list; change it with SET")));
+        return Err(not_a_list(name));
     }
     let config = defaults.resolve(present, false);
     Ok(config.entries().find(|entry| entry.0 == name).map(|entry| entry.1).unwrap_or_default())
+}
+
+fn not_a_list(name: &str) -> ApiError {
+    ApiError::new(ErrorCode::INVALID_CONFIG, format!("{name} is not a list; change it with SET"))
 }
 
 fn join<'a>(items: impl Iterator<Item = &'a str>) -> String {

@@ -2,6 +2,8 @@
 
 mod admin;
 mod alter_configs;
+mod alter_partition_reassignments;
+mod alter_replica_log_dirs;
 mod api_versions;
 mod budget;
 mod config_resource;
@@ -16,6 +18,7 @@ mod describe_groups;
 mod describe_log_dirs;
 mod describe_topic_partitions;
 mod dispatch;
+mod elect_leaders;
 mod fetch;
 mod find_coordinator;
 mod heartbeat;
@@ -25,15 +28,18 @@ mod join_group;
 mod leave_group;
 mod list_groups;
 mod list_offsets;
+mod list_partition_reassignments;
 mod listener;
 mod metadata;
 mod offset_commit;
 mod offset_fetch;
 mod offset_for_leader_epoch;
+mod partition_requests;
 mod produce;
 mod receive;
 mod send;
 mod sync_group;
+mod throttles;
 
 use std::net::SocketAddr;
 use std::ops::Deref;
@@ -58,6 +64,7 @@ pub(crate) struct Node {
     pub topics: Topics,
     pub groups: Arc<Groups>,
     producer_ids: ProducerIds,
+    altering_throttles: throttles::Turn,
     budget: Budget,
     /// Bounds the decompressions that run at once, and with that their memory.
     codec_slots: Semaphore,
@@ -77,6 +84,7 @@ impl Node {
             budget: Budget::new(core.settings.memory_budget, files_max),
             producer_ids: ProducerIds::default(),
             codec_slots: Semaphore::new(cores),
+            altering_throttles: throttles::Turn::default(),
             core,
             topics,
             groups,

@@ -10,6 +10,9 @@ use super::{Kind, Settings, TopicConfig};
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Source {
     Topic,
+    OneBrokerAtRunTime,
+    AllBrokersAtRunTime,
+    /// The settings that the broker was started with.
     Broker,
     Default,
 }
@@ -40,7 +43,7 @@ pub(crate) struct Description {
     pub source: Source,
     /// The one that counts comes first. Empty for a secret.
     pub synonyms: Vec<Synonym>,
-    key: &'static Key,
+    pub(super) key: &'static Key,
 }
 
 impl Description {

@@ -5,6 +5,7 @@ use std::path::Path;
 use super::broker_keys::BROKER_KEYS;
 use super::key::Key;
 use super::sources::{AWS_VARIABLES, OPTIONS, VOLUME_KEYS, variable_for};
+use super::throttles::THROTTLE_KEYS;
 use super::topic_keys::{POLICY_PARAMETER, TOPIC_KEYS};
 use super::{Kind, Settings, Sources};
 
@@ -47,6 +48,12 @@ fn lists_the_broker_settings() {
     let keys = BROKER_KEYS.iter().filter(|key| key.has_effect);
     let rows = keys.map(|key| [code(key.names), default(key), valid(key), key.doc.into()]);
     assert_has_table(["Setting", "Default", "Valid", "Meaning"], rows);
+}
+
+#[test]
+fn lists_the_throttles() {
+    let rows = THROTTLE_KEYS.iter().map(|key| [code(key.names), key.documentation()]);
+    assert_has_table(["Broker config", "Meaning"], rows);
 }
 
 #[test]

@@ -3,6 +3,7 @@
 //! Every accepted name is a [`key::Key`] in one of two tables, [`broker_keys`] and [`topic_keys`].
 //! [`Sources`] gathers values for them from flags, the environment and a file, and checks each as
 //! it arrives. [`Settings`] and [`TopicConfig`] are the typed results that the other layers use.
+//! A third table, [`throttles`], has what clients may set on a running broker.
 //! No secret leaves this module in a message, a `Debug` form or a description.
 
 mod address;
@@ -18,6 +19,7 @@ mod settings;
 mod sources;
 #[cfg(test)]
 mod tests;
+mod throttles;
 mod tier;
 mod topic;
 mod topic_keys;
@@ -29,6 +31,7 @@ pub(crate) use describe::{Description, Source, Synonym};
 pub(crate) use kind::Kind;
 pub(crate) use settings::{GroupSettings, Settings};
 pub(crate) use sources::Sources;
+pub(crate) use throttles::{ThrottleError, describe_throttles, read_throttles};
 pub(crate) use tier::{Credentials, S3Settings, TierLocation, TierSettings};
 pub(crate) use topic::{Overrides, TopicConfig, TopicDefaults};
 pub(crate) use topic_keys::kind_of_topic_config;

@@ -17,6 +17,11 @@ use super::*;
 macro_rules! for_each_api {
     ($check:ident $arguments:tt) => {
         $check::<alter_configs::Request, oracle::AlterConfigsRequest> $arguments;
+        $check::<
+            alter_partition_reassignments::Request,
+            oracle::AlterPartitionReassignmentsRequest,
+        > $arguments;
+        $check::<alter_replica_log_dirs::Request, oracle::AlterReplicaLogDirsRequest> $arguments;
         $check::<api_versions::Request, oracle::ApiVersionsRequest> $arguments;
         $check::<create_partitions::Request, oracle::CreatePartitionsRequest> $arguments;
         $check::<create_topics::Request, oracle::CreateTopicsRequest> $arguments;
@@ -28,6 +33,7 @@ macro_rules! for_each_api {
         $check::<describe_log_dirs::Request, oracle::DescribeLogDirsRequest> $arguments;
         $check::<describe_topic_partitions::Request, oracle::DescribeTopicPartitionsRequest>
             $arguments;
+        $check::<elect_leaders::Request, oracle::ElectLeadersRequest> $arguments;
         $check::<fetch::Request, oracle::FetchRequest> $arguments;
         $check::<find_coordinator::Request, oracle::FindCoordinatorRequest> $arguments;
         $check::<heartbeat::Request, oracle::HeartbeatRequest> $arguments;
@@ -38,6 +44,8 @@ macro_rules! for_each_api {
         $check::<leave_group::Request, oracle::LeaveGroupRequest> $arguments;
         $check::<list_groups::Request, oracle::ListGroupsRequest> $arguments;
         $check::<list_offsets::Request, oracle::ListOffsetsRequest> $arguments;
+        $check::<list_partition_reassignments::Request, oracle::ListPartitionReassignmentsRequest>
+            $arguments;
         $check::<metadata::Request, oracle::MetadataRequest> $arguments;
         $check::<offset_commit::Request, oracle::OffsetCommitRequest> $arguments;
         $check::<offset_fetch::Request, oracle::OffsetFetchRequest> $arguments;
