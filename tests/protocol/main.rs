@@ -16,6 +16,7 @@ mod offsets;
 mod policies;
 mod produce;
 mod recovery;
+mod replica_admin;
 mod segments;
 mod space;
 mod startup;

@@ -97,7 +97,8 @@ impl Setup {
         let Some((kafka, http)) = addresses.and_then(|rest| rest.split_once(" http=")) else {
             panic!("expected the ready line, got {line:?}");
         };
-        Broker { process, kafka: kafka.parse().unwrap(), http: http.parse().unwrap(), setup: self }
+        let kafka = kafka.split(',').next().unwrap().parse().unwrap();
+        Broker { process, kafka, http: http.parse().unwrap(), setup: self }
     }
 
     /// Expects the broker to refuse to start, and returns what it says.
@@ -137,6 +138,7 @@ impl Setup {
 /// A running broker. Dropping it kills it.
 pub struct Broker {
     process: Process,
+    /// Of the first volume that was online at the start.
     pub kafka: SocketAddr,
     pub http: SocketAddr,
     pub setup: Setup,

@@ -12,6 +12,7 @@ mod batch;
 mod broker;
 mod client;
 mod requests;
+mod volumes;
 
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant, SystemTime};
@@ -22,6 +23,7 @@ pub use client::Client;
 use kafka_protocol::ResponseError;
 use kafka_protocol::protocol::StrBytes;
 pub use requests::*;
+pub use volumes::{Placement, broker_ids, ids};
 
 /// How long anything may take. Only a failing test waits this long, even on a loaded machine.
 pub const PATIENCE: Duration = Duration::from_secs(120);
