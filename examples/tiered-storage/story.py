@@ -2,7 +2,6 @@
 
 import argparse
 import re
-import shlex
 import shutil
 import sys
 import tempfile
@@ -12,7 +11,8 @@ from dataclasses import dataclass, replace
 from datetime import datetime
 from pathlib import Path
 
-from harness import Failure, Minio, Ottla, run, wait_for
+from harness import Failure, Minio, Ottla, wait_for
+from harness.narration import check, type_command
 from memory import MemoryWatch
 
 BUCKET = "tiered-storage"
@@ -51,12 +51,6 @@ def broker_settings(scale: Scale, store: Minio) -> dict[str, object]:
         settings["log.retention.check.interval.ms"] = scale.check_interval_ms
         settings["remote.log.manager.task.interval.ms"] = scale.check_interval_ms
     return settings
-
-
-def check(holds: object, claim: str) -> None:
-    if not holds:
-        raise Failure(f"it is not so that {claim}")
-    print(f"ok: {claim}")
 
 
 class Story:
@@ -157,13 +151,7 @@ class Story:
         self.memory.phase = title
 
     def type(self, command: str) -> str:
-        """Runs one of Kafka's tools against the broker, and shows the end of what it printed."""
-        tool, arguments = command.split(" ", 1)
-        command = f"{tool} --bootstrap-server {self.broker.address} {arguments}"
-        print(f"$ {command}")
-        output = run(*shlex.split(command), seconds=self.scale.patience_seconds)
-        print(*output.splitlines()[-3:], sep="\n")
-        return output
+        return type_command(self.broker, command, self.scale.patience_seconds)
 
     def objects(self) -> dict[str, int]:
         return self.store.objects(BUCKET, ".segment")

@@ -49,7 +49,7 @@ class Client:
         return Member(self.command_line("join", broker, topic, settings), log)
 
     def command_line(self, action, broker, topic, settings):
-        settings = {"bootstrap.servers": broker.address, **settings}
+        settings = {"bootstrap.servers": broker.bootstrap, **settings}
         return [*self.command, action, topic, *(f"{k}={v}" for k, v in settings.items())]
 
 

@@ -20,7 +20,9 @@ MIB = 1 << 20
 
 
 def kafka_tool(name, broker, *arguments, stdin=""):
-    return run(TOOLS / "bin" / name, "--bootstrap-server", broker.address, *arguments, stdin=stdin)
+    return run(
+        TOOLS / "bin" / name, "--bootstrap-server", broker.bootstrap, *arguments, stdin=stdin
+    )
 
 
 def committed_offsets(broker, group):

@@ -2,7 +2,7 @@
 
 import uuid
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 from confluent_kafka import KafkaException, TopicPartition
 from confluent_kafka.admin import AdminClient, NewTopic, OffsetSpec
@@ -11,9 +11,15 @@ from harness.brokers import Broker
 from harness.process import PATIENCE_SECONDS, wait_for
 
 
+class Placement(NamedTuple):
+    leader: int
+    replicas: list[int]
+    in_sync: list[int]  # sorted
+
+
 def connection(broker: Broker) -> dict[str, Any]:
     """Settings for a client that finds a restarted broker quickly, and without complaint."""
-    return {"bootstrap.servers": broker.address, "reconnect.backoff.max.ms": 200, "log_level": 2}
+    return {"bootstrap.servers": broker.bootstrap, "reconnect.backoff.max.ms": 200, "log_level": 2}
 
 
 def unique_name() -> str:
@@ -21,11 +27,17 @@ def unique_name() -> str:
 
 
 def create_topic(
-    broker: Broker, partitions: int = 1, configs: Mapping[str, str] | None = None
+    broker: Broker,
+    partitions: int = 1,
+    configs: Mapping[str, str] | None = None,
+    replicas: list[list[int]] | None = None,
 ) -> str:
-    """Returns the new topic's name once all its partitions answer."""
+    """Returns its name once all its partitions answer. `replicas` has a list for each of them."""
     topic, admin = unique_name(), AdminClient(connection(broker))
-    admin.create_topics([NewTopic(topic, partitions, config=dict(configs or {}))])[topic].result()
+    partitions = len(replicas) if replicas else partitions
+    placed: dict[str, Any] = {"replica_assignment": replicas} if replicas else {}
+    new = NewTopic(topic, partitions, config=dict(configs or {}), **placed)
+    admin.create_topics([new])[topic].result()
 
     def answers() -> bool:
         try:
@@ -40,6 +52,12 @@ def create_topic(
 def delete_topic(broker: Broker, topic: str) -> None:
     admin = AdminClient(connection(broker))
     admin.delete_topics([topic])[topic].result()
+
+
+def placement(broker: Broker, topic: str, partition: int = 0) -> Placement:
+    topics = AdminClient(connection(broker)).list_topics(timeout=PATIENCE_SECONDS).topics
+    found = topics[topic].partitions[partition]
+    return Placement(found.leader, found.replicas, sorted(found.isrs))
 
 
 def end_offsets(broker: Broker, topic: str) -> dict[int, int]:

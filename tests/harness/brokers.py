@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 from collections.abc import Mapping, Sequence
 from contextlib import closing
 from http.client import HTTPConnection
@@ -29,17 +30,19 @@ def read_metric(http_address: str, name: str, **labels: str) -> float:
 class Broker(Server):
     """`settings` are broker settings under Kafka's names."""
 
-    def __init__(self, directory: Path, settings: Mapping[str, object]) -> None:
-        super().__init__(directory)
+    def __init__(self, directory: Path, settings: Mapping[str, object], ports: int = 1) -> None:
+        super().__init__(directory, ports)
         self.settings = dict(settings)
+        self.bootstrap = ",".join(self.addresses)
 
-    def segments(self, topic: str) -> list[Path]:
-        """The topic's local `.log` files, each partition's in order of offset."""
+    def segments(self, topic: str, volume: int | None = None) -> list[Path]:
+        """The topic's `.log` files on one or all volumes, each replica's in order of offset."""
+        root = self.data / f"volume-{volume}" if volume else self.data
         # Unlike a glob, the walk passes over folders that vanish under it. Kafka adds to the
         # name of a folder that it is about to remove; such a folder still counts.
         return sorted(
             Path(folder, name)
-            for folder, _, files in os.walk(self.data)
+            for folder, _, files in os.walk(root)
             if Path(folder).name.partition(".")[0].rpartition("-")[0] == topic
             for name in files
             if name.endswith(".log")
@@ -62,8 +65,9 @@ class Ottla(Broker):
         settings: Mapping[str, object],
         tier: str | None = None,
         env: Mapping[str, str] | None = None,
+        volumes: int = 1,
     ) -> None:
-        super().__init__(directory, settings)
+        super().__init__(directory, settings, ports=volumes)
         self.tier = tier
         self.env = dict(env or {})
         self.http_address = free_address()
@@ -77,14 +81,21 @@ class Ottla(Broker):
 
     def policy(self, *arguments: str | Path) -> Any:
         """What an `ottla policy` command reports."""
-        admin = ["--admin", f"http://{self.http_address}", "--json"]
-        return json.loads(run(OTTLA, "policy", *arguments, *admin))
+        return self._ask("policy", *arguments)
+
+    def volume(self, *arguments: str | int | Path) -> Any:
+        """What an `ottla volume` command reports."""
+        return self._ask("volume", *map(str, arguments))
+
+    def _ask(self, *command: str | Path) -> Any:
+        return json.loads(run(OTTLA, *command, "--admin", f"http://{self.http_address}", "--json"))
 
     def _command(self) -> Sequence[str | Path]:
         if not OTTLA.exists():
             raise Failure(f"{OTTLA} does not exist: run `cargo build`, or set OTTLA_BIN")
         command: list[str | Path] = [OTTLA, "serve", "--data-dir", self.data]
         command += ["--listen", self.address, "--http", self.http_address]
+        command += ["--volumes", str(len(self.addresses))]
         if self.tier:
             command += ["--tier", self.tier]
         for key, value in self.settings.items():
@@ -96,7 +107,8 @@ class Ottla(Broker):
         return {"PATH": os.environ["PATH"], "RUST_BACKTRACE": "1", **self.env}
 
     def _is_ready(self) -> bool:
-        return f"ottla ready kafka={self.address} http={self.http_address}\n" in self.process.log()
+        line = rf"^ottla ready kafka=\S+ http={re.escape(self.http_address)}$"
+        return bool(re.search(line, self.process.log(), re.MULTILINE))
 
 
 class Kafka(Broker):

@@ -13,32 +13,42 @@ from harness.process import Process, wait_for
 
 # Each of up to eight pytest workers has ports of its own.
 _WORKER = int(os.environ.get("PYTEST_XDIST_WORKER", "gw0").removeprefix("gw"))
-_PORTS = range(15000 + _WORKER % 8, 32000, 8)
+_PORTS = range(15000, 31000)[_WORKER % 8 * 2000 :][:2000]
 _ports_given: set[int] = set()
 
 
-def free_address() -> str:
-    """A loopback address below the ephemeral ports, where no client takes it during a restart."""
+def free_addresses(count: int) -> list[str]:
+    """Loopback addresses in a row, below the ephemeral ports that a client could take meanwhile."""
     while True:
-        port = random.SystemRandom().choice(_PORTS)
-        with socket.socket() as probe:
-            try:
-                probe.bind(("127.0.0.1", port))
-            except OSError:
-                continue
-        if port not in _ports_given:
-            _ports_given.add(port)
-            return f"127.0.0.1:{port}"
+        first = random.SystemRandom().choice(_PORTS[:-count])
+        ports = range(first, first + count)
+        if _ports_given.isdisjoint(ports) and all(map(_is_free, ports)):
+            _ports_given.update(ports)
+            return [f"127.0.0.1:{port}" for port in ports]
+
+
+def free_address() -> str:
+    return free_addresses(1)[0]
+
+
+def _is_free(port: int) -> bool:
+    with socket.socket() as probe:
+        try:
+            probe.bind(("127.0.0.1", port))
+        except OSError:
+            return False
+    return True
 
 
 class Server(ABC):
     """Entering the context starts the server; leaving it ends it, whatever state it is in."""
 
-    def __init__(self, directory: Path) -> None:
+    def __init__(self, directory: Path, ports: int = 1) -> None:
         directory.mkdir(parents=True, exist_ok=True)
         self.directory = directory
         self.data = directory / "data"
-        self.address = free_address()
+        self.addresses = free_addresses(ports)
+        self.address = self.addresses[0]
         self._starts: list[Process] = []
 
     def __enter__(self) -> Self:
