@@ -127,7 +127,14 @@ fn format_1_reads_as_it_was_written() {
             {{"producer_ids":{{"next":1000}}}},
             {{"topic":{{"id":{id},"name":"t","overrides":{{"retention.ms":"5"}},"tiered_by_default":true,
               "partitions":[{{"replicas":[1],"in_sync":[1],"leader":1,"leader_epoch":0}}]}}}},
-            "leader_epochs_bumped",
+            {{"assigned":{{"log":{log},"assignment":{{"replicas":[2,1],"in_sync":[1],"leader":1,
+              "leader_epoch":0,"moving":{{"from":[1],"to":{{"replicas":[2],"leads_first":false,
+              "bytes_per_second":null,"task":null}}}}}}}}}},
+            {{"member":{{"id":2,"standing":"abandoned","left_at":{{"term":3,"index":4}},"place":
+              {{"path":"./v","rack":"r","capacity":5,"listen":"h:1","advertise":null}}}}}},
+            {{"member_removed":{{"id":2}}}},
+            {{"forked":{{"id":9,"at":{{"term":3,"index":4}}}}}},
+            {{"throttles":{{"volume":null,"rates":{{"a":1}}}}}},
             {{"topic_deleted":{{"id":{id}}}}},
             {{"topic_purged":{{"id":{id}}}}},
             {{"log_start":{{"log":{log},"offset":9}}}},
@@ -141,11 +148,23 @@ fn format_1_reads_as_it_was_written() {
             {{"object_deleted":{{"object":{object}}}}}]"#
     );
     let (segment, id) = (segment(0..10), LOG.topic);
+    let at = crate::disk::Stamp { term: 3, index: 4 };
+    let moving = Some(Move { from: vec![1], to: Target::new(vec![2]) }.into());
+    let (path, rack, listen) = ("./v".into(), "r".into(), Some("h:1".into()));
+    let place = Place { path, rack, capacity: Some(5), listen, advertise: None };
     let records = [
         Record::Started { cluster_id: "c".into(), writer_epoch: 1 },
         Record::Store { location: "s3://b/".into() },
         Record::ProducerIds { next: 1000 },
         Record::Topic(with_topic().topic("t").unwrap().clone()),
+        Record::Assigned {
+            log: LOG,
+            assignment: Assignment { replicas: vec![2, 1], moving, ..Assignment::new(vec![1]) },
+        },
+        Record::Member(Member { id: 2, place, standing: Standing::Abandoned, left_at: at }),
+        Record::MemberRemoved { id: 2 },
+        Record::Forked(Fork { id: 9, at }),
+        Record::Throttles { volume: None, rates: [("a".into(), 1)].into() },
         Record::TopicDeleted { id },
         Record::TopicPurged { id },
         Record::LogStart { log: LOG, offset: 9 },

@@ -118,14 +118,19 @@ impl Settings {
         Ok(settings)
     }
 
-    /// Free ports on loopback, and each of `assignments` as `--set` takes it.
+    /// Free ports on loopback, and each of `assignments` as `--set` takes it, or `volumes=N`.
     #[cfg(test)]
     pub fn for_test(data_dir: &std::path::Path, assignments: &[&str]) -> Self {
         let mut sources = Sources::default();
         sources.flag("data-dir", data_dir.to_str().unwrap()).unwrap();
         sources.flag("listen", "127.0.0.1:0").unwrap();
         sources.flag("http", "127.0.0.1:0").unwrap();
-        assignments.iter().for_each(|assignment| sources.set(assignment).unwrap());
+        for assignment in assignments {
+            match assignment.strip_prefix("volumes=") {
+                Some(count) => sources.flag("volumes", count).unwrap(),
+                None => sources.set(assignment).unwrap(),
+            }
+        }
         Self::new(sources).unwrap()
     }
 

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::io::{ErrorKind, IoSlice};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::time::Duration;
 
 use parking_lot::{Mutex, MutexGuard};
 
@@ -22,6 +23,16 @@ struct Contents {
     /// How many more changes succeed; all of them if `None`.
     changes_left: Option<u64>,
     file_syncs: u64,
+    /// Of directories that stand for disks of their own.
+    ailments: BTreeMap<PathBuf, Ailment>,
+}
+
+/// What every change under a directory meets.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Ailment {
+    Fails,
+    Hangs,
+    Takes(Duration),
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -69,6 +80,10 @@ impl Data {
     }
 }
 
+fn rebased(path: &Path, from: &Path, to: &Path) -> PathBuf {
+    to.iter().chain(path.iter().skip(from.iter().count())).collect()
+}
+
 fn is_root(path: &Path) -> bool {
     path.parent().is_none() || path == Path::new(".")
 }
@@ -81,6 +96,33 @@ impl MemoryDisk {
 
     pub fn heal(&self) {
         self.0.lock().changes_left = None;
+    }
+
+    pub fn afflict(&self, dir: &Path, ailment: Option<Ailment>) {
+        let ailments = &mut self.0.lock().ailments;
+        ailments.remove(dir);
+        ailments.extend(ailment.map(|ailment| (dir.to_owned(), ailment)));
+    }
+
+    /// Replaces a directory with one of `other`, or with nothing if that has none.
+    pub fn restore(&self, dir: &Path, other: &Self, other_dir: &Path) {
+        let source = other.0.lock().clone();
+        let contents = &mut *self.0.lock();
+        contents.names.retain(|name, _| !name.starts_with(dir));
+        contents.synced_names.retain(|name, _| !name.starts_with(dir));
+        for (name, &(mut node)) in source.names.iter().filter(|it| it.0.starts_with(other_dir)) {
+            if let Node::File(index) = &mut node {
+                contents.files.push(source.files[*index].clone());
+                *index = contents.files.len() - 1;
+            }
+            contents.names.insert(rebased(name, other_dir, dir), node);
+            contents.synced_names.insert(rebased(name, other_dir, dir), node);
+        }
+    }
+
+    /// As it is now. The original goes on.
+    pub fn backup(&self) -> Self {
+        Self(Arc::new(Mutex::new(self.0.lock().clone())))
     }
 
     pub fn file_syncs(&self) -> u64 {
@@ -121,7 +163,20 @@ impl MemoryDisk {
     }
 
     fn change(&self, action: &'static str, path: &Path) -> Result<MutexGuard<'_, Contents>> {
+        let ailment = |contents: &Contents| {
+            let own = contents.ailments.iter().find(|(dir, _)| path.starts_with(dir));
+            own.map(|(_, &ailment)| ailment).filter(|_| contents.changes_left != Some(0))
+        };
         let mut contents = self.0.lock();
+        if let Some(Ailment::Takes(time)) = ailment(&contents) {
+            MutexGuard::unlocked(&mut contents, || std::thread::sleep(time));
+        }
+        while ailment(&contents) == Some(Ailment::Hangs) {
+            MutexGuard::unlocked(&mut contents, || std::thread::sleep(Duration::from_millis(5)));
+        }
+        if ailment(&contents) == Some(Ailment::Fails) {
+            return Err(StorageError::io(action, path, ErrorKind::Other));
+        }
         match &mut contents.changes_left {
             Some(0) => return Err(StorageError::io(action, path, ErrorKind::Other)),
             Some(left) => *left -= 1,
@@ -177,9 +232,7 @@ impl Disk for MemoryDisk {
         let mut contents = self.change("rename", from)?;
         contents.node(from)?;
         let moved = Vec::from_iter(contents.names.extract_if(.., |it, _| it.starts_with(from)));
-        let rebased =
-            |path: PathBuf| to.iter().chain(path.iter().skip(from.iter().count())).collect();
-        contents.names.extend(moved.into_iter().map(|(path, node)| (rebased(path), node)));
+        contents.names.extend(moved.into_iter().map(|(it, node)| (rebased(&it, from, to), node)));
         Ok(())
     }
 

@@ -26,7 +26,7 @@ use tokio::sync::OwnedSemaphorePermit;
 pub(crate) use fuse::{Fuse, Pace};
 pub(crate) use lane::Lane;
 #[cfg(test)]
-pub(crate) use memory::MemoryDisk;
+pub(crate) use memory::{Ailment, MemoryDisk};
 pub(crate) use mirror::Mirror;
 pub(crate) use os::OsDisk;
 pub(crate) use quorum::{Home, Quorum};

@@ -178,6 +178,7 @@ impl Volume {
         _ = self.fuse.unless_blown(checkpoints).await;
         // What waits behind a write that hangs holds memory that other volumes need.
         self.lanes.clear();
+        self.logs.lock().values().flatten().for_each(|log| log.progress.wake_all());
     }
 
     /// The last checkpoint, after which nothing may be appended.

@@ -2,6 +2,7 @@
 
 mod facts;
 mod grace;
+mod replicas;
 mod shortage;
 mod tiering;
 
@@ -103,7 +104,7 @@ impl Site {
         let Storage { cluster, groups, .. } = Storage::open(settings, survey, surroundings).await?;
         let core = cluster.core.clone();
         let lifecycle = Lifecycle::new(core.clone());
-        lifecycle.check_store_at_start().await.unwrap();
+        lifecycle.check_store_at_start().await?;
         Ok(Running { core, cluster, groups, topics: Topics::new(lifecycle.clone()), lifecycle })
     }
 
@@ -195,9 +196,13 @@ impl Running {
         }
     }
 
-    /// The offsets of all the batches that a consumer gets.
     async fn consume(&self) -> Vec<Offset> {
-        let (partition, mut offsets) = (self.partition(), Vec::new());
+        self.headers().await.iter().map(|header| header.base_offset).collect()
+    }
+
+    /// Of all the batches that a consumer gets.
+    async fn headers(&self) -> Vec<record::Header> {
+        let (partition, mut headers) = (self.partition(), Vec::new());
         let limit =
             Limit { end_offset: partition.high_watermark(), bytes: 1 << 20, at_least_one: true };
         let mut from = partition.log_start();
@@ -214,11 +219,11 @@ impl Running {
             };
             for (header, records) in record::batches(&bytes).map(Result::unwrap) {
                 header.check_crc(records).unwrap();
-                offsets.push(header.base_offset);
+                headers.push(header);
                 from = header.end_offset();
             }
         }
-        offsets
+        headers
     }
 }
 
