@@ -70,7 +70,7 @@ fn crash_repeatedly(
         let goal = progress() + 8 + round;
         let setup = std::thread::scope(|scope| {
             for producer in &producers {
-                let client = broker.client();
+                let client = broker.client_of_leader("events", producer.partition);
                 scope.spawn(|| producer.run(client));
             }
             eventually("some segments have rolled", || progress() >= goal);
@@ -80,12 +80,13 @@ fn crash_repeatedly(
         broker = setup.start();
         // Only the end is checked now: a full read would give uploads time to catch up.
         for producer in &producers {
-            let end = broker.client().fetch("events", producer.partition, 0).high_watermark;
+            let mut client = broker.client_of_leader("events", producer.partition);
+            let end = client.fetch("events", producer.partition, 0).high_watermark;
             assert!(end as usize >= producer.acknowledged.load(Ordering::SeqCst));
         }
     }
     for producer in &producers {
-        producer.assert_nothing_lost(&mut broker.client());
+        producer.assert_nothing_lost(&mut broker.client_of_leader("events", producer.partition));
     }
     broker
 }
@@ -99,6 +100,23 @@ fn nothing_acknowledged_is_lost_or_repeated() {
 #[test]
 fn nor_with_relaxed_durability() {
     crash_repeatedly(Setup::new().set("durability", "relaxed"), &[], |_| true);
+}
+
+#[test]
+fn nor_with_three_replicas_whose_files_end_up_equal() {
+    let setup = Setup::new().volumes(3).set("default.replication.factor", 3);
+    let broker = crash_repeatedly(setup, &[], |_| true);
+    eventually("all are in sync", || {
+        (0..3).all(|it| broker.client().placement("events", it).in_sync.len() == 3)
+    });
+    let data_dir = broker.setup.data_dir();
+    let _stopped = broker.stop();
+    let [first, second, third] = [1, 2, 3].map(|volume| {
+        let paths = files(&data_dir.join(format!("volume-{volume}/logs")), "log");
+        let contents = paths.iter().map(|path| std::fs::read(path).unwrap());
+        Vec::from_iter(contents.filter(|it| !it.is_empty()).map(|it| crc32c::crc32c(&it)))
+    });
+    assert!(first.len() > ROUNDS && first == second && first == third);
 }
 
 #[test]

@@ -20,7 +20,7 @@ use kafka_protocol::protocol::{Request, StrBytes};
 
 use crate::harness::{Broker, Client, Setup, error, eventually, text};
 
-const TOPIC: &str = "orders";
+pub const TOPIC: &str = "orders";
 
 /// A broker with a topic of three partitions, whose groups form at once.
 fn start() -> (Broker, Client) {
@@ -130,7 +130,7 @@ impl Member {
 }
 
 /// From outside the group, at leader epoch 7. Each entry is topic, partition, offset and metadata.
-fn commit_request(group: &str, entries: &[(&str, i32, i64, &str)]) -> OffsetCommitRequest {
+pub fn commit_request(group: &str, entries: &[(&str, i32, i64, &str)]) -> OffsetCommitRequest {
     let topics = entries.iter().map(|&(topic, index, offset, metadata)| {
         let partition = OffsetCommitRequestPartition::default()
             .with_partition_index(index)
@@ -142,7 +142,7 @@ fn commit_request(group: &str, entries: &[(&str, i32, i64, &str)]) -> OffsetComm
     OffsetCommitRequest::default().with_group_id(text(group)).with_topics(topics.collect())
 }
 
-fn commit(
+pub fn commit(
     client: &mut Client,
     version: i16,
     request: &OffsetCommitRequest,
@@ -194,7 +194,7 @@ fn fetch(client: &mut Client, version: i16, group: &str, asked: Option<&[i32]>) 
 
 /// The offset in partition 0.
 #[track_caller]
-fn committed(client: &mut Client, group: &str) -> i64 {
+pub fn committed(client: &mut Client, group: &str) -> i64 {
     fetch(client, 9, group, Some(&[0]))[0].1
 }
 

@@ -17,6 +17,7 @@ mod policies;
 mod produce;
 mod recovery;
 mod replica_admin;
+mod replication;
 mod segments;
 mod space;
 mod startup;

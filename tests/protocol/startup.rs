@@ -90,6 +90,8 @@ fn a_catalog_older_than_the_logs_is_refused() {
 
     let newer = fs::read(&path).unwrap();
     fs::write(&path, older).unwrap();
+    assert_fails_with(&setup, &["older than", "--accept-data-loss"]);
+    fs::remove_file(setup.data_dir().join("cluster.json")).unwrap();
     assert_fails_with(&setup, &["do not belong together"]);
     fs::write(&path, newer).unwrap();
     assert_eq!(setup.start().client().values("t"), ["kept"]);

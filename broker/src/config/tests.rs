@@ -386,3 +386,16 @@ fn only_overrides_are_described_as_the_topics_own() {
     assert_eq!(from(Source::Broker), ["retention.ms=3600000".to_owned()].into());
     assert!(from(Source::Default).contains("local.retention.ms=3600000"));
 }
+
+#[test]
+fn further_volumes_take_the_following_ids_and_ports() {
+    let file =
+        "listen = 'h:10'\nadvertise = 'a:20'\n[[volume]]\nid = 5\n[[volume]]\nlisten = 'i:7'";
+    let settings = load(&["--volumes=3"], &[], file).unwrap();
+    let added = VolumeWishes { path: "/disk".into(), ..VolumeWishes::default() };
+    let all = settings.volumes.iter().cloned().chain(settings.further_volume(9, &added));
+    let brief = all.map(|it| (it.id, it.listen.to_string(), it.advertise.unwrap().port));
+    let expected =
+        [(5, "h:10", Some(20)), (6, "i:7", None), (7, "h:12", Some(22)), (9, "h:14", Some(24))];
+    assert_eq!(Vec::from_iter(brief), expected.map(|(id, listen, port)| (id, listen.into(), port)));
+}

@@ -179,6 +179,12 @@ impl Broker {
         prlimit(Some(Pid::from_child(&self.process.child)), Resource::Nofile, limit).unwrap();
     }
 
+    #[cfg(target_os = "linux")]
+    pub fn open_files(&self) -> Vec<PathBuf> {
+        let descriptors = fs::read_dir(format!("/proc/{}/fd", self.process.child.id())).unwrap();
+        descriptors.filter_map(|it| it.ok()?.path().read_link().ok()).collect()
+    }
+
     /// What this process has written to standard error so far.
     pub fn log(&self) -> String {
         self.process.log()

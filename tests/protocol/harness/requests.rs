@@ -94,7 +94,7 @@ impl Client {
         let topic = CreatableTopic::default()
             .with_name(text(name))
             .with_num_partitions(partitions)
-            .with_replication_factor(1)
+            .with_replication_factor(-1)
             .with_configs(configs.collect());
         let response = self.call(7, &CreateTopicsRequest::default().with_topics(vec![topic]));
         assert_eq!(error(response.topics[0].error_code), None, "{response:?}");

@@ -58,6 +58,12 @@ impl Broker {
         volumes.into_iter().find(|volume| volume["id"] == id).expect("the volume is listed")
     }
 
+    /// A new connection to the port of a partition's leader.
+    #[track_caller]
+    pub fn client_of_leader(&self, topic: &str, partition: i32) -> Client {
+        self.client_of(self.client().placement(topic, partition as usize).leader)
+    }
+
     /// A new connection to one volume's port.
     #[track_caller]
     pub fn client_of(&self, id: i32) -> Client {
