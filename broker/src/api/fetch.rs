@@ -55,7 +55,7 @@ pub(super) async fn handle(cx: &Context, request: Request) -> Response {
     let wanted: Arc<[Wanted]> = resolve(cx, &request).into();
     note_reader(cx, &wanted);
     let gathered = poll(&cx.node, &wanted, &request).await;
-    count_bytes(cx, &gathered);
+    count_bytes(cx, &wanted, &gathered);
 
     let mut answers = gathered.partitions.into_iter();
     let responses = request.topics.into_iter().map(|topic| {
@@ -109,11 +109,17 @@ fn note_reader(cx: &Context, wanted: &[Wanted]) {
     }
 }
 
-fn count_bytes(Context { node, broker_id, .. }: &Context, gathered: &Gathered) {
+fn count_bytes(Context { node, broker_id, .. }: &Context, wanted: &[Wanted], gathered: &Gathered) {
     node.metrics.bytes_out_from_disk.inc_by(gathered.disk_bytes as u64);
     node.metrics.bytes_out_from_tier.inc_by(gathered.tier_bytes as u64);
+    let now = node.clock.now();
     if let Some(volume) = node.partitions.volumes.working(*broker_id) {
-        volume.read.add(gathered.disk_bytes, node.clock.now());
+        volume.read.add(gathered.disk_bytes, now);
+    }
+    for (wanted, answer) in wanted.iter().zip(&gathered.partitions) {
+        if let (Ok(partition), bytes @ 1..) = (&wanted.partition, answer.records.len()) {
+            partition.fetched.add(bytes, now);
+        }
     }
 }
 

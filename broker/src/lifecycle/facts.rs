@@ -55,7 +55,7 @@ impl Core {
                 (None, None) => (0, 0),
             };
             let [written, read] = [&volume.written, &volume.read]
-                .map(|meter| ByteSize::new(meter.bytes_per_second(self.clock.now())));
+                .map(|meter| ByteSize::new(meter.per_second(self.clock.now())));
             facts.with_traffic(written, read).with_usage(ByteSize::new(used), ByteSize::new(total))
         })
     }

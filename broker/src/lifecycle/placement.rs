@@ -95,6 +95,6 @@ fn assignment_facts(topic: &Topic, now: UnixMillis) -> impl Iterator<Item = sdk:
         facts
             .with_leader(partition.leader_id())
             .with_local_bytes(ByteSize::new(partition.leader().log.bytes()))
-            .with_traffic(ByteSize::new(partition.written.bytes_per_second(now)))
+            .with_traffic(ByteSize::new(partition.written.per_second(now)))
     })
 }

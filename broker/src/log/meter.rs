@@ -13,25 +13,25 @@ pub(crate) struct Meter(Mutex<[Slot; SECONDS as usize]>);
 #[derive(Default)]
 struct Slot {
     second: i64,
-    bytes: u64,
+    amount: u64,
 }
 
 impl Meter {
-    pub fn add(&self, bytes: usize, now: UnixMillis) {
+    pub fn add(&self, amount: usize, now: UnixMillis) {
         let second = now.div_euclid(1000);
         let slot = &mut self.0.lock()[second.rem_euclid(SECONDS) as usize];
         if slot.second != second {
-            *slot = Slot { second, bytes: 0 };
+            *slot = Slot { second, amount: 0 };
         }
-        slot.bytes += bytes as u64;
+        slot.amount += amount as u64;
     }
 
-    pub fn bytes_per_second(&self, now: UnixMillis) -> u64 {
+    pub fn per_second(&self, now: UnixMillis) -> u64 {
         let (second, slots) = (now.div_euclid(1000), self.0.lock());
         let recent = slots.iter().filter(|slot| (0..SECONDS).contains(&(second - slot.second)));
         // The present second is only partly over.
         let window_ms = (SECONDS - 1) * 1000 + now.rem_euclid(1000) + 1;
-        recent.map(|slot| slot.bytes).sum::<u64>() * 1000 / window_ms as u64
+        recent.map(|slot| slot.amount).sum::<u64>() * 1000 / window_ms as u64
     }
 }
 
@@ -43,7 +43,7 @@ mod tests {
     fn a_steady_rate_is_exact_and_fades_in_ten_seconds() {
         let meter = Meter::default();
         (0..25_500).for_each(|now| meter.add(7, now));
-        let rates = [25_499, 29_999, 35_000].map(|now| meter.bytes_per_second(now));
+        let rates = [25_499, 29_999, 35_000].map(|now| meter.per_second(now));
         assert_eq!(rates, [7000, 3850, 0]);
     }
 }

@@ -50,6 +50,7 @@ impl Partition {
             head.history.add(header, now);
             let slot = head.tail.place(header, &layout, now);
             self.written.add(header.size, now);
+            self.records.add(header.record_count as usize, now);
             // Still under the lock, so that batches reach each volume in the order of their offsets.
             head.backlogs.iter_mut().for_each(|it| it.appends.push((batch.clone(), slot, durable)));
             let copies = std::iter::repeat_n(batch, crew.replicas.len());

@@ -38,6 +38,9 @@ pub(crate) struct Partition {
     pub progress: Arc<Progress>,
     pub reads: Reads,
     pub written: Meter,
+    pub fetched: Meter,
+    /// Of records appended, where the other two count bytes.
+    pub records: Meter,
     log_start: AtomicI64,
     high_watermark: AtomicI64,
     head: Mutex<Head>,
@@ -71,6 +74,8 @@ impl Partition {
             progress: log.progress.clone(),
             reads: Reads::default(),
             written: Meter::default(),
+            fetched: Meter::default(),
+            records: Meter::default(),
             log_start: log_start.into(),
             high_watermark: 0.into(),
             head: Mutex::new(Head { tail, history, backlogs: Vec::new() }),
