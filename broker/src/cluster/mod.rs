@@ -5,6 +5,7 @@
 //!
 //! - [`survey`] and [`founding`] start it; [`admission`] and [`membership`] let volumes in and out;
 //! - [`roll_call`] and [`election`] have the rules, and [`moves`] takes operators' wishes;
+//! - [`plan`] asks the placement policy for moves, from a [`snapshot`] of the load;
 //! - [`catch_up`], [`scrub`] and [`watch`] work in the background.
 
 mod admission;
@@ -16,10 +17,12 @@ mod identity;
 mod membership;
 mod moves;
 mod places;
+mod plan;
 mod ports;
 mod reconcile;
 mod roll_call;
 mod scrub;
+mod snapshot;
 mod status;
 mod survey;
 mod tending;
@@ -42,8 +45,13 @@ pub(crate) use founding::Founding;
 pub(crate) use identity::Fault;
 pub(crate) use membership::VolumeError;
 pub(crate) use moves::{Election, Reassignment};
+pub(crate) use plan::{
+    GoalReport, Intent, Obstacle, Occasion, Plan, PlanError, PlannedMove, Skipped, Waivers,
+    balancedness,
+};
 pub(crate) use ports::{Accepted, Endpoint, ListenError, Ports, listen};
 pub(crate) use scrub::ScrubReport;
+pub(crate) use snapshot::{Load, PartitionView, Snapshot, VolumeView};
 pub(crate) use status::{VolumeState, VolumeStatus};
 pub(crate) use survey::{Refusal, Survey};
 

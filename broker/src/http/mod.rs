@@ -1,7 +1,8 @@
-//! The HTTP port: `/metrics` for Prometheus, `/healthz` for whatever watches the process, and the
-//! admin API.
+//! The HTTP port: `/metrics` for Prometheus, `/healthz` for whatever watches the process, the admin
+//! API and Cruise Control's.
 
 mod admin;
+mod cruise;
 mod guard;
 mod volumes;
 pub(crate) mod wishes;
@@ -31,8 +32,8 @@ use crate::cluster::Cluster;
 use crate::disk::StorageError;
 use crate::lifecycle::Lifecycle;
 
-const INDEX: &str =
-    "Ottla\n\n/metrics\n/healthz\n/api/v1/policies\n/api/v1/decisions\n/api/v1/volumes\n";
+const INDEX: &str = "Ottla\n\n/metrics\n/healthz\n/api/v1/policies\n/api/v1/decisions\n\
+                     /api/v1/volumes\n/kafkacruisecontrol/state\n";
 const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 
 // A probe that leaks connections must not use up the descriptors that the logs need.
@@ -56,6 +57,7 @@ pub(crate) async fn serve(
         .route("/", get(INDEX))
         .nest("/api/v1", admin::router(core.clone(), lifecycle))
         .nest("/api/v1/volumes", volumes::router(cluster.clone()))
+        .merge(cruise::router(cluster.clone()))
         .route("/metrics", get(metrics).with_state(Arc::new(registry)))
         .route("/healthz", get(move || std::future::ready(health(core.catalog.failure()))));
     let mut builder = http1::Builder::new();

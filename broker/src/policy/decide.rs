@@ -3,15 +3,15 @@
 use std::sync::Arc;
 
 use ottla_policy_sdk::{
-    Codec, Encoding, HotsetAction, LogFacts, PlacementAnswer, PlacementFacts, Proposal, Topic,
-    UploadFacts,
+    Codec, Encoding, Goal, HotsetAction, LogFacts, PlacementAnswer, PlacementFacts, Proposal,
+    Topic, UploadFacts,
 };
 
-use super::ask::{Action, Question, Verdict};
+use super::ask::{self, Action, Question, Verdict};
 use super::module::{Call, Role};
 use super::outcome::Outcome;
 use super::roster::FormerScopes;
-use super::{Decision, Policies};
+use super::{Decision, Parameters, Policies};
 
 /// What retention wants deleted. It is in the decision log only after [`Policies::record`].
 pub(crate) struct Ruling {
@@ -134,6 +134,14 @@ impl Policies {
             }
             if whole.proposals.len() == requests { Ok(whole) } else { Err(PlacementError::Failed) }
         })
+    }
+
+    /// How the default policy's goals fare with nothing to place. This decides nothing, so it is
+    /// not in the decision log.
+    pub fn judge_placement(&self, facts: &PlacementFacts) -> Result<Vec<Goal>, PlacementError> {
+        let default = self.roster.load().default_for(Decision::Placement).clone();
+        let (answer, _) = default.once(&Parameters::new(), |it| ask::placement::ask(it, facts));
+        if answer.failure.is_none() { Ok(answer.goals) } else { Err(PlacementError::Failed) }
     }
 
     fn decide<T>(&self, question: Question, read: impl FnOnce(&Outcome) -> T) -> T {

@@ -235,7 +235,7 @@ impl Module {
         (answer, fuel)
     }
 
-    fn once<I: Interface>(
+    pub fn once<I: Interface>(
         &self,
         parameters: &Parameters,
         ask: impl FnOnce(&mut Sandbox<I>) -> Result<Answer, Failure>,

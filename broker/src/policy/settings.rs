@@ -83,11 +83,20 @@ pub(crate) struct Scope {
 }
 
 impl Scope {
+    pub fn new(pattern: String) -> Result<Self, regex_lite::Error> {
+        if pattern == Self::default().pattern {
+            return Ok(Self::default());
+        }
+        // On its own first, or `a)|(b` would escape the anchors.
+        Regex::new(&pattern)?;
+        Ok(Self { whole_name: Some(Regex::new(&format!("^(?:{pattern})$"))?), pattern })
+    }
+
     pub fn pattern(&self) -> &str {
         &self.pattern
     }
 
-    pub(super) fn contains(&self, topic: &str) -> bool {
+    pub fn contains(&self, topic: &str) -> bool {
         self.whole_name.as_ref().is_none_or(|regex| regex.is_match(topic))
     }
 }
@@ -108,14 +117,7 @@ impl TryFrom<String> for Scope {
     type Error = String;
 
     fn try_from(pattern: String) -> Result<Self, String> {
-        if pattern == Self::default().pattern {
-            return Ok(Self::default());
-        }
-        // On its own first, or `a)|(b` would escape the anchors.
-        match Regex::new(&pattern).and_then(|_| Regex::new(&format!("^(?:{pattern})$"))) {
-            Ok(regex) => Ok(Self { pattern, whole_name: Some(regex) }),
-            Err(error) => Err(format!("`topics` is no regular expression: {error}")),
-        }
+        Self::new(pattern).map_err(|error| format!("`topics` is no regular expression: {error}"))
     }
 }
 
