@@ -7,6 +7,7 @@ mod compression;
 mod connections;
 mod crashes;
 mod crowding;
+mod cruise;
 mod fetch;
 mod groups;
 mod harness;
