@@ -33,6 +33,9 @@ pub(super) enum Crewing {
     Closed(ApiError),
 }
 
+/// A volume, and what it has of one log.
+type Holding<'a> = (&'a Arc<Volume>, Option<disk::Result<Arc<Log>>>);
+
 impl Scene {
     /// Not so if its volume has failed, even if that has been opened again since.
     pub fn is_fit(&self, replica: &Replica) -> bool {
@@ -52,11 +55,7 @@ impl Scene {
     }
 
     /// What the working ones of `volumes` have of a log.
-    fn logs(
-        &self,
-        volumes: &[i32],
-        id: LogId,
-    ) -> Vec<(&Arc<Volume>, Option<disk::Result<Arc<Log>>>)> {
+    fn logs(&self, volumes: &[i32], id: LogId) -> Vec<Holding<'_>> {
         volumes.iter().filter_map(|it| self.volumes.get(it)).map(|it| (it, it.log(id))).collect()
     }
 }
@@ -145,11 +144,7 @@ impl Cluster {
     }
 
     /// The logs that are whole, or `None` while any may still change.
-    fn at_rest(
-        &self,
-        id: LogId,
-        logs: Vec<(&Arc<Volume>, Option<disk::Result<Arc<Log>>>)>,
-    ) -> Option<Vec<Replica>> {
+    fn at_rest(&self, id: LogId, logs: Vec<Holding<'_>>) -> Option<Vec<Replica>> {
         let is_tended =
             logs.iter().any(|(volume, _)| self.tended.lock().contains(&(volume.id, id)));
         let whole = logs.into_iter().filter_map(|(volume, log)| {

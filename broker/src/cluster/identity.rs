@@ -1,12 +1,13 @@
 //! Tells what a volume's directory holds, keeps other brokers out of it, and marks it as ours.
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use crate::catalog::{self, Contents};
-use crate::disk::{Disk, Home, Lock, Stamp, StateFile, StorageError, if_present};
+use crate::catalog::{self, Contents, Member, Standing};
+use crate::disk::{Disk, Home, Lock, Position, Stamp, StateFile, StorageError, if_present};
 use crate::log::{self, CHECKPOINT_FILE};
 use crate::{group, policy};
 
@@ -50,6 +51,7 @@ pub(super) struct Identity {
 pub(super) struct Copy {
     pub contents: Contents,
     pub stamp: Stamp,
+    lost: BTreeMap<i32, Stamp>,
 }
 
 /// Makes the directory if need be. Blocks.
@@ -144,8 +146,19 @@ impl Identity {
 
 impl Copy {
     fn of(disk: &dyn Disk, home: &Home) -> Result<Self, StorageError> {
-        let (contents, stamp) = StateFile::read(disk, &home.dir.join(catalog::FILE_NAME))?;
-        Ok(Self { contents, stamp })
+        let (contents, Position { stamp, lost }) =
+            StateFile::read(disk, &home.dir.join(catalog::FILE_NAME))?;
+        Ok(Self { contents, stamp, lost })
+    }
+
+    /// How far the member's own catalog is known to have come.
+    pub fn owed_by(&self, member: &Member) -> Stamp {
+        match (member.standing, self.lost.get(&member.id), self.stamp.index.checked_sub(1)) {
+            (Standing::Online, Some(&held), _) => held.max(member.left_at),
+            // It can have missed only the write that a crash cut short.
+            (Standing::Online, None, Some(index)) => Stamp { index, ..self.stamp },
+            _ => member.left_at,
+        }
     }
 
     /// How it stands to the `newest` catalog, which knows that the volume had come to `owed`.

@@ -118,7 +118,7 @@ impl Cluster {
     }
 
     fn member_records(&self, call: &RollCall, change: &Change) -> Vec<Record> {
-        let (catalog, stamp) = (self.core.catalog.read(), self.core.catalog.status().stamp);
+        let (catalog, status) = (self.core.catalog.read(), self.core.catalog.status());
         let posts = self.posts.lock();
         let members = call.standings.iter().filter_map(|(&id, &standing)| {
             let (post, old) = (posts.get(&id)?, catalog.members.get(&id));
@@ -132,12 +132,13 @@ impl Cluster {
                 }
             }
             let is_current = self.core.partitions.volumes.working(id).is_some();
-            let left_at = if is_current { stamp } else { post.seen };
+            let left_at = if is_current { status.held } else { post.seen };
             (is_news || old.is_some_and(|old| old.place != post.place)).then(|| {
                 Record::Member(Member { id, place: post.place.clone(), standing, left_at })
             })
         });
-        let fork = || Fork { id: self.core.random.u64(), at: change.started_from.unwrap_or(stamp) };
+        let fork =
+            || Fork { id: self.core.random.u64(), at: change.started_from.unwrap_or(status.stamp) };
         members.chain((call.forks || change.is_forced).then(fork).map(Record::Forked)).collect()
     }
 

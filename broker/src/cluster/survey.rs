@@ -10,7 +10,7 @@ use tokio::time::timeout;
 use super::identity::{self, Copy, Fault, Identity, Trust};
 use super::places;
 use super::witness::Testimony;
-use crate::catalog::{Contents, Member, Place, Standing};
+use crate::catalog::{Contents, Place, Standing};
 use crate::config::{Settings, VolumeSettings};
 use crate::disk::{self, Disk, Home, Lock, Stamp, StorageError};
 
@@ -155,7 +155,7 @@ impl Survey {
         };
         let verdicts = BTreeMap::from_iter(self.volumes.iter().map(|(&id, it)| {
             let member = newest.contents.members.get(&id);
-            let owed = member.map(|it| owed_by(it, newest.stamp)).unwrap_or_default();
+            let owed = member.map(|it| newest.owed_by(it)).unwrap_or_default();
             let trust = it.copy().map(|copy| copy.judge(&newest.contents, owed));
             (id, Verdict { standing: member.map(|it| it.standing), trust, owed })
         }));
@@ -221,14 +221,6 @@ struct Verdict {
     standing: Option<Standing>,
     trust: Option<Trust>,
     owed: Stamp,
-}
-
-/// A volume that was online can have missed only the commit that a crash cut short.
-fn owed_by(member: &Member, newest: Stamp) -> Stamp {
-    match (member.standing, newest.index.checked_sub(1)) {
-        (Standing::Online, Some(index)) => Stamp { index, ..newest },
-        _ => member.left_at,
-    }
 }
 
 /// Why `newest` may not be, and the stale volumes without which some partition has no replica.

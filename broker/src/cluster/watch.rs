@@ -120,7 +120,7 @@ impl Cluster {
 
     fn give_up_hung(&self, limit: u64) {
         // In this order: a fuse that is intact after a commit was there for it.
-        let (stamp, voters) = (self.core.catalog.status().stamp, self.core.catalog.read().voters());
+        let (stamp, voters) = (self.core.catalog.status().held, self.core.catalog.read().voters());
         let mut posts = self.posts.lock();
         let fuses = posts.iter().filter_map(|(&id, post)| Some((id, post.fuse.clone()?)));
         let waits =

@@ -8,8 +8,8 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 
-use super::state_file::{Line, Snapshot};
-use super::{Home, Pace, Quorum, Result, Stamp, State, StateFile};
+use super::state_file::Lines;
+use super::{Home, Pace, Position, Quorum, Result, Stamp, State, StateFile};
 
 /// How soon a commit stops waiting for a volume that has been given up.
 const FUSE_CHECK_INTERVAL: Duration = Duration::from_millis(20);
@@ -18,46 +18,60 @@ pub(crate) struct Mirror<S> {
     quorum: Arc<Quorum>,
     name: &'static str,
     copies: Vec<Copy<S>>,
-    stamp: Stamp,
+    position: Position,
+    /// The copies have yet to hear of a volume that was lost or has returned.
+    has_news: bool,
     /// The copies may end with a commit that was refused, until they are written anew.
     in_doubt: bool,
     rewrite_is_due: bool,
 }
 
-/// The file is missing until the first snapshot is written.
-type Copy<S> = (Home, Arc<Mutex<Option<StateFile<S>>>>);
+struct Copy<S> {
+    home: Home,
+    /// Missing until it is opened or made.
+    file: Arc<Mutex<Option<StateFile<S>>>>,
+    held: Stamp,
+}
 
 /// Every method blocks.
 impl<S: State> Mirror<S> {
     /// Takes the newest copy of the file `name`, and begins a new term on every volume.
     pub fn open(quorum: &Arc<Quorum>, name: &'static str) -> Result<(Self, S)> {
-        let copies = quorum.working().into_iter().map(|home| (home, Arc::default())).collect();
-        let (quorum, stamp) = (quorum.clone(), Stamp::default());
+        let copy = |home| Copy { home, file: Arc::default(), held: Stamp::default() };
+        let copies = quorum.working().into_iter().map(copy).collect();
+        let (position, has_news, in_doubt, rewrite_is_due) = Default::default();
+        let quorum = quorum.clone();
         let mut mirror =
-            Self { quorum, name, copies, stamp, in_doubt: false, rewrite_is_due: false };
+            Self { quorum, name, copies, position, has_news, in_doubt, rewrite_is_due };
 
         let disk = mirror.quorum.disk.clone();
         let found = mirror.on_each(Pace::Open, move |home, slot| {
-            let (file, state, stamp) = StateFile::<S>::open(&disk, &home.dir.join(name))?;
+            let (file, state, position) = StateFile::<S>::open(&disk, &home.dir.join(name))?;
             *slot = Some(file);
-            Ok((stamp, state))
+            Ok((position.stamp, state))
         })?;
         // Two attempts to begin one term can leave different copies with its first stamp.
         let is_uniform = found.len() == 1
             || found.iter().all(|(stamp, _)| *stamp == found[0].0 && stamp.index > 0);
         let (newest, state) = found.into_iter().max_by_key(|it| it.0).unwrap_or_default();
 
-        mirror.stamp = Stamp { term: newest.term.saturating_add(1), index: 0 };
+        mirror.position.stamp = Stamp { term: newest.term.saturating_add(1), index: 0 };
         if is_uniform {
-            mirror.append(Line::stamp(mirror.stamp))?;
+            mirror.append(Lines::default().with(&mirror.position)?)?;
         } else {
             mirror.rewrite(state.snapshot())?;
         }
         Ok((mirror, state))
     }
 
+    /// No copy is further.
     pub fn stamp(&self) -> Stamp {
-        self.stamp
+        self.position.stamp
+    }
+
+    /// Every copy on a volume that works is at least this far.
+    pub fn held(&self) -> Stamp {
+        self.copies.iter().map(|copy| copy.held).min().unwrap_or_default()
     }
 
     pub fn is_in_doubt(&self) -> bool {
@@ -71,30 +85,38 @@ impl<S: State> Mirror<S> {
         records: &[S::Record],
         snapshot: impl FnOnce() -> Vec<S::Record>,
     ) -> Result<()> {
-        self.check_quorum()?;
+        self.keep(|home| home.fuse.is_intact())?;
         if self.in_doubt || self.rewrite_is_due {
             self.rewrite(snapshot())?;
         }
         if records.is_empty() {
             return Ok(());
         }
-        let line = Line::commit(records)?;
-        self.stamp.index += 1;
-        self.append(line).inspect_err(|_| self.in_doubt = true)
+        let news =
+            if self.has_news { Lines::default().with(&self.position)? } else { Lines::default() };
+        let lines = news.with(records)?;
+        self.position.stamp.index += 1;
+        self.append(lines).inspect_err(|_| {
+            // The state without the records must outrank any copy that has them.
+            self.position.stamp.index += 1;
+            self.in_doubt = true;
+        })
     }
 
     /// Gives one more volume a copy, in place of whatever it has.
     pub fn attach(&mut self, home: Home, snapshot: &[S::Record]) -> Result<()> {
-        // A copy that is in doubt must never outrank this one.
-        self.stamp.index += u64::from(self.in_doubt);
-        let (path, snapshot) = (home.dir.join(self.name), Snapshot::of(snapshot, self.stamp)?);
-        let (disk, copy): (_, Copy<S>) = (self.quorum.disk.clone(), (home, Arc::default()));
+        _ = self.keep(|other| other.id != home.id && other.fuse.is_intact());
+        let mut position = self.position.clone();
+        position.lost.remove(&home.id);
+        let (path, lines) = (home.dir.join(self.name), Lines::snapshot(snapshot, &position)?);
+        let (disk, copy) =
+            (self.quorum.disk.clone(), Copy { home, file: Arc::default(), held: position.stamp });
         in_parallel(std::slice::from_ref(&copy), Pace::Prompt, move |_, slot| {
-            StateFile::create(&disk, &path, &snapshot).map(|file| *slot = Some(file))
+            StateFile::create(&disk, &path, &lines).map(|file| *slot = Some(file))
         });
-        copy.0.fuse.failure().cloned().map_or(Ok(()), Err)?;
-        self.copies.retain(|(other, _)| other.id != copy.0.id);
+        copy.home.fuse.failure().cloned().map_or(Ok(()), Err)?;
         self.copies.push(copy);
+        (self.position, self.has_news) = (position, true);
         Ok(())
     }
 
@@ -106,23 +128,33 @@ impl<S: State> Mirror<S> {
         self.on_each(Pace::Prompt, move |home, _| work(home)).map(drop)
     }
 
-    fn append(&mut self, line: Line) -> Result<()> {
-        let grown = self.on_each(Pace::Prompt, move |_, file| {
-            file.as_mut().map_or(Ok(true), |file| file.append(&line).map(|()| file.has_grown()))
+    fn append(&mut self, lines: Lines) -> Result<()> {
+        let grown = self.write(move |_, file| {
+            file.as_mut().map_or(Ok(true), |file| file.append(&lines).map(|()| file.has_grown()))
         })?;
         self.rewrite_is_due = grown.contains(&true);
         Ok(())
     }
 
     fn rewrite(&mut self, snapshot: Vec<S::Record>) -> Result<()> {
-        self.stamp.index += u64::from(self.in_doubt);
         let (disk, name) = (self.quorum.disk.clone(), self.name);
-        let snapshot = Snapshot::of(&snapshot, self.stamp)?;
-        self.on_each(Pace::Prompt, move |home, slot| {
-            StateFile::create(&disk, &home.dir.join(name), &snapshot).map(|file| *slot = Some(file))
+        let lines = Lines::snapshot(&snapshot, &self.position)?;
+        self.write(move |home, slot| {
+            StateFile::create(&disk, &home.dir.join(name), &lines).map(|file| *slot = Some(file))
         })?;
         (self.in_doubt, self.rewrite_is_due) = (false, false);
         Ok(())
+    }
+
+    /// `work` must bring a copy to the present position.
+    fn write<T: Send + 'static>(
+        &mut self,
+        work: impl Fn(&Home, &mut Option<StateFile<S>>) -> Result<T> + Send + Sync + 'static,
+    ) -> Result<Vec<T>> {
+        self.has_news = false;
+        let outcome = self.on_each(Pace::Prompt, work);
+        self.copies.iter_mut().for_each(|copy| copy.held = self.position.stamp);
+        outcome
     }
 
     fn on_each<T: Send + 'static>(
@@ -131,13 +163,16 @@ impl<S: State> Mirror<S> {
         work: impl Fn(&Home, &mut Option<StateFile<S>>) -> Result<T> + Send + Sync + 'static,
     ) -> Result<Vec<T>> {
         let (ids, results): (Vec<_>, _) = in_parallel(&self.copies, pace, work).into_iter().unzip();
-        self.copies.retain(|(home, _)| ids.contains(&home.id));
-        self.quorum.check(ids.into_iter()).map(|()| results)
+        self.keep(|home| ids.contains(&home.id)).map(|()| results)
     }
 
-    fn check_quorum(&mut self) -> Result<()> {
-        self.copies.retain(|(home, _)| home.fuse.is_intact());
-        self.quorum.check(self.copies.iter().map(|(home, _)| home.id))
+    /// Gives up the other copies, and fails if too few are left.
+    fn keep(&mut self, is_kept: impl Fn(&Home) -> bool) -> Result<()> {
+        for lost in self.copies.extract_if(.., |copy| !is_kept(&copy.home)) {
+            self.position.lost.insert(lost.home.id, lost.held);
+            self.has_news = true;
+        }
+        self.quorum.check(self.copies.iter().map(|copy| copy.home.id))
     }
 }
 
@@ -147,23 +182,24 @@ fn in_parallel<S: State, T: Send + 'static>(
     pace: Pace,
     work: impl Fn(&Home, &mut Option<StateFile<S>>) -> Result<T> + Send + Sync + 'static,
 ) -> Vec<(i32, T)> {
-    let attempt = Arc::new(move |(home, file): &Copy<S>| {
+    let attempt = Arc::new(move |home: &Home, file: &Mutex<Option<StateFile<S>>>| {
         (home.id, home.fuse.attempt(pace, || work(home, &mut file.lock())).ok())
     });
     // The last volume with a copy is never given up, so this thread may as well wait for it.
     if let [only] = copies
-        && only.1.lock().is_some()
+        && only.file.lock().is_some()
     {
-        let (id, result) = attempt(only);
+        let (id, result) = attempt(&only.home, &only.file);
         return Vec::from_iter(result.map(|result| (id, result)));
     }
     let (sender, finished) = mpsc::channel();
-    for copy in copies {
-        let (attempt, copy, sender) = (attempt.clone(), copy.clone(), sender.clone());
-        tokio::task::spawn_blocking(move || _ = sender.send(attempt(&copy)));
+    for Copy { home, file, .. } in copies {
+        let (attempt, home, file, sender) =
+            (attempt.clone(), home.clone(), file.clone(), sender.clone());
+        tokio::task::spawn_blocking(move || _ = sender.send(attempt(&home, &file)));
     }
     drop(sender);
-    let (mut awaited, mut results) = (Vec::from_iter(copies.iter().map(|it| &it.0)), Vec::new());
+    let (mut awaited, mut results) = (Vec::from_iter(copies.iter().map(|it| &it.home)), Vec::new());
     while awaited.iter().any(|home| home.fuse.is_intact()) {
         match finished.recv_timeout(FUSE_CHECK_INTERVAL) {
             Ok((id, result)) => {

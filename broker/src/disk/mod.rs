@@ -30,7 +30,7 @@ pub(crate) use memory::{Ailment, MemoryDisk};
 pub(crate) use mirror::Mirror;
 pub(crate) use os::OsDisk;
 pub(crate) use quorum::{Home, Quorum};
-pub(crate) use state_file::{Stamp, State, StateFile};
+pub(crate) use state_file::{Position, Stamp, State, StateFile};
 pub(crate) use state_log::StateLog;
 
 pub(crate) type Result<T, E = StorageError> = std::result::Result<T, E>;

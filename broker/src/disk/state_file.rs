@@ -2,8 +2,9 @@
 //!
 //! It is text: a line `ottla-NAME VERSION`, a mark, and one line for each commit. The mark says how
 //! much of the file is synced. That tells a torn tail, which is cut, from the loss of something
-//! that was acknowledged, which is refused. A line may also give the file's [`Stamp`].
+//! that was acknowledged, which is refused. A line may also give the file's [`Position`].
 
+use std::collections::BTreeMap;
 use std::marker::PhantomData;
 use std::path::Path;
 use std::str::FromStr;
@@ -39,28 +40,29 @@ pub(crate) struct Stamp {
     pub index: u64,
 }
 
-/// Encoded once, for any number of copies.
-pub(super) struct Line(Vec<u8>);
-
-/// The lines of a whole file.
-pub(super) struct Snapshot(Vec<u8>);
-
-impl Line {
-    pub fn commit(records: &[impl Serialize]) -> Result<Self> {
-        let json = serde_json::to_vec(records);
-        Ok(Self(line(&json.map_err(|cause| StorageError::io("encode", "state".as_ref(), cause))?)))
-    }
-
-    pub fn stamp(Stamp { term, index }: Stamp) -> Self {
-        Self(line(format!(r#"{{"term":{term},"index":{index}}}"#).as_bytes()))
-    }
+/// What a copy knows of itself and of the others.
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub(crate) struct Position {
+    pub stamp: Stamp,
+    /// By volume, how far each copy had come that has been given up in this term.
+    pub lost: BTreeMap<i32, Stamp>,
 }
 
-impl Snapshot {
-    pub fn of(records: &[impl Serialize], stamp: Stamp) -> Result<Self> {
-        let commits = records.chunks(SNAPSHOT_RECORDS_PER_LINE).map(Line::commit);
-        let lines = commits.chain([Ok(Line::stamp(stamp))]).map(|line| line.map(|it| it.0));
-        Ok(Self(lines.collect::<Result<Vec<_>>>()?.concat()))
+/// Encoded once, for any number of copies.
+#[derive(Default)]
+pub(super) struct Lines(Vec<u8>);
+
+impl Lines {
+    /// Adds a commit's records, or a [`Position`].
+    pub fn with(mut self, contents: &(impl Serialize + ?Sized)) -> Result<Self> {
+        let json = serde_json::to_vec(contents);
+        self.0.extend(line(&json.map_err(|it| StorageError::io("encode", "state".as_ref(), it))?));
+        Ok(self)
+    }
+
+    pub fn snapshot(records: &[impl Serialize], position: &Position) -> Result<Self> {
+        let mut commits = records.chunks(SNAPSHOT_RECORDS_PER_LINE);
+        commits.try_fold(Self::default(), Self::with)?.with(position)
     }
 }
 
@@ -74,20 +76,20 @@ pub(crate) struct StateFile<S> {
 
 impl<S: State> StateFile<S> {
     /// Replays the file, and changes nothing.
-    pub fn read(disk: &dyn Disk, path: &Path) -> Result<(S, Stamp)> {
-        replay(path, &disk.read(path)?).map(|(state, stamp, _)| (state, stamp))
+    pub fn read(disk: &dyn Disk, path: &Path) -> Result<(S, Position)> {
+        replay(path, &disk.read(path)?).map(|(state, position, _)| (state, position))
     }
 
     /// Replays the file, or makes it if it is missing.
-    pub fn open(disk: &Arc<dyn Disk>, path: &Path) -> Result<(Self, S, Stamp)> {
+    pub fn open(disk: &Arc<dyn Disk>, path: &Path) -> Result<(Self, S, Position)> {
         let Some(file) = if_present(disk.open(path))? else {
-            let empty = Self::create(disk, path, &Snapshot(Vec::new()))?;
-            return Ok((empty, S::default(), Stamp::default()));
+            let empty = Self::create(disk, path, &Lines::default())?;
+            return Ok((empty, S::default(), Position::default()));
         };
         file.settle()?;
         disk.sync_dir(parent(path))?;
         let text = disk.read(path)?;
-        let (state, stamp, len) = replay(path, &text)?;
+        let (state, position, len) = replay(path, &text)?;
         if len < text.len() as u64 {
             tracing::warn!(file = %path.display(), "cutting a torn commit that was never synced");
             file.set_len(len)?;
@@ -96,14 +98,10 @@ impl<S: State> StateFile<S> {
         // The live share of the file is unknown, so the first commit to a large one rewrites it.
         let opened = Self::over(disk, file, len, REWRITE_BYTES_MIN);
         opened.write_mark()?;
-        Ok((opened, state, stamp))
+        Ok((opened, state, position))
     }
 
-    pub(super) fn create(
-        disk: &Arc<dyn Disk>,
-        path: &Path,
-        Snapshot(lines): &Snapshot,
-    ) -> Result<Self> {
+    pub(super) fn create(disk: &Arc<dyn Disk>, path: &Path, Lines(lines): &Lines) -> Result<Self> {
         let header = header::<S>();
         let len = (header.len() + mark(0).len() + lines.len()) as u64;
         disk.replace(path, &[header.as_bytes(), &mark(len), lines].concat())?;
@@ -117,13 +115,13 @@ impl<S: State> StateFile<S> {
     /// Stores all of the records or none. After an error only the next start can tell which, and
     /// the file must not be used again.
     pub fn commit(&mut self, records: &[S::Record]) -> Result<()> {
-        self.append(&Line::commit(records)?)
+        self.append(&Lines::default().with(records)?)
     }
 
-    pub(super) fn append(&mut self, Line(line): &Line) -> Result<()> {
-        self.file.write_at(self.len, line)?;
+    pub(super) fn append(&mut self, Lines(lines): &Lines) -> Result<()> {
+        self.file.write_at(self.len, lines)?;
         self.file.sync()?;
-        self.len += line.len() as u64;
+        self.len += lines.len() as u64;
         self.write_mark()
     }
 
@@ -139,7 +137,7 @@ impl<S: State> StateFile<S> {
     /// For a file that has no copies, and so no use for a stamp.
     pub fn rewrite_if_grown(&mut self, snapshot: impl FnOnce() -> Vec<S::Record>) -> Result<()> {
         if self.has_grown() {
-            let snapshot = Snapshot::of(&snapshot(), Stamp::default())?;
+            let snapshot = Lines::snapshot(&snapshot(), &Position::default())?;
             *self = Self::create(&self.disk, self.file.path(), &snapshot)?;
         }
         Ok(())
@@ -166,7 +164,7 @@ fn intact(found: &[u8]) -> Option<&[u8]> {
 }
 
 /// Also returns the length of the text that built the state.
-fn replay<S: State>(path: &Path, text: &[u8]) -> Result<(S, Stamp, u64)> {
+fn replay<S: State>(path: &Path, text: &[u8]) -> Result<(S, Position, u64)> {
     fn number<T: FromStr>(digits: Option<&[u8]>) -> Option<T> {
         str::from_utf8(digits?).ok()?.parse().ok()
     }
@@ -182,16 +180,16 @@ fn replay<S: State>(path: &Path, text: &[u8]) -> Result<(S, Stamp, u64)> {
         return Err(StorageError::damaged(path, "it does not start with its header and mark"));
     };
 
-    let (mut state, mut stamp) = (S::default(), Stamp::default());
+    let (mut state, mut position) = (S::default(), Position::default());
     let mut len = header.len() + mark.len();
     for (line, json) in lines.map_while(|line| Some((line, intact(line)?))) {
         let damaged = |cause| StorageError::damaged(path, format!("at byte {len}: {cause}"));
         if json.starts_with(b"{") {
-            stamp = serde_json::from_slice(json).map_err(damaged)?;
+            position = serde_json::from_slice(json).map_err(damaged)?;
         } else {
             let records: Vec<S::Record> = serde_json::from_slice(json).map_err(damaged)?;
             records.into_iter().for_each(|record| state.apply(record));
-            stamp.index = stamp.index.saturating_add(1);
+            position.stamp.index = position.stamp.index.saturating_add(1);
         }
         len += line.len();
     }
@@ -199,7 +197,7 @@ fn replay<S: State>(path: &Path, text: &[u8]) -> Result<(S, Stamp, u64)> {
         let detail = format!("{synced_len} bytes were synced, and only the first {len} are whole");
         return Err(StorageError::damaged(path, detail));
     }
-    Ok((state, stamp, len as u64))
+    Ok((state, position, len as u64))
 }
 
 #[cfg(test)]

@@ -21,8 +21,9 @@ struct Shared<S> {
 
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Status {
-    /// Every volume that works has come this far.
+    /// No volume has come further, and every one that works has come to `held`.
     pub stamp: Stamp,
+    pub held: Stamp,
     /// The files may hold a commit that [`StateLog::read`] does not show.
     pub in_doubt: bool,
     /// Grows whenever records are refused.
@@ -40,7 +41,8 @@ impl<S: State> StateLog<S> {
     /// Blocks while it replays the file `name`, which is made where it is missing.
     pub fn open(quorum: &Arc<Quorum>, name: &'static str) -> Result<Self> {
         let (mut mirror, state) = Mirror::open(quorum, name)?;
-        let status = Status { stamp: mirror.stamp(), ..Status::default() }.into();
+        let status =
+            Status { stamp: mirror.stamp(), held: mirror.held(), ..Status::default() }.into();
         let shared = Arc::new(Shared { state: RwLock::new(state), status });
         let writer = shared.clone();
         let lane = Lane::new(move |orders| writer.carry_out(&mut mirror, orders));
@@ -105,7 +107,8 @@ impl<S: State> Shared<S> {
             records.into_iter().for_each(|record| state.apply(record));
         }
         let mut status = self.status.lock();
-        (status.stamp, status.in_doubt) = (mirror.stamp(), mirror.is_in_doubt());
+        (status.stamp, status.held) = (mirror.stamp(), mirror.held());
+        status.in_doubt = mirror.is_in_doubt();
         status.refusals += u64::from(is_refused);
         drop(status);
         for done in waiting {

@@ -78,8 +78,11 @@ impl Store {
             wasm.ok_or_else(|| StorageError::damaged(&path, "it does not match its hash"))
         };
         let nowhere = StorageError::io("read", MODULES_DIR.as_ref(), std::io::ErrorKind::NotFound);
-        let homes = self.quorum.working().into_iter();
-        homes.fold(Err(nowhere), |found, home| found.or_else(|_| read(home)))
+        let mut found = Err(nowhere);
+        for home in self.quorum.working() {
+            found = found.or_else(|_| read(home));
+        }
+        found
     }
 
     /// It stays for as long as a version refers to it, from the next commit on.
