@@ -43,10 +43,14 @@ impl Cluster {
         assigning: &Assigning<'_>,
         change: Change,
     ) -> disk::Result<bool> {
+        let has_departure = change.leaving.is_some();
         let outcome = self.record_and_act(assigning, change).await;
         let outcome = match outcome {
             // A partition is closed in one round, and can be opened from other logs in the next.
-            Ok(true) => self.record_and_act(assigning, Change::default()).await,
+            // A departure can leave a survivor of two.
+            Ok(has_closed) if has_closed || has_departure => {
+                self.record_and_act(assigning, Change::default()).await
+            }
             other => other,
         };
         if outcome.is_err() {

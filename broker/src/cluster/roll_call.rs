@@ -27,17 +27,18 @@ impl RollCall {
         standings.extend(leaving.map(|id| (id, Standing::Offline)));
 
         // A commit that changes who counts needs a majority of those before, and of those after.
-        let mut forks = false;
-        for voters in [voters(&before), voters(&standings)] {
-            let present = voters.intersection(working).count();
-            if voters.is_empty() || 2 * present > voters.len() {
-                continue;
-            }
-            if !is_accepted && !Quorum::suffices(&voters, working.iter().copied()) {
-                return None;
-            }
-            forks = true;
+        let (before, after) = (voters(&before), voters(&standings));
+        let is_majority = |voters: &BTreeSet<i32>| {
+            voters.is_empty() || 2 * voters.intersection(working).count() > voters.len()
+        };
+        let suffices =
+            |it: &BTreeSet<i32>| it.is_empty() || Quorum::suffices(it, working.iter().copied());
+        if !(is_accepted || suffices(&before) && suffices(&after)) {
+            return None;
         }
+        // A survivor of two forks in a round of its own. A fork that a crash had left only on a
+        // volume that was leaving would make that one look as if it had gone on alone.
+        let forks = !is_majority(&before) || !suffices(&after);
         for standing in standings.values_mut().filter(|it| forks && **it == Standing::Failed) {
             *standing = Standing::Abandoned;
         }
@@ -98,7 +99,8 @@ mod tests {
     #[test]
     fn going_on_without_a_majority_is_a_fork() {
         assert_eq!(call("UU", &[2], None, false).unwrap(), "AU!");
-        assert_eq!(call("UUF", &[1, 2], Some(2), false).unwrap(), "UOA!");
+        assert_eq!(call("UUF", &[1, 2], Some(2), false).unwrap(), "UOF");
+        assert_eq!(call("UOF", &[1], None, false).unwrap(), "UOA!");
         assert_eq!(call("UUF", &[1], Some(2), true).unwrap(), "UOA!");
         assert_eq!(call("AU", &[1, 2], None, false).unwrap(), "UU");
         assert_eq!(call("UUF", &[1, 2], None, true).unwrap(), "UUF");
