@@ -80,7 +80,7 @@ fn a_long_poll_wakes_when_the_last_replica_has_synced() {
 }
 
 #[test]
-fn too_few_replicas_in_sync_refuse_acks_all_and_nothing_else() {
+fn too_few_replicas_in_sync_refuse_acks_all_and_hold_the_high_watermark() {
     let broker = start_with(&[1, 2]);
     let mut client = broker.client();
     // As in Kafka, no more are needed than the partition has.
@@ -94,6 +94,7 @@ fn too_few_replicas_in_sync_refuse_acks_all_and_nothing_else() {
         PRODUCE_VERSION,
         &produce_request(TOPIC, 0, Batch::of(["one"]).encode()).with_acks(1),
     );
+    assert_eq!(client.values(TOPIC), ["all"], "consumers see only what enough replicas have");
     assert_eq!(broker.metric("ottla_under_replicated_partitions", &[]), 1.0);
 
     broker.volume("online 2");

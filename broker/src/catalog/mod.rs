@@ -132,6 +132,7 @@ impl State for Contents {
                 self.members.remove(&id);
                 self.throttles.remove(&Some(id));
             }
+            Record::Pulse => {}
             Record::Forked(fork) => {
                 self.forks.drain(..(self.forks.len() + 1).saturating_sub(FORKS_MAX));
                 self.forks.push(fork);

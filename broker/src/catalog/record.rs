@@ -54,6 +54,8 @@ pub(crate) enum Record {
         id: i32,
     },
     Forked(Fork),
+    /// Only raises the stamp, which dates the logs too.
+    Pulse,
     /// Replaces a volume's rates, or those for all volumes, which go by Kafka's names.
     Throttles {
         volume: Option<i32>,

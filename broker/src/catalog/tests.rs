@@ -133,6 +133,7 @@ fn format_1_reads_as_it_was_written() {
             {{"member":{{"id":2,"standing":"abandoned","left_at":{{"term":3,"index":4}},"place":
               {{"path":"./v","rack":"r","capacity":5,"listen":"h:1","advertise":null}}}}}},
             {{"member_removed":{{"id":2}}}},
+            "pulse",
             {{"forked":{{"id":9,"at":{{"term":3,"index":4}}}}}},
             {{"throttles":{{"volume":null,"rates":{{"a":1}}}}}},
             {{"topic_deleted":{{"id":{id}}}}},
@@ -163,6 +164,7 @@ fn format_1_reads_as_it_was_written() {
         },
         Record::Member(Member { id: 2, place, standing: Standing::Abandoned, left_at: at }),
         Record::MemberRemoved { id: 2 },
+        Record::Pulse,
         Record::Forked(Fork { id: 9, at }),
         Record::Throttles { volume: None, rates: [("a".into(), 1)].into() },
         Record::TopicDeleted { id },

@@ -66,7 +66,7 @@ impl Cluster {
         let volumes = BTreeMap::from_iter(volumes.into_iter().map(|it| (it.id, it)));
         let posts = self.posts.lock();
         let those = |pick: fn(&super::Post) -> bool| {
-            volumes.keys().copied().filter(|id| posts.get(id).is_some_and(pick)).collect()
+            posts.iter().filter(|(_, post)| pick(post)).map(|(&id, _)| id).collect()
         };
         Scene {
             distrusted: those(|it| it.is_distrusted),
@@ -225,7 +225,8 @@ fn opening(scene: &Scene, id: LogId, wished: &Assignment, mut replicas: Vec<Repl
     };
     // An unsynced tail may be gone, and no epoch may give out its offsets a second time.
     let last_used = leader.log.epoch_at(Offset::MAX).unwrap_or(0);
-    if !leader.volume.stopped_cleanly || scene.is_forced || last_used > wished.leader_epoch {
+    let is_whole = leader.volume.stopped_cleanly && fit.len() == wished.in_sync.len();
+    if !is_whole || scene.is_forced || last_used > wished.leader_epoch {
         assignment.leader_epoch = wished.leader_epoch.max(last_used).saturating_add(1);
     }
     Prospect { assignment, crewing: Crewing::Opens(replicas) }

@@ -6,12 +6,14 @@ use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use futures_util::future::join_all;
 use parking_lot::Mutex;
+use tokio_util::task::AbortOnDropHandle;
 
+use super::admission::Consent;
 use super::identity::{self, Fault, Identity, Trust};
 use super::reconcile::Change;
 use super::survey::{Role, Sighting, Survey};
 use super::witness::Witness;
-use super::{Cluster, Ports, Post, VolumeError};
+use super::{Cluster, Ports, Post, VolumeError, watch};
 use crate::catalog::Record;
 use crate::clock::Random;
 use crate::config::Settings;
@@ -26,6 +28,7 @@ pub(crate) struct Founding {
     pub cluster_id: String,
     survey: Survey,
     ports: Ports,
+    watchdog: AbortOnDropHandle<()>,
 }
 
 impl Founding {
@@ -48,7 +51,12 @@ impl Founding {
         let quorum = Quorum::new(disk.clone(), survey.voters.clone(), homes);
         let cluster_id = survey.cluster_id.clone();
         let cluster_id = cluster_id.unwrap_or_else(|| URL_SAFE_NO_PAD.encode(random.uuid()));
-        Ok(Self { quorum, cluster_id, survey, ports })
+        let (watched, limit) = (quorum.clone(), watch::ticks_allowed(settings));
+        let watchdog = each_tick(move || {
+            let homes = watched.working();
+            watch::give_up_hung(&homes, &homes, limit);
+        });
+        Ok(Self { quorum, cluster_id, survey, ports, watchdog })
     }
 
     /// Recovers the logs, elects leaders and opens the ports.
@@ -58,7 +66,7 @@ impl Founding {
         groups: Arc<Groups>,
         files: Arc<Files>,
     ) -> Result<Arc<Cluster>, VolumeError> {
-        let Self { quorum, cluster_id, survey, ports } = self;
+        let Self { quorum, cluster_id, survey, ports, watchdog } = self;
         let Survey { mut volumes, stamp, is_forced, data_dir_lock, .. } = survey;
         let posts = volumes.iter_mut().map(|(&id, it)| {
             core.partitions.volumes.put(it.settings.clone(), None);
@@ -79,6 +87,11 @@ impl Founding {
             files,
         });
 
+        // From here on it must also see volumes that are not in the quorum yet.
+        drop(watchdog);
+        let (watched, limit) = (cluster.clone(), watch::ticks_allowed(&cluster.core.settings));
+        let _watchdog = each_tick(move || watched.give_up_hung(limit));
+
         let founders =
             Vec::from_iter(volumes.values().filter(|it| matches!(it.role, Role::Founder)));
         // With no other catalog to go by, logs that this one lacks mean that it is behind them.
@@ -93,15 +106,17 @@ impl Founding {
 
         let writer_epoch = cluster.core.catalog.read().writer_epoch.saturating_add(1);
         let records = vec![Record::Started { cluster_id, writer_epoch }];
-        let change = Change { records, started_from: Some(stamp), is_forced, ..Change::default() };
+        let change =
+            Change { records, forced_from: is_forced.then_some(stamp), ..Change::default() };
         cluster.reconcile(&cluster.core.assigning.lock().await, change).await?;
 
         for (&id, it) in &volumes {
             match &it.role {
                 Role::Founder => {}
-                Role::Newcomer => cluster.admit(id, false).await?,
+                Role::Newcomer => cluster.admit(id, Consent::None).await?,
                 Role::Latecomer => {
-                    if let Err(error) = cluster.admit(id, false).await {
+                    let consent = if is_forced { Consent::Loss } else { Consent::None };
+                    if let Err(error) = cluster.admit(id, consent).await {
                         tracing::error!(volume = id, %error, "starting without this volume");
                     }
                 }
@@ -116,12 +131,21 @@ impl Founding {
     }
 }
 
+fn each_tick(work: impl Fn() + Send + 'static) -> AbortOnDropHandle<()> {
+    AbortOnDropHandle::new(tokio::spawn(async move {
+        loop {
+            tokio::time::sleep(watch::TICK).await;
+            work();
+        }
+    }))
+}
+
 fn post_of(sighting: &mut Sighting) -> Post {
     let mut post = Post::new(sighting.place.clone());
     post.seen = sighting.owed;
     let lock = sighting.lock.take();
     match &sighting.role {
-        Role::Founder => (post.lock, post.fuse) = (lock, Some(sighting.home.fuse.clone())),
+        Role::Founder => (post.lock, post.home) = (lock, Some(sighting.home.clone())),
         Role::Absent(reason) => post.absence = Some(reason.clone()),
         Role::Latecomer | Role::Newcomer => {}
     }

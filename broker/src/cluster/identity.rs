@@ -137,10 +137,24 @@ impl Identity {
         write_json(disk, &home.dir.join(IDENTITY_FILE), self)
     }
 
+    pub fn remove(disk: &dyn Disk, home: &Home) -> Result<(), StorageError> {
+        if_present(disk.remove_file(&home.dir.join(IDENTITY_FILE)))?;
+        disk.sync_dir(&home.dir)
+    }
+
+    /// The mirrored files, which are about to be written over.
+    pub fn set_state_aside(disk: &dyn Disk, home: &Home, label: u64) -> Result<(), StorageError> {
+        let names = [catalog::FILE_NAME, group::FILE_NAME, policy::FILE_NAME, policy::MODULES_DIR];
+        names
+            .iter()
+            .try_for_each(|name| log::set_aside(disk, &home.dir, label, &home.dir.join(name)))
+    }
+
     /// Clears the way for a new volume, and deletes nothing.
     pub fn set_all_aside(disk: &dyn Disk, home: &Home, label: u64) -> Result<(), StorageError> {
-        let mut names = [IDENTITY_FILE].into_iter().chain(STATE_FILES).chain(log::DATA_FILES);
-        names.try_for_each(|name| log::set_aside(disk, &home.dir, label, &home.dir.join(name)))
+        let mut names = [IDENTITY_FILE, CHECKPOINT_FILE].into_iter().chain(log::DATA_FILES);
+        names.try_for_each(|name| log::set_aside(disk, &home.dir, label, &home.dir.join(name)))?;
+        Self::set_state_aside(disk, home, label)
     }
 }
 

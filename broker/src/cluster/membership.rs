@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use tokio::sync::OwnedMutexGuard;
 
+use super::admission::Consent;
 use super::reconcile::Change;
-use super::witness::Testimony;
 use super::{Cluster, Election, Fault, ListenError, NewVolume, Post, VolumeStatus, places};
 use crate::catalog::{NO_LEADER, Place, Record, Standing};
 use crate::config::{VOLUMES_MAX, VolumeSettings};
@@ -35,7 +35,7 @@ impl Cluster {
             let (settings, _turn) = cluster.make_post(&new).map_err(VolumeError::Refused)?;
             let adding = async {
                 cluster.ports.hold(&settings).await?;
-                cluster.admit(settings.id, false).await
+                cluster.admit(settings.id, Consent::None).await
             };
             if let Err(error) = adding.await {
                 let is_member = cluster.core.catalog.read().members.contains_key(&settings.id);
@@ -62,6 +62,8 @@ impl Cluster {
                 return Err(VolumeError::Refused(cause.into()));
             }
             let volume = volumes.working(id);
+            // From here on, a copy of it that was made earlier is known to be one.
+            _ = cluster.pulse().await;
             cluster
                 .reconcile(
                     &assigning,
@@ -80,14 +82,16 @@ impl Cluster {
         .await
     }
 
-    /// With `accepts_loss`, its replicas lead wherever no replica is in sync any more.
+    /// With `accepts_loss`, it is used even if it has gone on alone, and its replicas lead wherever
+    /// no replica is in sync any more.
     pub async fn bring_online(self: &Arc<Self>, id: i32, accepts_loss: bool) -> Outcome {
         let cluster = self.clone();
         self.finish(async move {
             let _turn = cluster.turn(id).await?;
             if cluster.core.partitions.volumes.working(id).is_none() {
                 cluster.close(&cluster.core.assigning.lock().await, id);
-                cluster.admit(id, true).await?;
+                let consent = if accepts_loss { Consent::Loss } else { Consent::Rebuild };
+                cluster.admit(id, consent).await?;
             }
             let lost = Vec::from_iter(cluster.core.catalog.read().assignments().filter_map(
                 |(log, it)| {
@@ -120,8 +124,7 @@ impl Cluster {
             }
             catalog.commit(vec![Record::MemberRemoved { id }]).await?;
             cluster.forget(id);
-            let testimony = Testimony::of(&catalog.read(), catalog.status().stamp);
-            cluster.witness.record(testimony).await;
+            cluster.testify().await;
             tracing::info!(volume = id, "volume removed");
             Ok(())
         })

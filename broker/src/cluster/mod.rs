@@ -16,12 +16,14 @@ mod founding;
 mod identity;
 mod membership;
 mod moves;
+mod opening;
 mod places;
 mod plan;
 mod ports;
 mod reconcile;
 mod roll_call;
 mod scrub;
+mod serving;
 mod snapshot;
 mod status;
 mod survey;
@@ -55,9 +57,11 @@ pub(crate) use snapshot::{Load, PartitionView, Snapshot, VolumeView};
 pub(crate) use status::{VolumeState, VolumeStatus};
 pub(crate) use survey::{Refusal, Survey};
 
-use crate::catalog::Place;
+use witness::Testimony;
+
+use crate::catalog::{Place, Record};
 pub(crate) use crate::config::VolumeWishes as NewVolume;
-use crate::disk::{self, Fuse, Lock, Quorum, Stamp};
+use crate::disk::{self, Fuse, Home, Lock, Quorum, Stamp};
 use crate::group::Groups;
 use crate::lifecycle::Core;
 use crate::log::{Files, LogId};
@@ -90,7 +94,7 @@ struct Post {
     turn: Arc<sync::Mutex<()>>,
     lock: Option<Lock>,
     /// The latest, which outlives the volume's closing in case some write still hangs.
-    fuse: Option<Arc<Fuse>>,
+    home: Option<Home>,
     /// Why it is not online, if its fuse does not say.
     absence: Option<String>,
     /// Its catalog has come at least this far.
@@ -108,13 +112,17 @@ struct Post {
 }
 
 impl Post {
+    fn fuse(&self) -> Option<&Arc<Fuse>> {
+        self.home.as_ref().map(|home| &home.fuse)
+    }
+
     fn new(place: Place) -> Self {
         let [moves, catch_ups] = [(); 2].map(|()| Semaphore::new(COPIES_PER_VOLUME).into());
         Self {
             place,
             turn: Arc::default(),
             lock: None,
-            fuse: None,
+            home: None,
             absence: None,
             seen: Stamp::default(),
             is_distrusted: false,
@@ -136,6 +144,7 @@ impl Cluster {
         let tasks = &self.core.tasks;
         tasks.spawn(self.clone().keep_reconciling());
         tasks.spawn(self.clone().keep_timing());
+        tasks.spawn(self.clone().keep_pulsing());
         tasks.spawn(self.clone().keep_scrubbing());
         tasks.spawn(self.clone().keep_repairing());
         tasks.spawn(self.clone().keep_rebalancing_leaders());
@@ -144,9 +153,9 @@ impl Cluster {
     /// Syncs every volume, once the tasks have ended. Fails only if that works on none.
     pub async fn stop(&self) -> disk::Result<()> {
         let volumes = self.core.partitions.volumes.all_working();
+        // The watchdog has ended too.
+        let patience = self.core.settings.replication.lag_time_max * 6;
         let stops = volumes.iter().map(|volume| async {
-            // The watchdog has ended too.
-            let patience = self.core.settings.replication.lag_time_max * 6;
             if volumes.len() == 1 {
                 _ = volume.stop().await;
             } else if timeout(patience, volume.stop()).await.is_err() {
@@ -154,8 +163,13 @@ impl Cluster {
             }
         });
         join_all(stops).await;
-        // Waits for what the stopped tasks had queued, which must not outlive the locks.
-        let outcome = self.core.catalog.commit(Vec::new()).await;
+        // A start forgives a volume one commit. These also wait for what the stopped tasks had
+        // queued, which must not outlive the locks.
+        let pulses = async { self.pulse().await.and(self.pulse().await) };
+        let outcome = timeout(patience, pulses).await.unwrap_or(Ok(()));
+        if outcome.is_ok() {
+            self.testify().await;
+        }
         if self.core.partitions.volumes.all_working().is_empty() { outcome } else { Ok(()) }
     }
 
@@ -167,6 +181,16 @@ impl Cluster {
             let wanted = self.core.unsettled.notified();
             if is_settled { wanted.await } else { _ = timeout(RETRY_INTERVAL, wanted).await }
         }
+    }
+
+    async fn pulse(&self) -> disk::Result<()> {
+        self.core.catalog.commit(vec![Record::Pulse]).await
+    }
+
+    /// Only right after a commit, when the stamp is that of a majority.
+    async fn testify(&self) {
+        let testimony = Testimony::of(&self.core.catalog.read(), self.core.catalog.status().held);
+        self.witness.record(testimony).await;
     }
 
     fn post<T>(&self, id: i32, work: impl FnOnce(&mut Post) -> T) -> Option<T> {

@@ -11,6 +11,7 @@ use super::throttle::{Account, Limit};
 use super::{Cluster, RETRY_INTERVAL};
 use crate::disk::{self, Pace};
 use crate::log::{Log, LogId, Scrub, Segment, Volume};
+use crate::tier::TierError;
 
 const STEP_BYTES: u64 = 1 << 20;
 /// A start has enough to read already.
@@ -45,9 +46,7 @@ impl Cluster {
     pub(super) async fn keep_repairing(self: Arc<Self>) {
         loop {
             self.core.partitions.damage_found.notified().await;
-            let is_suspect =
-                |it: &Segment| it.is_damaged.load(Relaxed) && !it.is_beyond_repair.load(Relaxed);
-            self.scrub_pass(is_suspect, None).await;
+            self.scrub_pass(|segment| segment.is_damaged.load(Relaxed), None).await;
             sleep(RETRY_INTERVAL).await;
         }
     }
@@ -106,12 +105,19 @@ impl Cluster {
                 return Ok(());
             }
             let is_first_try = mended_at.replace(scrub.offset) != Some(scrub.offset);
-            let good =
-                if is_first_try { self.good_batch(volume.id, log.id, &scrub).await } else { None };
-            let Some(batch) = good else {
+            let good = if is_first_try {
+                self.good_batch(volume.id, log.id, &scrub).await
+            } else {
+                Ok(None)
+            };
+            let Ok(Some(batch)) = good else {
                 tracing::error!(%error, "no other copy can repair this");
                 metrics.unrepaired_segments.inc();
-                segment.is_beyond_repair.store(true, Relaxed);
+                // A store that is down is asked again when the next read meets the damage.
+                segment.is_damaged.store(good.is_ok(), Relaxed);
+                segment
+                    .is_beyond_repair
+                    .store(good.is_ok() && !self.has_absent_replica(log.id), Relaxed);
                 report
                     .damaged
                     .extend((report.damaged.len() < DAMAGE_LISTED_MAX).then(|| error.to_string()));
@@ -131,7 +137,12 @@ impl Cluster {
         Ok(())
     }
 
-    async fn good_batch(&self, damaged: i32, id: LogId, scrub: &Scrub) -> Option<Vec<u8>> {
+    async fn good_batch(
+        &self,
+        damaged: i32,
+        id: LogId,
+        scrub: &Scrub,
+    ) -> Result<Option<Vec<u8>>, TierError> {
         let (partitions, offset) = (&self.core.partitions, scrub.offset);
         for volume in partitions.volumes.all_working().iter().filter(|it| it.id != damaged) {
             if let Some(Ok(log)) = volume.log(id)
@@ -139,11 +150,17 @@ impl Cluster {
                     volume.fuse.run(Pace::Prompt, move || log.batch_at(offset)).await
                 && scrub.accepts(&batch)
             {
-                return Some(batch);
+                return Ok(Some(batch));
             }
         }
-        let remote = self.core.catalog.read().extent(id).remote_from(offset).first().copied()?;
-        let batch = partitions.tier.batch_at(&remote, offset).await.ok()?;
-        scrub.accepts(&batch).then(|| batch.to_vec())
+        let remote = self.core.catalog.read().extent(id).remote_from(offset).first().copied();
+        let Some(remote) = remote else { return Ok(None) };
+        let batch = partitions.tier.batch_at(&remote, offset).await?;
+        Ok(scrub.accepts(&batch).then(|| batch.to_vec()))
+    }
+
+    fn has_absent_replica(&self, log: LogId) -> bool {
+        let is_absent = |id: &i32| self.core.partitions.volumes.working(*id).is_none();
+        self.core.catalog.read().assignment(log).is_some_and(|it| it.replicas.iter().any(is_absent))
     }
 }

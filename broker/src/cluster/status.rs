@@ -17,6 +17,7 @@ pub(crate) struct VolumeStatus {
     pub state: VolumeState,
     /// Why it has failed.
     pub reason: Option<String>,
+    /// Of its segments.
     pub used_bytes: Option<u64>,
     pub capacity_bytes: Option<u64>,
     pub replicas: usize,
@@ -45,7 +46,7 @@ impl Cluster {
                 (self.core.partitions.volumes.get(id)?, self.ports.endpoint(id)?);
             let state = self.state_of(id);
             let reason = self.post(id, |post| {
-                post.absence.clone().or_else(|| Some(post.fuse.as_ref()?.failure()?.to_string()))
+                post.absence.clone().or_else(|| Some(post.fuse()?.failure()?.to_string()))
             });
             let all = topics.iter().flat_map(|topic| &topic.entry.partitions);
             let own = Vec::from_iter(all.filter(|it| it.replicas.contains(&id)));
@@ -57,7 +58,7 @@ impl Cluster {
                 port: endpoint.port,
                 state,
                 reason: reason.flatten().filter(|_| state == VolumeState::Failed),
-                used_bytes: facts.online.then_some(facts.used.as_u64()),
+                used_bytes: seat.working().map(|volume| volume.log_bytes()),
                 capacity_bytes: facts.online.then_some(facts.capacity.as_u64()),
                 replicas: own.len(),
                 leaders: own.iter().filter(|it| it.leader == id).count(),

@@ -8,12 +8,37 @@ use std::time::Duration;
 use tokio::time::sleep;
 
 use super::Cluster;
+use super::admission::Consent;
 use super::identity::{Fault, Identity};
-use crate::disk::{Home, Pace, Quorum, StorageError};
+use crate::config::Settings;
+use crate::disk::{Home, Pace, StorageError};
 use crate::log::Volume;
 
-const TICK: Duration = Duration::from_millis(250);
+pub(super) const TICK: Duration = Duration::from_millis(250);
 const TICKS_PER_MEASUREMENT: u32 = 4;
+const PULSE_INTERVAL_MIN: Duration = Duration::from_secs(1);
+
+pub(super) fn ticks_allowed(settings: &Settings) -> u64 {
+    (settings.replication.lag_time_max.as_millis() / TICK.as_millis()) as u64
+}
+
+/// Counts a tick for `all`, and gives up those that are overdue, provided that one of those that
+/// are `seated` in the quorum answers. Returns their ids.
+pub(super) fn give_up_hung(all: &[Home], seated: &[Home], limit: u64) -> Vec<i32> {
+    let waits =
+        Vec::from_iter(all.iter().filter(|it| it.fuse.is_intact()).map(|it| (it, it.fuse.tick())));
+    let is_seated = |home: &Home| seated.iter().any(|it| it.id == home.id);
+    let any_answers = waits.iter().any(|&(home, ticks)| ticks <= limit / 2 && is_seated(home));
+    let hung = waits
+        .into_iter()
+        .filter(|&(home, ticks)| ticks > limit && (any_answers || !is_seated(home)));
+    let give_up = |(home, _): (&Home, u64)| {
+        let late = std::io::Error::other("it has not answered within replica.lag.time.max.ms");
+        home.fuse.give_up(StorageError::io("use", &home.dir, late));
+        home.id
+    };
+    hung.map(give_up).collect()
+}
 
 /// For how many ticks the appends that were queued at `mark` have not all been done with.
 #[derive(Default)]
@@ -85,8 +110,7 @@ impl Cluster {
     /// A volume is blamed only while others do better: if all are slow, going on without one
     /// would cost a copy and gain nothing.
     pub(super) async fn keep_timing(self: Arc<Self>) {
-        let limit =
-            (self.core.settings.replication.lag_time_max.as_millis() / TICK.as_millis()) as u64;
+        let limit = ticks_allowed(&self.core.settings);
         let mut lags = HashMap::<i32, Lag>::new();
         loop {
             sleep(TICK).await;
@@ -118,30 +142,37 @@ impl Cluster {
         }
     }
 
-    fn give_up_hung(&self, limit: u64) {
+    pub(super) fn give_up_hung(&self, limit: u64) {
         // In this order: a fuse that is intact after a commit was there for it.
-        let (stamp, voters) = (self.core.catalog.status().held, self.core.catalog.read().voters());
+        let (held, seated) = (self.core.catalog.status().held, self.quorum.working());
         let mut posts = self.posts.lock();
-        let fuses = posts.iter().filter_map(|(&id, post)| Some((id, post.fuse.clone()?)));
-        let waits =
-            Vec::from_iter(fuses.filter(|it| it.1.is_intact()).map(|(id, it)| (id, it.tick(), it)));
-        let is_open = |id| self.core.partitions.volumes.working(id).is_some();
-        let prompt = waits.iter().filter(|it| it.1 <= limit / 2 && is_open(it.0)).map(|it| it.0);
-        let can_go_on = Quorum::suffices(&voters, prompt);
-        for (id, ticks, fuse) in &waits {
-            let (Some(post), Some(seat)) =
-                (posts.get_mut(id), self.core.partitions.volumes.get(*id))
-            else {
-                continue;
-            };
-            if is_open(*id) {
-                post.seen = stamp;
+        let homes = Vec::from_iter(posts.values().filter_map(|post| post.home.clone()));
+        let hung = give_up_hung(&homes, &seated, limit);
+        for home in seated {
+            posts.entry(home.id).and_modify(|post| {
+                post.seen = held;
+                post.returns_by_itself |= hung.contains(&home.id);
+            });
+        }
+    }
+
+    /// Commits now and then while there are appends. So the catalog dates a volume's logs too, and
+    /// a disk that hangs in a checkpoint meets a write that must be prompt.
+    pub(super) async fn keep_pulsing(self: Arc<Self>) {
+        let (mut earlier, mut pulses_due) = (0, 0);
+        loop {
+            sleep(self.core.settings.checkpoint_interval.max(PULSE_INTERVAL_MIN)).await;
+            let volumes = self.core.partitions.volumes.all_working();
+            let queued = volumes.iter().map(|volume| volume.room().flow().0).sum();
+            if std::mem::replace(&mut earlier, queued) != queued
+                || volumes.iter().any(|it| !it.fuse.is_idle())
+            {
+                // A start forgives a volume one commit.
+                pulses_due = 2;
             }
-            if *ticks > limit && (can_go_on || !is_open(*id)) {
-                post.returns_by_itself = is_open(*id);
-                let late =
-                    std::io::Error::other("it has not answered within replica.lag.time.max.ms");
-                fuse.give_up(StorageError::io("use", &seat.settings.path, late));
+            if pulses_due > 0 && volumes.len() > 1 {
+                pulses_due -= 1;
+                _ = self.pulse().await;
             }
         }
     }
@@ -151,13 +182,13 @@ impl Cluster {
         for (&id, post) in self.posts.lock().iter_mut().filter(|(_, post)| post.returns_by_itself) {
             let is_closed =
                 self.core.partitions.volumes.get(id).is_some_and(|seat| seat.open.is_none());
-            if let Some(fuse) = post.fuse.as_ref().filter(|fuse| is_closed && fuse.is_idle())
+            if let Some(fuse) = post.fuse().cloned().filter(|fuse| is_closed && fuse.is_idle())
                 && let Ok(turn) = post.turn.clone().try_lock_owned()
             {
                 post.returns_by_itself = false;
                 let (cluster, has_erred) = (self.clone(), fuse.has_erred());
                 self.core.tasks.spawn(async move {
-                    if !has_erred && let Err(error) = cluster.admit(id, false).await {
+                    if !has_erred && let Err(error) = cluster.admit(id, Consent::None).await {
                         tracing::error!(volume = id, %error, "it answers again, but cannot be used");
                     }
                     drop(turn);

@@ -31,6 +31,8 @@ struct Contents {
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Ailment {
     Fails,
+    /// For one file: only writes that make it longer fail.
+    IsFull,
     Hangs,
     Takes(Duration),
 }
@@ -299,7 +301,12 @@ impl File for MemoryFile {
 
     fn write_vectored_at(&self, position: u64, parts: &mut [IoSlice<'_>]) -> Result<()> {
         let bytes = Vec::from_iter(parts.iter().map(|part| &**part)).concat();
-        self.disk.change("write", &self.path)?.files[self.index].write(position as usize, &bytes);
+        let mut contents = self.disk.change("write", &self.path)?;
+        let grows = position as usize + bytes.len() > contents.files[self.index].current.len();
+        if grows && contents.ailments.get(&self.path) == Some(&Ailment::IsFull) {
+            return Err(StorageError::io("write", &self.path, ErrorKind::StorageFull));
+        }
+        contents.files[self.index].write(position as usize, &bytes);
         Ok(())
     }
 

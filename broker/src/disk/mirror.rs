@@ -45,22 +45,24 @@ impl<S: State> Mirror<S> {
             Self { quorum, name, copies, position, has_news, in_doubt, rewrite_is_due };
 
         let disk = mirror.quorum.disk.clone();
-        let found = mirror.on_each(Pace::Open, move |home, slot| {
+        let found = mirror.on_each(move |home, slot| {
             let (file, state, position) = StateFile::<S>::open(&disk, &home.dir.join(name))?;
             *slot = Some(file);
-            Ok((position.stamp, state))
+            Ok((position, state))
         })?;
         // Two attempts to begin one term can leave different copies with its first stamp.
-        let is_uniform = found.len() == 1
-            || found.iter().all(|(stamp, _)| *stamp == found[0].0 && stamp.index > 0);
-        let (newest, state) = found.into_iter().max_by_key(|it| it.0).unwrap_or_default();
-
-        mirror.position.stamp = Stamp { term: newest.term.saturating_add(1), index: 0 };
-        if is_uniform {
-            mirror.append(Lines::default().with(&mirror.position)?)?;
-        } else {
+        let first = found.first().map(|it| it.0.stamp).filter(|it| it.index > 0);
+        let is_uniform = found.len() == 1 || found.iter().all(|it| Some(it.0.stamp) == first);
+        let (newest, state) = found.into_iter().max_by_key(|it| it.0.stamp).unwrap_or_default();
+        let stamp = Stamp { term: newest.stamp.term.saturating_add(1), index: 0 };
+        if !is_uniform {
+            // A majority must have one term before any volume has the next. Or else failed starts
+            // could carry a single volume past a term in which the others commit.
+            mirror.position = newest;
             mirror.rewrite(state.snapshot())?;
         }
+        mirror.position = Position { stamp, ..Position::default() };
+        mirror.append(Lines::default().with(&mirror.position)?)?;
         Ok((mirror, state))
     }
 
@@ -111,7 +113,7 @@ impl<S: State> Mirror<S> {
         let (path, lines) = (home.dir.join(self.name), Lines::snapshot(snapshot, &position)?);
         let (disk, copy) =
             (self.quorum.disk.clone(), Copy { home, file: Arc::default(), held: position.stamp });
-        in_parallel(std::slice::from_ref(&copy), Pace::Prompt, move |_, slot| {
+        in_parallel(std::slice::from_ref(&copy), move |_, slot| {
             StateFile::create(&disk, &path, &lines).map(|file| *slot = Some(file))
         });
         copy.home.fuse.failure().cloned().map_or(Ok(()), Err)?;
@@ -125,7 +127,17 @@ impl<S: State> Mirror<S> {
         &mut self,
         work: impl Fn(&Home) -> Result<()> + Send + Sync + 'static,
     ) -> Result<()> {
-        self.on_each(Pace::Prompt, move |home, _| work(home)).map(drop)
+        self.on_each(move |home, _| work(home)).map(drop)
+    }
+
+    /// Does `work` on one volume, which need not have a copy yet. It is given up if that fails.
+    pub fn at(
+        home: &Home,
+        work: impl Fn(&Home) -> Result<()> + Send + Sync + 'static,
+    ) -> Result<()> {
+        let copy = Copy::<S> { home: home.clone(), file: Arc::default(), held: Stamp::default() };
+        in_parallel(&[copy], move |home, _| work(home));
+        home.fuse.failure().cloned().map_or(Ok(()), Err)
     }
 
     fn append(&mut self, lines: Lines) -> Result<()> {
@@ -152,17 +164,16 @@ impl<S: State> Mirror<S> {
         work: impl Fn(&Home, &mut Option<StateFile<S>>) -> Result<T> + Send + Sync + 'static,
     ) -> Result<Vec<T>> {
         self.has_news = false;
-        let outcome = self.on_each(Pace::Prompt, work);
+        let outcome = self.on_each(work);
         self.copies.iter_mut().for_each(|copy| copy.held = self.position.stamp);
         outcome
     }
 
     fn on_each<T: Send + 'static>(
         &mut self,
-        pace: Pace,
         work: impl Fn(&Home, &mut Option<StateFile<S>>) -> Result<T> + Send + Sync + 'static,
     ) -> Result<Vec<T>> {
-        let (ids, results): (Vec<_>, _) = in_parallel(&self.copies, pace, work).into_iter().unzip();
+        let (ids, results): (Vec<_>, _) = in_parallel(&self.copies, work).into_iter().unzip();
         self.keep(|home| ids.contains(&home.id)).map(|()| results)
     }
 
@@ -179,11 +190,10 @@ impl<S: State> Mirror<S> {
 /// What `work` gives on each volume on which it succeeds. The fuses of all others have blown.
 fn in_parallel<S: State, T: Send + 'static>(
     copies: &[Copy<S>],
-    pace: Pace,
     work: impl Fn(&Home, &mut Option<StateFile<S>>) -> Result<T> + Send + Sync + 'static,
 ) -> Vec<(i32, T)> {
     let attempt = Arc::new(move |home: &Home, file: &Mutex<Option<StateFile<S>>>| {
-        (home.id, home.fuse.attempt(pace, || work(home, &mut file.lock())).ok())
+        (home.id, home.fuse.attempt(Pace::Prompt, || work(home, &mut file.lock())).ok())
     });
     // The last volume with a copy is never given up, so this thread may as well wait for it.
     if let [only] = copies

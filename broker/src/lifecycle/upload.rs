@@ -57,6 +57,10 @@ impl Lifecycle {
         self.uploading.lock().insert(object);
         let uploading = core.upload(topic, partition, segment.clone(), object);
         let outcome = volume.fuse.unless_blown(uploading).await.unwrap_or_else(|it| Err(it.into()));
+        if outcome.is_err() {
+            // The commit that records it may be queued still, and the sweep must not come first.
+            _ = core.catalog.commit(Vec::new()).await;
+        }
         self.uploading.lock().remove(&object);
         if !core.catalog.read().loose_objects.is_empty() {
             self.sweep_wanted.notify_one();

@@ -33,8 +33,7 @@ impl Volume {
     pub async fn remove_topic(&self, topic: Uuid, fate: Fate) -> Result<()> {
         let _alone = self.surgery.write().await;
         let dir = self.logs_dir.join(topic.to_string());
-        self.let_go(Meant::Topic(topic), Record::TopicRemoved { topic }).await?;
-        self.dispose_of(dir, fate).await
+        self.dispose_of(Meant::Topic(topic), dir, Record::TopicRemoved { topic }, fate).await
     }
 
     pub async fn remove_log(&self, log: LogId, topic_name: &str, fate: Fate) -> Result<()> {
@@ -43,8 +42,8 @@ impl Volume {
     }
 
     async fn drop_log(&self, log: LogId, topic_name: &str, fate: Fate) -> Result<()> {
-        self.let_go(Meant::Log(log), Record::LogRemoved { log }).await?;
-        self.dispose_of(recovery::log_dir(&self.logs_dir, log, topic_name), fate).await
+        let dir = recovery::log_dir(&self.logs_dir, log, topic_name);
+        self.dispose_of(Meant::Log(log), dir, Record::LogRemoved { log }, fate).await
     }
 
     /// An empty log that starts `at` an offset, in place of whatever the volume has of it.
@@ -89,7 +88,8 @@ impl Volume {
         let contents = (&segments[..], end_offset);
         let new =
             Log::new((id, life), dir.clone(), &self.files, progress, contents, history.clone());
-        self.let_go(Meant::Log(id), Record::Rewound { log: id, life, segments, history }).await?;
+        self.let_go(Meant::Log(id), vec![Record::Rewound { log: id, life, segments, history }])
+            .await?;
         let disk = self.files.disk.clone();
         let cut_files = move || {
             cut.iter().rev().try_for_each(|segment| segment.remove())?;
@@ -106,15 +106,15 @@ impl Volume {
         (self.random.u64() as u32).max(1)
     }
 
-    /// Stores `record`. Afterwards nothing writes to the files of the logs that are `meant`.
-    async fn let_go(&self, meant: Meant, record: Record) -> Result<()> {
+    /// Stores `records`. Afterwards nothing writes to the files of the logs that are `meant`.
+    async fn let_go(&self, meant: Meant, records: Vec<Record>) -> Result<()> {
         let logs: Vec<_> = match meant {
             Meant::Log(id) => self.logs.lock().remove(&id).into_iter().flatten().collect(),
             Meant::Topic(topic) => {
                 self.logs.lock().extract_if(|id, _| id.topic == topic).flat_map(|it| it.1).collect()
             }
         };
-        self.checkpoint_with(logs.clone(), vec![record]).await?;
+        self.checkpoint_with(logs.clone(), records).await?;
         let wait = move || {
             logs.iter().for_each(|log| log.await_last_write());
             Ok(())
@@ -122,17 +122,27 @@ impl Volume {
         self.fuse.run(Pace::Open, wait).await
     }
 
-    async fn dispose_of(&self, dir: PathBuf, fate: Fate) -> Result<()> {
+    async fn dispose_of(
+        &self,
+        meant: Meant,
+        dir: PathBuf,
+        record: Record,
+        fate: Fate,
+    ) -> Result<()> {
         let (disk, volume_dir) = (self.files.disk.clone(), parent(&self.logs_dir).to_owned());
+        if let Fate::Removed = fate {
+            self.let_go(meant, vec![record]).await?;
+            let remove = move || {
+                if_present(disk.remove_dir_all(&dir))?
+                    .map_or(Ok(()), |()| disk.sync_dir(parent(&dir)))
+            };
+            return self.fuse.write(Pace::Open, remove).await;
+        }
+        // The files go first here: without its record, a damaged log could pass for a torn one.
+        self.let_go(meant, Vec::new()).await?;
         let label = self.random.u64();
-        let dispose = move || match fate {
-            Fate::Removed => match if_present(disk.remove_dir_all(&dir))? {
-                Some(()) => disk.sync_dir(parent(&dir)),
-                None => Ok(()),
-            },
-            Fate::SetAside => set_aside(&*disk, &volume_dir, label, &dir),
-        };
-        self.fuse.write(Pace::Open, dispose).await
+        self.fuse.write(Pace::Open, move || set_aside(&*disk, &volume_dir, label, &dir)).await?;
+        self.checkpoint_with(Vec::new(), vec![record]).await
     }
 }
 

@@ -84,7 +84,7 @@ impl Partition {
         loop {
             let (progress, reached) = match acks {
                 Acks::Written => (self.progress.written.notified(), self.leader().log.written()),
-                Acks::Committed => (self.progress.committed.notified(), self.high_watermark()),
+                Acks::Committed => (self.progress.committed.notified(), self.committed()),
             };
             if reached >= end_offset {
                 return Ok(());
@@ -94,15 +94,14 @@ impl Partition {
         }
     }
 
-    /// Fails with `code` if too few replicas are in sync for `acks=all`. As in Kafka, no more are
-    /// asked for than the partition has.
+    /// Fails with `code` if too few replicas are in sync for `acks=all`.
     pub fn check_in_sync(&self, wanted: usize, code: ErrorCode) -> Result<(), ApiError> {
-        let Crew { assigned, in_sync, .. } = **self.crew();
-        if in_sync >= wanted.min(assigned) {
+        let crew = self.crew();
+        if crew.has_in_sync(wanted) {
             return Ok(());
         }
         let message =
-            format!("{in_sync} replica(s) are in sync, and min.insync.replicas is {wanted}");
+            format!("{} replica(s) are in sync, and min.insync.replicas is {wanted}", crew.in_sync);
         Err(ApiError::new(code, message))
     }
 

@@ -54,6 +54,11 @@ impl Crew {
         Self { leader_epoch: assignment.leader_epoch, replicas, assigned, in_sync, refusal: None }
     }
 
+    /// As in Kafka, no more are asked for than the partition has.
+    pub(super) fn has_in_sync(&self, wanted: usize) -> bool {
+        self.in_sync >= wanted.min(self.assigned)
+    }
+
     fn is_as(&self, assignment: &Assignment) -> bool {
         let is_listed =
             |it: &Replica| it.stage == Stage::InSync && assignment.in_sync.contains(&it.volume.id);
@@ -119,7 +124,7 @@ impl Partition {
     fn change_crew(&self, change: impl FnOnce(&mut Head, &mut Crew)) {
         let mut head = self.head.lock();
         // A replica that joins may be behind for a moment, and must not take it back.
-        self.high_watermark();
+        self.committed();
         let mut crew = Crew::clone(&self.crew.load());
         change(&mut head, &mut crew);
         self.crew.store(crew.into());

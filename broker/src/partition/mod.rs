@@ -9,8 +9,8 @@ mod reads;
 mod registry;
 mod volumes;
 
-use std::sync::atomic::AtomicI64;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Release};
+use std::sync::atomic::{AtomicI64, AtomicUsize};
 use std::sync::{Arc, OnceLock};
 
 use arc_swap::{ArcSwap, Guard};
@@ -43,6 +43,7 @@ pub(crate) struct Partition {
     pub records: Meter,
     log_start: AtomicI64,
     high_watermark: AtomicI64,
+    min_in_sync: AtomicUsize,
     head: Mutex<Head>,
     /// Changed only under the head's lock.
     crew: ArcSwap<Crew>,
@@ -77,7 +78,8 @@ impl Partition {
             fetched: Meter::default(),
             records: Meter::default(),
             log_start: log_start.into(),
-            high_watermark: 0.into(),
+            high_watermark: log.committed().into(),
+            min_in_sync: 0.into(),
             head: Mutex::new(Head { tail, history, backlogs: Vec::new() }),
             crew: ArcSwap::from_pointee(crew),
             closed: OnceLock::new(),
@@ -139,13 +141,27 @@ impl Partition {
         self.leader().log.start_offset().max(self.log_start())
     }
 
-    /// The end of what the whole crew has committed, and so of what consumers see.
+    /// The end of what consumers see.
     pub fn high_watermark(&self) -> Offset {
-        let known = self.high_watermark.load(Acquire);
-        let committed = self.crew().replicas.iter().map(|it| it.log.committed()).min();
-        match committed.filter(|&committed| committed > known) {
-            Some(committed) => self.high_watermark.fetch_max(committed, AcqRel).max(committed),
-            None => known,
+        self.committed();
+        self.high_watermark.load(Acquire)
+    }
+
+    /// The end of what the whole crew has committed. The high watermark follows it, except while too
+    /// few replicas are in sync (KIP-966).
+    fn committed(&self) -> Offset {
+        let (known, crew) = (self.high_watermark.load(Acquire), self.crew());
+        let committed = crew.replicas.iter().map(|it| it.log.committed()).min().unwrap_or(known);
+        if committed > known && crew.has_in_sync(self.min_in_sync.load(Acquire)) {
+            self.high_watermark.fetch_max(committed, AcqRel);
+        }
+        committed.max(known)
+    }
+
+    fn set_min_in_sync(&self, count: usize) {
+        self.committed();
+        if self.min_in_sync.swap(count, AcqRel) != count {
+            self.progress.wake_all();
         }
     }
 

@@ -123,7 +123,7 @@ impl Partitions {
     /// Has a segment checked, and tells its reader to try again if another copy may mend it.
     fn report(&self, partition: &Partition, segment: &Segment, error: StorageError) -> ReadError {
         let is_uploaded = segment.base_offset < self.catalog.read().extent(partition.id).floor();
-        let has_copy = is_uploaded || partition.crew().replicas.len() > 1;
+        let has_copy = is_uploaded || partition.crew().assigned > 1;
         if !has_copy || segment.is_beyond_repair.load(Relaxed) {
             return error.into();
         }

@@ -145,6 +145,7 @@ impl Partitions {
         progress
             .extend(added.map(|it| it.as_ref().map(|it| it.progress.clone()).unwrap_or_default()));
         let config = self.defaults.resolve(&entry.overrides, entry.tiered_by_default);
+        partitions.iter().flatten().for_each(|it| it.set_min_in_sync(config.min_in_sync));
         let facts = Topic::facts_of(&entry.name, &config);
         let for_batches = BatchTopic::new(facts.clone());
         let topic = Arc::new(Topic { entry, config, facts, for_batches, partitions, progress });

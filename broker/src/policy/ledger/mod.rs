@@ -19,8 +19,8 @@ use files::Fault;
 pub(crate) use listing::{Listing, State};
 use policy::Policy;
 pub(crate) use policy::Version;
-pub(crate) use store::FILE_NAME;
 use store::Store;
+pub(crate) use store::{FILE_NAME, MODULES_DIR};
 
 use super::module::{DEFAULT_NAME, Module, Role};
 use super::report::{Metrics, Throttle};

@@ -7,11 +7,11 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::policy::Policy;
-use crate::disk::{Disk, Home, Mirror, Pace, Quorum, Result, State, StorageError, if_present};
+use crate::disk::{Disk, Home, Mirror, Quorum, Result, State, StorageError, if_present};
 use crate::policy::Digest;
 
 pub(crate) const FILE_NAME: &str = "policies.state";
-const MODULES_DIR: &str = "policy-modules";
+pub(crate) const MODULES_DIR: &str = "policy-modules";
 
 #[derive(Default)]
 struct Stored(BTreeMap<String, Policy>);
@@ -109,8 +109,8 @@ impl Store {
     fn copy_modules(&self, home: &Home) -> Result<()> {
         let modules = self.used().filter_map(|digest| Some((digest, self.module(digest).ok()?)));
         modules.into_iter().try_for_each(|(digest, wasm)| {
-            let write = || write_module(&*self.quorum.disk, &home.dir, &file_name(digest), &wasm);
-            home.fuse.attempt(Pace::Prompt, write)
+            let (disk, name) = (self.quorum.disk.clone(), file_name(digest));
+            Mirror::<Stored>::at(home, move |home| write_module(&*disk, &home.dir, &name, &wasm))
         })
     }
 }

@@ -215,3 +215,55 @@ async fn a_topic_that_is_deleted_while_a_volume_is_away_leaves_it_on_its_return(
     assert!(site.disk.list(&site.dir(3).join("logs")).unwrap().is_empty());
     assert!(site.disk.list(&site.dir(3).join("set-aside")).is_err());
 }
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_hang_that_costs_the_majority_leaves_the_operator_in_charge() {
+    let site = Site::with_volumes(3, &["replica.lag.time.max.ms=1000"]);
+    let broker = site.run_with(&[1, 2, 3]).await;
+    site.fail(&broker, 1).await;
+    site.afflict(2, Ailment::Hangs);
+    assert_eq!(broker.write(10, 10).await.unwrap_err().code, ErrorCode::KAFKA_STORAGE_ERROR);
+    broker.cluster.take_offline(2, true).await.unwrap();
+    broker.write_all(10..12).await;
+    site.mend(2);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_volume_that_hangs_only_in_its_checkpoint_is_noticed_too() {
+    let site = Site::with_volumes(
+        3,
+        &["replica.lag.time.max.ms=1000", "log.flush.offset.checkpoint.interval.ms=100"],
+    );
+    let broker = site.run_with(&[1, 2, 3]).await;
+    for file in ["checkpoint", "catalog"] {
+        site.disk.afflict(&site.dir(3).join(file), Some(Ailment::Hangs));
+    }
+    broker.write_all(10..11).await;
+    eventually(|| broker.states()[2] == Failed).await;
+    site.disk.restart();
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn an_older_copy_that_is_brought_online_never_passes_for_the_volume() {
+    for changes in (0..).step_by(5) {
+        let mut site = Site::with_volumes(3, &[]);
+        let broker = site.run_with(&[1]).await;
+        let backup = site.disk.backup();
+        broker.write_all(10..12).await;
+        broker.cluster.take_offline(1, false).await.unwrap();
+        site.plug(1, &backup);
+        site.disk.fail_after(changes);
+        let is_done = broker.cluster.bring_online(1, false).await.is_ok();
+        site.cut_power(broker, changes).await;
+
+        let broker = site.run().await;
+        assert_eq!(
+            broker.cluster.bring_online(1, false).await.unwrap().leaderless,
+            1,
+            "after {changes} changes"
+        );
+        if is_done {
+            break;
+        }
+    }
+}

@@ -85,3 +85,14 @@ async fn a_replica_that_recovery_finds_damaged_is_set_aside_and_copied_anew() {
     site.assert_level(&broker).await;
     assert_eq!(site.disk.list(&site.dir(1).join("set-aside")).unwrap().len(), 1);
 }
+
+#[tokio::test(flavor = "multi_thread")]
+async fn damage_is_mended_as_soon_as_the_good_copy_returns() {
+    let site = Site::with_volumes(3, &[]);
+    let broker = site.run_with(&[1, 2]).await;
+    broker.cluster.take_offline(2, false).await.unwrap();
+    site.flip(&broker, 1, 0, 30);
+    assert_eq!(broker.cluster.scrub().await.damaged.len(), 1);
+    broker.cluster.bring_online(2, false).await.unwrap();
+    eventually(|| broker.core.metrics.repaired_batches.get() == 1).await;
+}

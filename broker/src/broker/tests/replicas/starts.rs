@@ -59,18 +59,26 @@ async fn of_two_the_survivor_goes_on_and_a_start_sees_if_both_have() {
     let broker = site.run_at_risk().await;
     site.assert_level(&broker).await;
     assert_eq!(broker.values().await[9..], [9, 99]);
-    assert_eq!(site.disk.list(&site.dir(1).join("set-aside")).unwrap().len(), 1);
+    let folders = site.disk.list(&site.dir(1).join("set-aside")).unwrap();
+    let kept = folders
+        .iter()
+        .flat_map(|it| site.disk.list(&site.dir(1).join("set-aside").join(it)).unwrap());
+    let kept = std::collections::BTreeSet::from_iter(kept);
+    assert!(kept.iter().eq(["catalog", "groups.state", "policies.state", "t-0"]), "{kept:?}");
     site.stop(broker).await;
     assert_eq!(site.run().await.states(), [Online; 2]);
 }
 
 #[tokio::test(flavor = "multi_thread")]
 async fn an_older_copy_of_a_volume_catches_up_but_never_leads() {
-    for replicas in [&[1, 2, 3][..], &[1]] {
+    for (replicas, is_of_same_run) in [(&[1, 2, 3][..], false), (&[1], false), (&[1], true)] {
         let mut site = Site::with_volumes(3, &[]);
-        site.stop(site.run_with(replicas).await).await;
+        let mut broker = site.run_with(replicas).await;
         let backup = site.disk.backup();
-        let broker = site.run().await;
+        if !is_of_same_run {
+            site.stop(broker).await;
+            broker = site.run().await;
+        }
         broker.write_all(10..20).await;
         site.stop(broker).await;
 
@@ -146,4 +154,46 @@ async fn a_power_cut_in_the_very_first_start_needs_no_operator() {
             break;
         }
     }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn one_of_two_that_fails_while_starting_has_not_gone_on_alone() {
+    let site = Site::with_volumes(2, &[]);
+    site.stop(site.run_with(&[1, 2]).await).await;
+    let checkpoint = site.dir(2).join("checkpoint");
+    site.disk.afflict(&checkpoint, Some(Ailment::Fails));
+    let broker = site.run().await;
+    assert_eq!(broker.states(), [Online, Failed]);
+    site.stop(broker).await;
+    site.disk.afflict(&checkpoint, None);
+    site.assert_level(&site.run().await).await;
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_volume_whose_writes_hang_does_not_hold_up_a_start() {
+    let site = Site::with_volumes(3, &["replica.lag.time.max.ms=1000"]);
+    site.stop(site.run_with(&[1, 2, 3]).await).await;
+    site.disk.afflict(&site.dir(1).join("catalog"), Some(Ailment::Hangs));
+    let broker = site.run().await;
+    assert_eq!(broker.states()[0], Failed);
+    site.disk.afflict(&site.dir(1).join("catalog"), None);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn starts_that_reach_one_volume_alone_do_not_make_it_the_newest() {
+    let site = Site::with_volumes(3, &[]);
+    site.stop(site.run().await).await;
+    for round in 0..3 {
+        // Those two can be read and synced, until they are written to.
+        let limited = [1, 2].map(|volume| site.dir(volume).join("catalog"));
+        limited.iter().for_each(|file| site.disk.afflict(file, Some(Ailment::IsFull)));
+        let drafts = limited.each_ref().map(|file| file.with_added_extension("new"));
+        drafts.iter().for_each(|file| site.disk.afflict(file, Some(Ailment::Fails)));
+        assert!(site.try_to_start().await.is_err(), "round {round}");
+        limited.iter().chain(&drafts).for_each(|file| site.disk.afflict(file, None));
+    }
+    let third = site.unplug(3);
+    site.stop(site.run_with(&[1, 2]).await).await;
+    site.plug(3, &third);
+    site.run().await.assert_has(10).await;
 }

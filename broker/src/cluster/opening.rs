@@ -1,0 +1,88 @@
+//! Recovers the logs that the catalog places on a volume, and rids it of the others.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use futures_util::future::try_join_all;
+
+use super::Cluster;
+use super::identity::Trust;
+use crate::disk::{self, Home, Pace};
+use crate::log::{Expected, Fate, LogId, Volume};
+
+impl Cluster {
+    /// Also returns the logs that the volume has, and should not.
+    pub(super) async fn recover(
+        &self,
+        home: &Home,
+        trust: Trust,
+    ) -> disk::Result<(Arc<Volume>, BTreeSet<LogId>)> {
+        let mut expected = Vec::new();
+        for topic in self.core.partitions.topics().iter().filter(|_| trust != Trust::Blank) {
+            let catalog = self.core.catalog.read();
+            for (id, progress) in topic.entry.logs().zip(&topic.progress) {
+                let Some(assignment) = catalog.assignment(id) else { continue };
+                let is_in_sync = assignment.in_sync.contains(&home.id);
+                // Two histories may have used one leader epoch, and then cannot be told apart.
+                if is_in_sync || assignment.replicas.contains(&home.id) && trust != Trust::Diverged
+                {
+                    expected.push(Expected {
+                        id,
+                        topic_name: topic.entry.name.clone(),
+                        floor: catalog.extent(id).floor(),
+                        is_in_sync,
+                        index_interval_bytes: topic.config.index_interval_bytes,
+                        progress: progress.clone(),
+                    });
+                }
+            }
+        }
+        let (files, random, now) =
+            (self.files.clone(), self.core.random.clone(), self.core.clock.now());
+        let opened = home.clone();
+        home.fuse
+            .write(Pace::Open, move || {
+                let (volume, strays) = Volume::open(&opened, &files, random, &expected, now)?;
+                for Expected { id, topic_name: topic, .. } in &expected {
+                    if let Some(Err(error)) = volume.log(*id) {
+                        tracing::error!(
+                            topic, partition = id.partition, %error,
+                            "this replica is damaged. Unless another is in sync, the partition is \
+                             offline: restore the file from a copy, or delete the topic"
+                        );
+                    }
+                }
+                Ok((volume, strays))
+            })
+            .await
+    }
+
+    /// Whether the catalog has the partition, or is deleting it.
+    pub(super) fn knows_of(&self, log: LogId) -> bool {
+        let catalog = self.core.catalog.read();
+        catalog.assignment(log).is_some() || catalog.deleted_topics.contains(&log.topic)
+    }
+
+    /// Removes the logs that are known to have been moved or deleted, and sets the others aside.
+    pub(super) async fn clear_out(
+        &self,
+        volume: &Volume,
+        strays: BTreeSet<LogId>,
+        trust: Trust,
+        is_behind: bool,
+    ) -> disk::Result<()> {
+        let mut topics_seen = BTreeSet::new();
+        let removals = strays.into_iter().filter_map(|log| {
+            let is_spent = trust != Trust::Diverged && (is_behind || self.knows_of(log));
+            let fate = if is_spent { Fate::Removed } else { Fate::SetAside };
+            let topic = self.core.partitions.topic_by_id(log.topic).ok();
+            (topic.is_some() || topics_seen.insert(log.topic)).then_some(async move {
+                match topic {
+                    Some(topic) => volume.remove_log(log, &topic.entry.name, fate).await,
+                    None => volume.remove_topic(log.topic, fate).await,
+                }
+            })
+        });
+        try_join_all(Vec::from_iter(removals)).await.map(drop)
+    }
+}
