@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
+use std::sync::atomic::Ordering::SeqCst;
 
 use super::reconcile::Wish;
 use super::{Cluster, Election};
@@ -150,8 +151,10 @@ impl Cluster {
         let whole = logs.into_iter().filter_map(|(volume, log)| {
             Some(Replica { volume: volume.clone(), log: log?.ok()?, stage: Stage::InSync })
         });
-        Some(whole.collect::<Vec<_>>())
-            .filter(|all| !is_tended && all.iter().all(|it| it.log.is_at_rest()))
+        let whole = Vec::from_iter(whole);
+        let is_restless = !is_tended && !whole.iter().all(|it| it.log.is_at_rest());
+        self.is_restless.fetch_or(is_restless, SeqCst);
+        (!is_tended && !is_restless).then_some(whole)
     }
 
     /// For an unclean election: the replica that loses least. A damaged one gives way to an empty

@@ -11,7 +11,8 @@ use tokio_util::task::AbortOnDropHandle;
 use super::admission::Consent;
 use super::identity::{self, Fault, Identity, Trust};
 use super::reconcile::Change;
-use super::survey::{Role, Sighting, Survey};
+use super::sighting::{Role, Sighting};
+use super::survey::Survey;
 use super::witness::Witness;
 use super::{Cluster, Ports, Post, VolumeError, watch};
 use crate::catalog::Record;
@@ -79,6 +80,7 @@ impl Founding {
             throttles: Default::default(),
             scrubbing: Default::default(),
             is_running: false.into(),
+            is_restless: false.into(),
             _data_dir_lock: data_dir_lock,
             core,
             ports,

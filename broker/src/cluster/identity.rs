@@ -33,6 +33,8 @@ pub(crate) enum Fault {
     Foreign { path: PathBuf, cluster_id: String },
     #[error("the files in {} do not belong together; restore all of them from one copy", .0.display())]
     Mismatched(PathBuf),
+    #[error("{0}")]
+    Settings(String),
     #[error("{} does not answer", .0.display())]
     Silent(PathBuf),
     #[error(transparent)]

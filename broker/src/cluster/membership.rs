@@ -25,6 +25,8 @@ pub(crate) enum VolumeError {
     Storage(#[from] StorageError),
 }
 
+const ELECTIONS_PER_ROUND: usize = 100;
+
 type Outcome<T = VolumeStatus> = Result<T, VolumeError>;
 
 impl Cluster {
@@ -99,8 +101,9 @@ impl Cluster {
                     (accepts_loss && is_lost && it.replicas.contains(&id)).then_some(log)
                 },
             ));
-            if !lost.is_empty() {
-                cluster.elect(lost, Election::Unclean).await;
+            // Each may take a new log, and no failover can happen meanwhile.
+            for some in lost.chunks(ELECTIONS_PER_ROUND) {
+                cluster.elect(some.into(), Election::Unclean).await;
             }
             cluster.status_of(id)
         })

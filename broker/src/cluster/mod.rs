@@ -24,6 +24,7 @@ mod reconcile;
 mod roll_call;
 mod scrub;
 mod serving;
+mod sighting;
 mod snapshot;
 mod status;
 mod survey;
@@ -41,7 +42,7 @@ use std::time::Duration;
 use futures_util::future::join_all;
 use parking_lot::Mutex;
 use tokio::sync::{self, Semaphore};
-use tokio::time::timeout;
+use tokio::time::{Instant, sleep, timeout};
 
 pub(crate) use founding::Founding;
 pub(crate) use identity::Fault;
@@ -68,8 +69,8 @@ use crate::log::{Files, LogId};
 
 /// How many partitions are copied to one volume at a time: for moves, and as many for the rest.
 const COPIES_PER_VOLUME: usize = 5;
-/// Nothing announces some of what a partition without a leader may be waiting for.
-const RETRY_INTERVAL: Duration = Duration::from_secs(1);
+/// Between two rounds of reconciling. A failover may have to wait for it.
+const PAUSE_MAX: Duration = Duration::from_millis(100);
 
 pub(crate) struct Cluster {
     pub core: Arc<Core>,
@@ -84,6 +85,8 @@ pub(crate) struct Cluster {
     throttles: throttle::Throttles,
     scrubbing: sync::Mutex<()>,
     is_running: AtomicBool,
+    /// An election waits for a log's appends to end, which nothing announces.
+    is_restless: AtomicBool,
     _data_dir_lock: Lock,
 }
 
@@ -175,11 +178,16 @@ impl Cluster {
 
     async fn keep_reconciling(self: Arc<Self>) {
         loop {
-            let assigning = self.core.assigning.lock().await;
-            let is_settled = self.reconcile(&assigning, Default::default()).await.unwrap_or(true);
+            let (assigning, started) = (self.core.assigning.lock().await, Instant::now());
+            _ = self.reconcile(&assigning, Default::default()).await;
             drop(assigning);
+            // A round looks at every partition, so thousands of small events are taken together.
+            sleep(started.elapsed().min(PAUSE_MAX)).await;
             let wanted = self.core.unsettled.notified();
-            if is_settled { wanted.await } else { _ = timeout(RETRY_INTERVAL, wanted).await }
+            match self.is_restless.swap(false, SeqCst) {
+                true => _ = timeout(PAUSE_MAX, wanted).await,
+                false => wanted.await,
+            }
         }
     }
 

@@ -7,6 +7,7 @@ use futures_util::future::try_join_all;
 
 use super::Cluster;
 use super::identity::Trust;
+use crate::catalog::NO_LEADER;
 use crate::disk::{self, Home, Pace};
 use crate::log::{Expected, Fate, LogId, Volume};
 
@@ -73,7 +74,10 @@ impl Cluster {
     ) -> disk::Result<()> {
         let mut topics_seen = BTreeSet::new();
         let removals = strays.into_iter().filter_map(|log| {
-            let is_spent = trust != Trust::Diverged && (is_behind || self.knows_of(log));
+            let is_leaderless =
+                self.core.catalog.read().assignment(log).is_some_and(|it| it.leader == NO_LEADER);
+            let is_spent =
+                trust != Trust::Diverged && !is_leaderless && (is_behind || self.knows_of(log));
             let fate = if is_spent { Fate::Removed } else { Fate::SetAside };
             let topic = self.core.partitions.topic_by_id(log.topic).ok();
             (topic.is_some() || topics_seen.insert(log.topic)).then_some(async move {

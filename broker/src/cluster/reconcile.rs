@@ -32,12 +32,11 @@ pub(super) enum Wish {
 }
 
 impl Cluster {
-    /// Says whether every partition has a leader afterwards.
     pub(super) async fn reconcile(
         self: &Arc<Self>,
         assigning: &Assigning<'_>,
         change: Change,
-    ) -> disk::Result<bool> {
+    ) -> disk::Result<()> {
         let has_departure = change.leaving.is_some();
         let outcome = self.record_and_act(assigning, change).await;
         // A partition is closed in one round, and can be opened from other logs in the next.
@@ -51,8 +50,8 @@ impl Cluster {
         if !is_recorded {
             self.serve_without_catalog(assigning);
         }
-        let is_settled = self.count_partitions();
-        outcome.map(|_| is_settled)
+        self.count_partitions();
+        outcome.map(drop)
     }
 
     /// Says whether any partition was closed.
@@ -100,6 +99,7 @@ impl Cluster {
         let mut has_closed = false;
         for (topic, prospects) in changed {
             has_closed |= self.serve(&scene, &topic, prospects);
+            tokio::task::consume_budget().await;
         }
         self.close_all_but(assigning, &scene);
         self.trust_again(scene.distrusted.iter().copied()).await;

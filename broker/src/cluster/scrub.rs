@@ -7,8 +7,8 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use tokio::time::sleep;
 
+use super::Cluster;
 use super::throttle::{Account, Limit};
-use super::{Cluster, RETRY_INTERVAL};
 use crate::disk::{self, Pace};
 use crate::log::{Log, LogId, Scrub, Segment, Volume};
 use crate::tier::TierError;
@@ -16,6 +16,8 @@ use crate::tier::TierError;
 const STEP_BYTES: u64 = 1 << 20;
 /// A start has enough to read already.
 const FIRST_DELAY: Duration = Duration::from_secs(60);
+/// Readers that keep meeting the same damage must not keep the disk busy.
+const REPAIR_PAUSE: Duration = Duration::from_secs(1);
 const DAMAGE_LISTED_MAX: usize = 100;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -47,7 +49,7 @@ impl Cluster {
         loop {
             self.core.partitions.damage_found.notified().await;
             self.scrub_pass(|segment| segment.is_damaged.load(Relaxed), None).await;
-            sleep(RETRY_INTERVAL).await;
+            sleep(REPAIR_PAUSE).await;
         }
     }
 

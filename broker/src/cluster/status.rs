@@ -73,8 +73,8 @@ impl Cluster {
         self.volumes().into_iter().find(|it| it.id == id).ok_or(VolumeError::Unknown(id))
     }
 
-    /// Brings the gauges up to date, and says whether every partition has a leader.
-    pub(super) fn count_partitions(&self) -> bool {
+    /// Brings the gauges up to date.
+    pub(super) fn count_partitions(&self) {
         let (topics, metrics) = (self.core.partitions.topics(), &self.core.metrics);
         let all = || topics.iter().flat_map(|topic| &topic.entry.partitions);
         let leaderless = all().filter(|it| it.leader == NO_LEADER).count();
@@ -88,7 +88,6 @@ impl Cluster {
         metrics.under_replicated_partitions.set(short.count() as i64);
         metrics.failed_volumes.set(volumes(VolumeState::Failed));
         metrics.offline_volumes.set(volumes(VolumeState::Offline));
-        leaderless == 0
     }
 
     fn state_of(&self, id: i32) -> VolumeState {

@@ -24,14 +24,17 @@ impl Cluster {
 
         let catalog = self.core.catalog.read();
         for volume in scene.volumes.values() {
-            let is_assigned =
-                |log| catalog.assignment(log).is_some_and(|it| it.replicas.contains(&volume.id));
             // A deleted topic has a task of its own.
-            let is_left_over =
-                |log: &LogId| !is_assigned(*log) && !catalog.deleted_topics.contains(&log.topic);
+            let is_left_over = |log: &LogId| {
+                !catalog.deleted_topics.contains(&log.topic) && self.is_left_over(volume.id, *log)
+            };
             for log in volume.log_ids().into_iter().filter(is_left_over) {
                 let (volume, topic) = (volume.clone(), catalog.topic_by_id(log.topic).cloned());
+                let cluster = self.clone();
                 self.spawn_once(volume.id, log, || async move {
+                    if !cluster.is_left_over(volume.id, log) {
+                        return;
+                    }
                     // If this fails, so has the volume, and it is cleared out when it returns.
                     _ = match topic {
                         Some(topic) => volume.remove_log(log, &topic.name, Fate::Removed).await,
@@ -40,6 +43,15 @@ impl Cluster {
                 });
             }
         }
+    }
+
+    /// While its partition has no leader, a log that has been moved away may be the last good one.
+    fn is_left_over(&self, volume: i32, log: LogId) -> bool {
+        let is_assigned =
+            self.core.catalog.read().assignment(log).map(|it| it.replicas.contains(&volume));
+        let is_served_without =
+            || self.core.partitions.get(log).is_some_and(|(_, it)| !it.has_in_crew(volume));
+        is_assigned.is_none_or(|is_assigned| !is_assigned && is_served_without())
     }
 
     fn spawn_once<F>(self: &Arc<Self>, volume: i32, log: LogId, task: impl FnOnce() -> F)

@@ -15,13 +15,24 @@ pub(crate) struct Lane<T>(Arc<Mutex<Queue<T>>>);
 
 struct Queue<T> {
     items: Vec<T>,
+    /// A batch ends with the item that makes it weigh this much.
+    round: (usize, fn(&T) -> usize),
     /// Taken by the thread that drains the queue, so that there is never a second one.
     idle_worker: Option<Worker<T>>,
 }
 
 impl<T: Send + 'static> Lane<T> {
     pub fn new(worker: impl FnMut(Vec<T>) + Send + 'static) -> Self {
-        Self(Arc::new(Mutex::new(Queue { items: Vec::new(), idle_worker: Some(Box::new(worker)) })))
+        Self::with_rounds_of(usize::MAX, |_| 0, worker)
+    }
+
+    pub fn with_rounds_of(
+        weight_max: usize,
+        weigh: fn(&T) -> usize,
+        worker: impl FnMut(Vec<T>) + Send + 'static,
+    ) -> Self {
+        let (round, idle_worker) = ((weight_max, weigh), Some(Box::new(worker) as _));
+        Self(Arc::new(Mutex::new(Queue { items: Vec::new(), round, idle_worker })))
     }
 
     pub fn push(&self, item: T) {
@@ -53,7 +64,15 @@ fn drain<T>(queue: &Mutex<Queue<T>>, mut worker: Worker<T>) {
             queue.idle_worker = Some(worker);
             return;
         }
-        let batch = mem::take(&mut queue.items);
+        let ((weight_max, weigh), mut weight) = (queue.round, 0);
+        let fits = |item: &&T| {
+            let before = weight;
+            weight += weigh(item);
+            before < weight_max
+        };
+        let count = queue.items.iter().take_while(fits).count();
+        let rest = queue.items.split_off(count);
+        let batch = mem::replace(&mut queue.items, rest);
         drop(queue);
         worker(batch);
     }

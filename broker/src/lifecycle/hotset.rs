@@ -72,14 +72,15 @@ impl Lifecycle {
                 let on_all = partition.crew().replicas.iter().map(|it| it.log.start_offset()).max();
                 let offset = self.core.kept_local_start(partition).max(on_all.unwrap_or(0));
                 let log = partition.id;
-                if !catalog.read().extent(log).remote.is_empty() && partitions.is_current(&topic) {
+                let stands = partitions.is_current(&topic) && partition.closed().is_none();
+                if !catalog.read().extent(log).remote.is_empty() && stands {
                     let records = vec![
                         Record::LogStart { log, offset },
                         Record::GraceEnded { log, below: offset },
                         Record::TierDropped { log },
                     ];
                     catalog.commit(records).await?;
-                    self.core.follow_log_start(log).await;
+                    self.core.follow_log_starts(vec![log]).await;
                     self.sweep_wanted.notify_one();
                 }
             }

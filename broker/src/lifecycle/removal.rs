@@ -44,12 +44,12 @@ pub(super) async fn remove_local(cuts: impl IntoIterator<Item = (&Partition, Off
 }
 
 impl Core {
-    /// Serves a log from where the catalog now says that it starts.
-    pub(super) async fn follow_log_start(&self, log: LogId) {
-        // The partition may be coming back online just now, with the start as it was.
+    /// Serves logs from where the catalog now says that they start.
+    pub(super) async fn follow_log_starts(&self, logs: Vec<LogId>) {
+        // A partition may be coming back online just now, with the start as it was.
         let _assigning = self.assigning.lock().await;
-        if let Some((_, partition)) = self.partitions.get(log) {
-            partition.set_log_start(self.catalog.read().extent(log).log_start);
+        for (_, partition) in logs.into_iter().filter_map(|log| self.partitions.get(log)) {
+            partition.set_log_start(self.catalog.read().extent(partition.id).log_start);
         }
     }
 

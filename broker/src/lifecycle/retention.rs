@@ -68,7 +68,7 @@ impl Lifecycle {
         ruling.withdraw(|topic| !topics.contains(topic));
         self.blocking(move |core| core.policies.record(ruling)).await;
         // That took a sync. A change of policy waits for this pass, but one of a topic does not.
-        cuts.retain(|(_, topic, _)| core.partitions.is_current(topic));
+        cuts.retain(|(_, topic, it)| core.partitions.is_current(topic) && it.closed().is_none());
         if cuts.is_empty() {
             return Ok(());
         }
@@ -83,8 +83,8 @@ impl Lifecycle {
             false => Record::LogStart { log: partition.id, offset: cut.below },
         });
         core.catalog.commit(records.collect()).await?;
-        for (cut, _, partition) in cuts {
-            let has_grace = has_grace(&cut, partition);
+        for (cut, _, partition) in &cuts {
+            let has_grace = has_grace(cut, partition);
             tracing::info!(
                 topic = cut.topic,
                 partition = cut.partition,
@@ -94,11 +94,11 @@ impl Lifecycle {
                 has_grace,
                 "records deleted by retention"
             );
-            core.follow_log_start(partition.id).await;
             if has_grace {
                 self.grace_begun.notify_one();
             }
         }
+        core.follow_log_starts(cuts.iter().map(|(.., partition)| partition.id).collect()).await;
         self.sweep_wanted.notify_one();
         Ok(())
     }

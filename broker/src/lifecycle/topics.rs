@@ -7,7 +7,7 @@ use tokio::sync::{Mutex, Notify, OwnedMutexGuard};
 use uuid::Uuid;
 
 use super::{Core, Lifecycle};
-use crate::catalog::{self, Assignment, NO_LEADER, Record};
+use crate::catalog::{self, Assignment, Record};
 use crate::config::{Overrides, TopicConfig};
 use crate::disk::StorageError;
 use crate::log::Fate;
@@ -190,7 +190,7 @@ impl Topics {
         }
         let core = self.core().clone();
         self.finish(changing, async move {
-            core.bring_up_to_date(Arc::make_mut(&mut entry));
+            core.bring_up_to_date(Arc::make_mut(&mut entry))?;
             core.catalog.commit(vec![Record::Topic(entry.clone())]).await?;
             let (topic, partitions) = (&entry.name, entry.partitions.len());
             tracing::info!(topic, id = %entry.id, partitions, "{event}");
@@ -268,20 +268,21 @@ impl Core {
     }
 
     /// Volumes may have come and gone since the change was worked out.
-    fn bring_up_to_date(&self, entry: &mut catalog::Topic) {
+    fn bring_up_to_date(&self, entry: &mut catalog::Topic) -> Result<(), ApiError> {
         let catalog = self.catalog.read();
         let present = catalog.topic_by_id(entry.id).map_or(&[][..], |it| &it.partitions);
         let (old, new) = entry.partitions.split_at_mut(present.len());
         old.clone_from_slice(present);
         for Assignment { in_sync, leader, .. } in new {
-            let online =
-                in_sync.iter().copied().filter(|&id| self.partitions.volumes.working(id).is_some());
-            let online = Vec::from_iter(online);
-            *leader = online.first().copied().unwrap_or(NO_LEADER);
-            if !online.is_empty() {
-                *in_sync = online;
-            }
+            in_sync.retain(|&id| self.partitions.volumes.working(id).is_some());
+            *leader = *in_sync.first().ok_or_else(|| {
+                ApiError::new(
+                    ErrorCode::LEADER_NOT_AVAILABLE,
+                    "a volume has just failed; try again",
+                )
+            })?;
         }
+        Ok(())
     }
 
     /// A volume that is away, or fails now, is rid of the topic when it returns.

@@ -50,12 +50,13 @@ impl Lifecycle {
         let records = all.iter().map(|kept| Record::Undeleted { log: kept.log });
         self.core.catalog.commit(records.collect()).await?;
 
+        self.core.follow_log_starts(all.iter().map(|kept| kept.log).collect()).await;
+
         let mut restored = Vec::new();
         for kept in all {
             let (first_offset, end_offset) = (kept.offsets.start, kept.offsets.end);
             let (partition, segments, bytes) =
                 (kept.log.partition, kept.segments.len(), kept.bytes());
-            self.core.follow_log_start(kept.log).await;
             let last_offset = end_offset - 1;
             tracing::info!(topic = name, partition, first_offset, last_offset, "records undeleted");
             restored.push(Restored { partition, first_offset, end_offset, segments, bytes });

@@ -26,7 +26,7 @@ impl History {
     }
 
     /// What is left of it in a log that is cut at `end_offset`.
-    pub(super) fn below(mut self, end_offset: Offset) -> Self {
+    pub fn below(mut self, end_offset: Offset) -> Self {
         self.epochs.retain(|&(_, first)| first < end_offset);
         self.producers.forget_from(end_offset);
         self

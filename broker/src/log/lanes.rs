@@ -15,6 +15,9 @@ use super::{History, Log};
 use crate::disk::{Fuse, Lane, Pace, Result};
 use crate::record::Offset;
 
+/// What the writer has in hand stays there if the disk hangs. The rest can be dropped.
+const ROUND_BYTES: usize = 16 << 20;
+
 pub(super) struct Lanes {
     pub shared: Arc<Shared>,
     pub writer: Lane<Order>,
@@ -62,7 +65,9 @@ impl Lanes {
 
 fn write_lane(shared: Arc<Shared>, syncer: Lane<Run>, checkpointer: Lane<Job>) -> Lane<Order> {
     let mut writer = Writer::default();
-    Lane::new(move |orders| {
+    let bytes =
+        |order: &Order| if let Order::Append(it) = order { it.batch.header.size } else { 0 };
+    Lane::with_rounds_of(ROUND_BYTES, bytes, move |orders| {
         let (mut appends, mut rolls, mut requests) = (Vec::new(), Vec::new(), Vec::new());
         for order in orders {
             match order {
@@ -105,8 +110,8 @@ fn sync_lane(shared: Arc<Shared>, mut journal: Journal) -> Lane<Run> {
             }
             is_free
         };
-        let sync = || syncer::sync(&mut journal, finish_lap, &mut runs);
-        if shared.fuse.attempt(Pace::Prompt, sync).is_err() {
+        let sync = || syncer::sync(&shared.fuse, &mut journal, finish_lap, &mut runs);
+        if shared.fuse.attempt(Pace::Open, sync).is_err() {
             runs.iter().for_each(|run| run.log.progress.wake_all());
         }
         shared.room.settle(syncer::bytes(&runs));

@@ -10,7 +10,7 @@ use std::sync::atomic::Ordering::{Acquire, Release};
 
 use super::journal::{Entry, Journal};
 use super::{Log, Segment};
-use crate::disk::{Result, if_present};
+use crate::disk::{Fuse, Pace, Result, if_present};
 use crate::record::{Batch, Offset};
 
 /// From about here, writing the bytes again costs more than one more sync does.
@@ -43,13 +43,17 @@ pub(super) fn bytes(runs: &[Run]) -> u64 {
 
 /// Makes `runs` durable and lets their producers and consumers know. When the journal's lap is
 /// full, `finish_lap` says whether the next may begin.
+///
+/// Each sync is an attempt of its own, so that a long round is not taken for a hang.
 pub(super) fn sync(
+    fuse: &Fuse,
     journal: &mut Journal,
     finish_lap: impl FnOnce() -> bool,
     runs: &mut [Run],
 ) -> Result<()> {
     runs.sort_by_key(|run| (run.log.id, run.log.life));
-    let logs = runs.chunk_by(|a, b| Arc::ptr_eq(&a.log, &b.log));
+    let count = runs.len();
+    let logs = runs.chunk_by_mut(|a, b| Arc::ptr_eq(&a.log, &b.log));
     let (mut journaled, mut in_place): (Vec<_>, Vec<_>) = logs.partition(|runs| {
         // After relaxed appends there is an unsynced stretch that the journal never saw.
         let follows_on = runs[0].offsets.start <= runs[0].log.protected.load(Acquire);
@@ -57,37 +61,45 @@ pub(super) fn sync(
     });
 
     let journaled_bytes = journaled.iter().map(|runs| bytes(runs)).sum();
-    if !journal.has_room(runs.len(), journaled_bytes) && finish_lap() {
+    if !journal.has_room(count, journaled_bytes) && finish_lap() {
         journal.start_next_lap();
     }
-    let has_room = journal.has_room(runs.len(), journaled_bytes);
+    let has_room = journal.has_room(count, journaled_bytes);
     if !has_room {
         in_place.append(&mut journaled);
     }
+    // A sync that hangs must not sit on the memory that other volumes' producers need.
+    for run in journaled.iter_mut().flat_map(|runs| runs.iter_mut()) {
+        journal.add(run.entry(), &std::mem::take(&mut run.batches));
+    }
+    in_place.iter_mut().flat_map(|runs| runs.iter_mut()).for_each(|run| run.batches.clear());
 
     if in_place.len() + journaled.len() > 1 {
         // The disk works on all of these at once while the syncs below wait for them in turn.
-        for run in in_place.iter().copied().flatten() {
-            if let Some(file) = if_present(run.segment.file.open())? {
-                file.start_writeback(run.positions.clone());
-            }
+        for run in in_place.iter().flat_map(|runs| runs.iter()) {
+            let start = || {
+                let file = if_present(run.segment.file.open())?;
+                Ok(file.map(|file| file.start_writeback(run.positions.clone())))
+            };
+            fuse.attempt(Pace::Prompt, start)?;
         }
     }
     if !journaled.is_empty() {
-        journaled.iter().copied().flatten().for_each(|run| journal.add(run.entry(), &run.batches));
-        journal.write()?;
-        journal.sync()?;
-        journaled.into_iter().for_each(commit);
+        fuse.attempt(Pace::Prompt, || journal.write().and_then(|()| journal.sync()))?;
+        journaled.into_iter().for_each(|runs| commit(runs));
     }
     for runs in in_place {
         let last = &runs[runs.len() - 1];
-        last.log.sync()?;
-        if has_room {
-            // This moves the mark below which recovery never cuts. It is true whenever it
-            // reaches the disk, so it needs no sync.
-            journal.add(last.entry(), &[]);
-            journal.write()?;
-        }
+        fuse.attempt(Pace::Prompt, || {
+            last.log.sync()?;
+            if has_room {
+                // This moves the mark below which recovery never cuts. It is true whenever it
+                // reaches the disk, so it needs no sync.
+                journal.add(last.entry(), &[]);
+                journal.write()?;
+            }
+            Ok(())
+        })?;
         commit(runs);
     }
     Ok(())

@@ -26,6 +26,8 @@ use crate::disk::{Disk, Fuse, Home, Result, Space, StorageError, if_present};
 use crate::record::Offset;
 
 pub(crate) const CHECKPOINT_FILE: &str = "checkpoint";
+/// Each takes a blocking thread, which the lanes of every volume need too.
+const SURGERIES_MAX: u32 = 16;
 const LOGS_DIR: &str = "logs";
 /// What a volume's directory has for its logs, besides the checkpoint.
 pub(crate) const DATA_FILES: [&str; 3] = [LOGS_DIR, journal::FILE_NAMES[0], journal::FILE_NAMES[1]];
@@ -84,7 +86,7 @@ impl Volume {
             files: files.clone(),
             random,
             logs: logs.into(),
-            surgery: RwLock::default(),
+            surgery: RwLock::with_max_readers((), SURGERIES_MAX),
             lanes: Lanes::start(home.fuse.clone(), journal, checkpointer),
         };
         Ok((volume.into(), others))

@@ -10,7 +10,7 @@ use std::sync::Arc;
 use super::checkpoint::Capture;
 use super::syncer::Run;
 use super::{History, Log, LogId, Segment, Slot};
-use crate::disk::Result;
+use crate::disk::{Result, StorageError};
 use crate::record::{Batch, Offset};
 
 /// A batch that has its offsets, which must follow those of the log's previous append.
@@ -68,6 +68,15 @@ impl Writer {
 
     fn write(&mut self, log: &Arc<Log>, segment: Arc<Segment>, run: &[Append]) -> Result<()> {
         let before = segment.summary();
+        let ends = run.iter().map(|append| append.batch.header.end_offset());
+        let mut expected = [before.end_offset].into_iter().chain(ends).zip(run);
+        if let Some((offset, _)) =
+            expected.find(|(offset, it)| it.batch.header.base_offset != *offset)
+        {
+            let detail =
+                format!("a batch was to go at offset {offset}, and has another; this is a bug");
+            return Err(StorageError::damaged(segment.file.path(), detail));
+        }
         let file = if before.size == 0 {
             log.files.disk.create_dir_all(&log.dir)?;
             segment.file.open_or_create()?

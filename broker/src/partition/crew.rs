@@ -113,12 +113,17 @@ impl Partition {
         });
     }
 
+    pub fn has_in_crew(&self, volume: i32) -> bool {
+        self.crew().replicas.iter().any(|it| it.volume.id == volume && it.volume.fuse.is_intact())
+    }
+
     /// From now on, appends are kept for `volume` too.
     pub fn begin_join(self: &Arc<Self>, volume: i32) -> Join {
         let mut head = self.head.lock();
         head.backlogs.push(Backlog { volume, appends: Vec::new() });
         let (end_offset, history) = (head.tail.end_offset(), head.history.clone());
-        Join { partition: self.clone(), volume, end_offset, history }
+        // That leaves out the producers that have only been turned away, which are never stored.
+        Join { partition: self.clone(), volume, end_offset, history: history.below(end_offset) }
     }
 
     fn change_crew(&self, change: impl FnOnce(&mut Head, &mut Crew)) {
@@ -135,8 +140,11 @@ impl Partition {
 
 impl Join {
     /// Hands the backlog to a log that is written up to the end offset, and all later appends too.
-    pub fn attach(&self, volume: &Arc<Volume>, log: &Arc<Log>, now: UnixMillis) {
+    /// Returns the offset up to which others may have acknowledged without it.
+    pub fn attach(&self, volume: &Arc<Volume>, log: &Arc<Log>, now: UnixMillis) -> Offset {
+        let mut missed_until = self.end_offset;
         self.partition.change_crew(|head, crew| {
+            missed_until = head.tail.end_offset();
             let backlogs = head.backlogs.extract_if(.., |backlog| backlog.volume == self.volume);
             let missed = Vec::from_iter(backlogs.flat_map(|backlog| backlog.appends));
             if self.partition.closed().is_some() {
@@ -149,9 +157,10 @@ impl Join {
             let (volume, log) = (volume.clone(), log.clone());
             crew.replicas.push(Replica { volume, log, stage: Stage::Joining });
         });
+        missed_until
     }
 
-    /// All up to the end offset must be as safe on its volume as it is on the others.
+    /// All that it missed must be as safe on its volume as it is on the others.
     pub fn finish(self) {
         self.partition.change_crew(|_, crew| {
             let own = crew.replicas.iter_mut().filter(|replica| self.is_own(replica));

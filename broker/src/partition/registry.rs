@@ -8,7 +8,7 @@ use tokio::sync::Notify;
 use uuid::Uuid;
 
 use super::{Partition, Replica, Stage, Volumes};
-use crate::catalog::{self, Catalog, NO_LEADER};
+use crate::catalog::{self, Catalog};
 use crate::config::{TopicConfig, TopicDefaults};
 use crate::log::{LogId, Progress};
 use crate::policy::BatchTopic;
@@ -105,9 +105,13 @@ impl Partitions {
         self.topics.read().by_name.values().cloned().collect()
     }
 
-    /// Whether `topic` has neither changed nor been deleted.
+    /// Whether `topic` has neither been reconfigured nor deleted.
     pub fn is_current(&self, topic: &Arc<Topic>) -> bool {
-        self.topics.read().by_id.get(&topic.entry.id).is_some_and(|it| Arc::ptr_eq(it, topic))
+        self.topics
+            .read()
+            .by_id
+            .get(&topic.entry.id)
+            .is_some_and(|it| Arc::ptr_eq(&it.facts, &topic.facts))
     }
 
     /// Starts to serve a topic, or a version of it, that the catalog has recorded. New partitions
@@ -122,8 +126,7 @@ impl Partitions {
                 let log = volume.create_log(id, &entry.name, progress.clone());
                 Some(Replica { volume, log, stage: Stage::InSync })
             });
-            let replicas =
-                replicas.collect::<Option<Vec<_>>>().filter(|_| assignment.leader != NO_LEADER);
+            let replicas = replicas.collect::<Option<Vec<_>>>();
             let partition = replicas.map(|replicas| Partition::new(assignment, replicas, 0));
             partitions.push(partition.ok_or_else(Self::leaderless));
         }
@@ -140,13 +143,16 @@ impl Partitions {
     }
 
     pub fn replace(&self, entry: Arc<catalog::Topic>, partitions: Vec<Served>) {
-        let mut progress = self.topic_by_id(entry.id).map_or(Vec::new(), |it| it.progress.clone());
+        let earlier = self.topic_by_id(entry.id).ok();
+        let mut progress = earlier.as_ref().map_or(Vec::new(), |it| it.progress.clone());
         let added = partitions.iter().skip(progress.len());
         progress
             .extend(added.map(|it| it.as_ref().map(|it| it.progress.clone()).unwrap_or_default()));
         let config = self.defaults.resolve(&entry.overrides, entry.tiered_by_default);
         partitions.iter().flatten().for_each(|it| it.set_min_in_sync(config.min_in_sync));
-        let facts = Topic::facts_of(&entry.name, &config);
+        let unchanged = earlier.filter(|it| it.entry.overrides == entry.overrides);
+        let facts =
+            unchanged.map_or_else(|| Topic::facts_of(&entry.name, &config), |it| it.facts.clone());
         let for_batches = BatchTopic::new(facts.clone());
         let topic = Arc::new(Topic { entry, config, facts, for_batches, partitions, progress });
         let mut topics = self.topics.write();

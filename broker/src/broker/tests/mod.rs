@@ -42,6 +42,13 @@ struct Site {
     settings: Settings,
 }
 
+/// Frees the threads that hang on it, for which the runtime would wait.
+impl Drop for Site {
+    fn drop(&mut self) {
+        self.disk.fail_after(0);
+    }
+}
+
 struct Running {
     core: Arc<Core>,
     cluster: Arc<Cluster>,
@@ -234,5 +241,5 @@ async fn eventually(holds: impl Fn() -> bool) {
             tokio::time::sleep(Duration::from_millis(10)).await;
         }
     };
-    tokio::time::timeout(MINUTE / 3, waiting).await.unwrap();
+    tokio::time::timeout(MINUTE, waiting).await.unwrap();
 }

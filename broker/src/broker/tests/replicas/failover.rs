@@ -240,7 +240,6 @@ async fn a_volume_that_hangs_only_in_its_checkpoint_is_noticed_too() {
     }
     broker.write_all(10..11).await;
     eventually(|| broker.states()[2] == Failed).await;
-    site.disk.restart();
 }
 
 #[tokio::test(flavor = "multi_thread")]

@@ -161,10 +161,8 @@ impl Running {
         let partition = topic.partitions[0].clone()?;
         let batch = Builder::times(&[value]).producer(7, 0, sequence).build();
         let appended = partition.append(batch, &topic.config, self.core.clock.now())?;
-        partition
-            .acknowledge(appended.end_offset, Acks::Committed)
-            .await
-            .map(|()| appended.base_offset)
+        let acknowledged = partition.acknowledge(appended.end_offset, Acks::Committed);
+        tokio::time::timeout(MINUTE, acknowledged).await.unwrap().map(|()| appended.base_offset)
     }
 
     async fn write_all(&self, values: std::ops::Range<i32>) {

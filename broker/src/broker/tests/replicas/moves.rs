@@ -52,3 +52,54 @@ async fn an_added_volume_carries_on_when_the_configured_one_is_lost() {
     site.unplug(1);
     site.run().await.assert_has(10).await;
 }
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_throttled_move_ends_even_if_retention_overtakes_it() {
+    let site = Site::with_volumes(2, &["policy.retention.grace.ms=0"]);
+    let broker = site.run_with(&[1]).await;
+    // A batch a second, with far more to come than the test would wait for.
+    let bytes_per_second = Some(broker.segment_bytes() / 4);
+    broker.move_to(Some(Target { bytes_per_second, ..Target::new(vec![2]) })).await.unwrap();
+    eventually(|| broker.core.metrics.copied_bytes.get() > 0).await;
+    broker.write_all(10..200).await;
+    site.delete_below(&broker, 12).await;
+    eventually(|| broker.assignment().replicas == [2]).await;
+    assert_eq!(broker.values().await, Vec::from_iter(12..200));
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_replica_that_is_catching_up_drops_what_has_been_deleted_meanwhile() {
+    let site = Site::with_volumes(
+        3,
+        &["policy.retention.grace.ms=0", "replica.catch.up.bytes.per.second=1"],
+    );
+    let broker = site.run_with(&[1, 2]).await;
+    broker.cluster.take_offline(2, false).await.unwrap();
+    broker.write_all(10..20).await;
+    site.delete_below(&broker, 8).await;
+    broker.cluster.bring_online(2, false).await.unwrap();
+    eventually(|| site.segments(&broker, 2).len() == 1).await;
+    assert_eq!(broker.assignment().in_sync, [1]);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn the_last_live_copy_outlasts_the_move_that_made_it() {
+    let site = Site::with_volumes(4, &[]);
+    let broker = site.run_with(&[1]).await;
+    broker.cluster.take_offline(4, false).await.unwrap();
+    broker.move_to(Some(Target::new(vec![3, 4]))).await.unwrap();
+    eventually(|| broker.assignment().in_sync == [3, 1]).await;
+    // The catalog still has volume 1 as in sync when the move is cancelled.
+    let assigning = broker.core.assigning.lock().await;
+    let cancelling = broker.move_to(None);
+    let failing = async {
+        tokio::time::sleep(Duration::from_millis(50)).await;
+        broker.core.partitions.volumes.working(1).unwrap().fuse.pull();
+        drop(assigning);
+    };
+    _ = tokio::join!(cancelling, failing);
+    eventually(|| broker.states()[0] == VolumeState::Failed).await;
+    broker.move_to(Some(Target::new(vec![3]))).await.unwrap();
+    _ = broker.elect(Election::Unclean).await;
+    broker.assert_has(10).await;
+}

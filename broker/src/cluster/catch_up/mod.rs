@@ -3,25 +3,23 @@
 //! Only what the leader had when this began is throttled. What arrives later would be written to
 //! the replica anyway, so a throttle below the producers' rate still lets it finish.
 
+mod copy;
+
 use std::sync::Arc;
 use std::time::Duration;
 
-use bytes::Bytes;
 use tokio::sync::Semaphore;
 use tokio::time::{sleep, timeout};
 
+use self::copy::Step;
+use super::Cluster;
 use super::throttle::Copying;
-use super::{Cluster, RETRY_INTERVAL};
-use crate::disk::{self, Pace, StorageError};
-use crate::log::{Append, Fate, Log, Segment, Slot, Volume};
-use crate::partition::{Partition, Replica, Topic};
-use crate::record::{Batch, HEADER_BYTES, Offset};
+use crate::disk::StorageError;
+use crate::log::{Fate, Log, Volume};
+use crate::partition::{Partition, Topic};
 
-const STEP_BYTES_MAX: u64 = 1 << 20;
-/// The copy is synced this often, so that no one sync holds up the volume's producers for long.
-const SYNC_BYTES: u64 = 16 << 20;
 /// Nothing announces that a wait has become pointless.
-const CHECK_INTERVAL: Duration = Duration::from_millis(250);
+const CHECK_INTERVAL: Duration = Duration::from_millis(500);
 const RETRY_DELAY: Duration = Duration::from_secs(5);
 
 pub(super) struct CatchUp {
@@ -36,6 +34,8 @@ pub(super) struct CatchUp {
 /// Why a copy ends early. The next reconciliation begins another if one is still needed.
 enum Halt {
     Overtaken,
+    /// The leader no longer has the next batch on its disk. The same task begins again.
+    Evicted,
     Source(StorageError),
 }
 
@@ -77,7 +77,7 @@ impl CatchUp {
                     "replica caught up"
                 );
             }
-            Ok(()) | Err(Halt::Overtaken) => {}
+            Ok(()) | Err(Halt::Overtaken | Halt::Evicted) => {}
             Err(Halt::Source(error)) => {
                 tracing::error!(topic, partition, volume, %error, "cannot copy from the leader");
                 _ = timeout(RETRY_DELAY, self.until_overtaken()).await;
@@ -86,6 +86,10 @@ impl CatchUp {
     }
 
     async fn catch_up(&mut self) -> Result<(), Halt> {
+        // An earlier task may have finished since this one was found to be needed.
+        if self.partition.has_in_crew(self.volume.id) {
+            return Ok(());
+        }
         let is_move = self.copying()?.is_move();
         let places =
             self.cluster.post(self.volume.id, |it| [&it.moves, &it.catch_ups].map(Arc::clone));
@@ -96,19 +100,15 @@ impl CatchUp {
             if is_move { self.unless_overtaken(moves.acquire()).await?.ok() } else { None };
         let turns = Some(&*catch_ups).filter(|_| !is_move);
 
-        let log = self.align(turns).await?;
         let backlog_end = self.partition.leader().log.written();
         loop {
-            let is_backlog = log.written() < backlog_end;
-            let is_level = self.copy_step(&log, Offset::MAX, is_backlog, turns).await?;
-            if self.unsynced_bytes >= SYNC_BYTES {
-                self.volume.checkpoint().await?;
-                self.unsynced_bytes = 0;
-            } else if is_level {
-                break;
+            let log = self.align(turns).await?;
+            match self.copy(&log, backlog_end, turns).await {
+                Ok(()) => return self.join(&log).await,
+                Err(Halt::Evicted) => {}
+                Err(halt) => return Err(halt),
             }
         }
-        self.join(&log).await
     }
 
     /// The replica's log without whatever the leader's does not have.
@@ -152,69 +152,15 @@ impl CatchUp {
         Ok(volume.begin_log((id, &self.topic_name), progress, leader.start_offset(), fate).await?)
     }
 
-    /// Copies some of what lies below `until`, and says whether that was all the leader had.
-    async fn copy_step(
-        &mut self,
-        log: &Arc<Log>,
-        until: Offset,
-        is_throttled: bool,
-        turns: Option<&Semaphore>,
-    ) -> Result<bool, Halt> {
-        if log.written() >= until.min(self.partition.leader().log.written()) {
-            return Ok(true);
-        }
-        let _turn = self.turn(turns).await?;
-        let (cluster, Replica { volume: source, log: original, .. }) =
-            (self.cluster.clone(), self.partition.leader());
-        let (from, end) = (log.written(), until.min(original.written()));
-        let limits = cluster.limits(&self.copying()?);
-        let rate = limits.iter().map(|limit| limit.bytes_per_second).min().filter(|_| is_throttled);
-        let bytes_max = rate.map_or(STEP_BYTES_MAX, |rate| STEP_BYTES_MAX.min(rate / 4));
-
-        let segment = original.segment_at(from).ok_or(Halt::Overtaken)?;
-        let reading = segment.clone();
-        let batches =
-            match source.fuse.run(Pace::Prompt, move || read(&reading, from..end, bytes_max)).await
-            {
-                Ok(batches) => batches,
-                Err(_evicted) if from < original.start_offset() => return Err(Halt::Overtaken),
-                Err(_failed) if !source.fuse.is_intact() => {
-                    sleep(CHECK_INTERVAL).await;
-                    return Err(Halt::Overtaken);
-                }
-                Err(error) => {
-                    cluster.core.partitions.suspect(&segment);
-                    return Err(Halt::Source(error));
-                }
-            };
-        let bytes: usize = batches.iter().map(|(batch, _)| batch.header.size).sum();
-        while !cluster.core.has_room(&self.volume, bytes).await {
-            // In the last step producers' batches are being held for this replica.
-            self.copying().ok().filter(|_| until == Offset::MAX).ok_or(Halt::Overtaken)?;
-            sleep(CHECK_INTERVAL).await;
-        }
-        self.copying()?;
-        for (batch, slot) in batches {
-            let append = Append { log: log.clone(), batch, slot, durable: false };
-            self.volume.append(append, cluster.core.clock.now());
-        }
-        self.wait_until(|| log.is_at_rest()).await?;
-        self.copied_bytes += bytes as u64;
-        self.unsynced_bytes += bytes as u64;
-        cluster.core.metrics.copied_bytes.inc_by(bytes as u64);
-        if is_throttled {
-            let limits = || self.copying().map_or(Vec::new(), |it| cluster.limits(&it));
-            cluster.throttles.pay(bytes as u64, limits).await;
-        }
-        Ok(log.written() >= end)
-    }
-
     async fn join(&mut self, log: &Arc<Log>) -> Result<(), Halt> {
         let join = self.partition.begin_join(self.volume.id);
         let end_offset = join.end_offset;
-        self.wait_until(|| self.partition.leader().log.written() >= end_offset).await?;
         while log.written() < end_offset {
-            self.copy_step(log, end_offset, false, None).await?;
+            self.wait_until(|| self.partition.leader().log.written() >= end_offset).await?;
+            // Producers' batches are being held for this replica, so it cannot wait for room.
+            if let Step::NoRoom = self.copy_step(log, end_offset, false, None).await? {
+                return Err(Halt::Overtaken);
+            }
         }
         // Producers and epochs from before its first batch, and all of it synced, are part of a copy.
         let must_be_stored = log.checkpointed() < end_offset || log.history() != join.history;
@@ -222,10 +168,11 @@ impl CatchUp {
             self.volume.adopt(log.clone(), join.history.clone());
         }
         self.copying()?;
-        join.attach(&self.volume, log, self.cluster.core.clock.now());
+        let missed_until = join.attach(&self.volume, log, self.cluster.core.clock.now());
         if must_be_stored {
             self.volume.checkpoint().await?;
         }
+        self.wait_until(|| log.committed() >= missed_until).await?;
         join.finish();
         Ok(())
     }
@@ -280,32 +227,7 @@ impl CatchUp {
 
     async fn until_overtaken(&self) {
         while self.copying().is_ok() {
-            sleep(RETRY_INTERVAL).await;
+            sleep(CHECK_INTERVAL).await;
         }
     }
-}
-
-/// At least one batch, each with its CRC checked. Blocks.
-fn read(
-    segment: &Segment,
-    offsets: std::ops::Range<Offset>,
-    bytes_max: u64,
-) -> disk::Result<Vec<(Batch, Slot)>> {
-    let (mut walk, summary) = (segment.walk_from(offsets.start)?, segment.summary());
-    let (mut batches, mut bytes, mut next) = (Vec::new(), 0, offsets.start);
-    while next < offsets.end
-        && (bytes == 0 || bytes < bytes_max)
-        && let Some((header, whole)) = walk.next_checked()?
-    {
-        let records = Bytes::copy_from_slice(&whole[HEADER_BYTES..]);
-        if header.base_offset != next {
-            break;
-        }
-        batches.push((Batch { header, records }, summary.slot_of(&header)));
-        (bytes, next) = (bytes + header.size as u64, header.end_offset());
-    }
-    if batches.is_empty() {
-        return Err(walk.damage(format!("no batch starts at offset {next}")));
-    }
-    Ok(batches)
 }
