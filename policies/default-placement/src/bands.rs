@@ -7,6 +7,8 @@ use super::load::{Load, Measure};
 pub const REPLICAS_MAX: f64 = 10_000.0;
 /// How far from its fair share a volume may be and still count as even.
 const TOLERANCE: f64 = 0.1;
+/// So many bytes, or bytes a second, from a fair share are even however small that share is.
+const SLACK_BYTES: f64 = 1024.0 * 1024.0;
 
 /// Both ends are whole numbers, and are within the band.
 #[derive(Clone, Copy)]
@@ -23,8 +25,8 @@ impl Band {
     }
 
     /// Never so narrow that it leaves out the whole numbers next to `fair`.
-    fn around(fair: f64) -> Self {
-        let gap = fair.abs() * TOLERANCE;
+    fn around(fair: f64, slack: f64) -> Self {
+        let gap = (fair * TOLERANCE).max(slack);
         Self {
             low: (fair - gap).ceil().min(fair.floor()),
             high: (fair + gap).floor().max(fair.ceil()),
@@ -100,10 +102,12 @@ impl Bands {
         let (count, has_capacities) = (layout.usable.len().max(1) as f64, layout.has_capacities());
         let if_known = |band| if has_capacities { band } else { Band::ANY };
 
-        let equal = |measure| Band::around(total[measure] / count);
+        let equal = |measure, slack| Band::around(total[measure] / count, slack);
+        let [replicas, leaders] = [Measure::Replicas, Measure::Leaders].map(|it| equal(it, 0.0));
+        let traffic = equal(Measure::Traffic, SLACK_BYTES);
         let even = layout.volumes.iter().map(|volume| {
-            let bytes = if_known(Band::around(total[Measure::Bytes] * volume.capacity / capacity));
-            [equal(Measure::Replicas), bytes, equal(Measure::Leaders), equal(Measure::Traffic)]
+            let bytes = total[Measure::Bytes] * volume.capacity / capacity;
+            [replicas, if_known(Band::around(bytes, SLACK_BYTES)), leaders, traffic]
         });
         let topics = (0..layout.topic_count).map(|topic| {
             let held = layout.usable.iter().map(|&volume| layout.topic_replicas(topic, volume));
@@ -119,7 +123,7 @@ impl Bands {
         let (load, band) = match goal {
             Goal::Racks(_) => (0.0, Band::ANY),
             Goal::Capacity(Measure::Bytes) => {
-                (load[Measure::Bytes], Band::up_to(layout.volumes[volume].bytes_max))
+                (layout.volumes[volume].used(), Band::up_to(layout.volumes[volume].bytes_max))
             }
             Goal::Capacity(measure) => (load[measure], Band::up_to(REPLICAS_MAX)),
             Goal::Even(measure) => (load[measure], self.even[volume][measure as usize]),

@@ -2,7 +2,7 @@
 
 use super::bands::REPLICAS_MAX;
 use super::layout::{Layout, Partition};
-use super::load::Measure::{Bytes, Leaders, Replicas};
+use super::load::Measure::{Leaders, Replicas};
 
 /// `None` if there are too few volumes.
 pub fn fill(layout: &mut Layout) -> Option<()> {
@@ -70,7 +70,7 @@ fn newcomer(
     for (position, volume) in layout.volumes.iter().enumerate() {
         let (replicas, leaders) = (volume.load[Replicas], volume.load[Leaders]);
         let is_full =
-            replicas >= REPLICAS_MAX || volume.load[Bytes] + partition.bytes > volume.bytes_max;
+            replicas >= REPLICAS_MAX || volume.used() + partition.bytes > volume.bytes_max;
         // Comparing these is most of what creation costs, so they are packed into one number.
         let rank = (in_rack[volume.rack] << 50)
             + (i64::from(is_full) << 49)

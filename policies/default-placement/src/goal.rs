@@ -3,7 +3,7 @@
 use ottla_policy_sdk::{GoalStatus, PlacementFacts};
 
 use super::bands::Bands;
-use super::layout::{Layout, Racks};
+use super::layout::{Layout, Racks, has_stand_in};
 use super::load::Measure;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -38,6 +38,9 @@ pub const EVEN: [Goal; 5] = [
 
 const OPTIONAL: (&str, Goal) = ("RackAwareDistributionGoal", Goal::Racks(Racks::Even));
 
+/// It takes no search: the layout starts out with the first replicas leading.
+const PREFERRED_LEADERS: &str = "PreferredLeaderElectionGoal";
+
 /// Volumes share their cores and network, and each is one disk. The last two goals are about
 /// topics and sets of brokers that Cruise Control's own configuration picks.
 const NOT_APPLICABLE: [&str; 11] = [
@@ -55,7 +58,7 @@ const NOT_APPLICABLE: [&str; 11] = [
 ];
 
 impl Goal {
-    /// Each name with its goal, or else with the status that says why it is not pursued.
+    /// Each name with its goal, or with its status if there is nothing to search for.
     pub fn wanted<'a>(
         facts: &'a PlacementFacts,
         layout: &Layout,
@@ -64,12 +67,26 @@ impl Goal {
         if names.is_empty() {
             names.extend(DEFAULTS.map(|(name, _)| name));
         }
-        let look_up = |name| match DEFAULTS.iter().chain([&OPTIONAL]).find(|it| it.0 == name) {
-            Some(&(_, goal)) if goal.can_be_judged(facts, layout) => Ok(goal),
-            None if !NOT_APPLICABLE.contains(&name) => Err(GoalStatus::Unknown),
-            _ => Err(GoalStatus::NotApplicable),
-        };
-        names.into_iter().map(|name| (name, look_up(name))).collect()
+        names.into_iter().map(|name| Self::look_up(name, facts, layout)).collect()
+    }
+
+    /// A name that is known comes back in its proper case.
+    fn look_up<'a>(
+        name: &'a str,
+        facts: &PlacementFacts,
+        layout: &Layout,
+    ) -> (&'a str, Result<Self, GoalStatus>) {
+        let is_it = |known: &str| known.eq_ignore_ascii_case(name);
+        if let Some(&(name, goal)) = DEFAULTS.iter().chain([&OPTIONAL]).find(|it| is_it(it.0)) {
+            let can_be_judged = goal.can_be_judged(facts, layout);
+            (name, if can_be_judged { Ok(goal) } else { Err(GoalStatus::NotApplicable) })
+        } else if let Some(name) = NOT_APPLICABLE.into_iter().find(|it| is_it(it)) {
+            (name, Err(GoalStatus::NotApplicable))
+        } else if is_it(PREFERRED_LEADERS) {
+            (PREFERRED_LEADERS, Err(status_of_preferred_leaders(facts, layout)))
+        } else {
+            (name, Err(GoalStatus::Unknown))
+        }
     }
 
     fn can_be_judged(self, facts: &PlacementFacts, layout: &Layout) -> bool {
@@ -107,5 +124,19 @@ impl Goal {
             Self::Capacity(measure) | Self::Even(measure) => measure,
             Self::Racks(_) | Self::EvenTopics => Measure::Replicas,
         }
+    }
+}
+
+pub fn restores_leaders(facts: &PlacementFacts) -> bool {
+    facts.goals.iter().any(|name| name.eq_ignore_ascii_case(PREFERRED_LEADERS))
+}
+
+/// Any plan leaves the partitions that it was asked about with their first replicas leading.
+fn status_of_preferred_leaders(facts: &PlacementFacts, layout: &Layout) -> GoalStatus {
+    let requested = layout.partitions.iter().filter(|it| it.before.is_some_and(has_stand_in));
+    match facts.assignments.iter().filter(|it| has_stand_in(it)).count() {
+        0 => GoalStatus::AlreadyMet,
+        all if all == requested.count() => GoalStatus::Fixed,
+        _ => GoalStatus::Violated,
     }
 }

@@ -33,9 +33,10 @@ pub struct Volume {
     pub capacity: f64,
     /// Above this it counts as full.
     pub bytes_max: f64,
-    /// Its bytes include whatever else is on the disk.
     pub load: Load,
-    bytes_before: f64,
+    /// What is used besides its replicas. That can be all of a file system that volumes share.
+    other_bytes: f64,
+    used_before: f64,
 }
 
 pub struct Partition<'a> {
@@ -58,7 +59,8 @@ pub enum Racks {
 }
 
 impl<'a> Layout<'a> {
-    pub fn of(facts: &'a PlacementFacts) -> Self {
+    /// With `restores_leaders`, a requested partition's first replica takes the lead if it can.
+    pub fn of(facts: &'a PlacementFacts, restores_leaders: bool) -> Self {
         let mut topics = HashMap::new();
         let mut number = |name: &'a str| {
             let next = topics.len();
@@ -81,12 +83,13 @@ impl<'a> Layout<'a> {
             for assignment in run {
                 let found =
                     requested.binary_search_by_key(&(topic, assignment.partition), |it| it.0);
-                layout.locate(assignment, &mut replicas);
+                layout.locate(assignment, restores_leaders && found.is_ok(), &mut replicas);
                 layout.add(assignment, topic, &replicas, found.ok().map(|at| requested[at].1));
             }
         }
-        // The volumes' own figures include their replicas already.
-        layout.volumes.iter_mut().for_each(|it| it.load = it.load.with_bytes(it.bytes_before));
+        for volume in &mut layout.volumes {
+            volume.other_bytes = volume.used_before - volume.load[Measure::Bytes];
+        }
         layout
     }
 
@@ -102,7 +105,8 @@ impl<'a> Layout<'a> {
                 capacity => (amount(Some(capacity)) * DISK_SHARE_MAX).floor(),
             },
             load: Load::default(),
-            bytes_before: amount(Some(volume.used)),
+            other_bytes: 0.0,
+            used_before: amount(Some(volume.used)),
         }));
         let usable = Vec::from_iter((0..volumes.len()).filter(|&it| volumes[it].is_usable));
         let has_usable = |&rack: &usize| usable.iter().any(|&it| volumes[it].rack == rack);
@@ -118,12 +122,16 @@ impl<'a> Layout<'a> {
         }
     }
 
-    /// Finds an assignment's volumes, and puts the one that leads now first.
-    fn locate(&self, assignment: &Assignment, replicas: &mut Vec<usize>) {
+    /// Finds an assignment's volumes, and puts the one that is to lead first.
+    fn locate(&self, assignment: &Assignment, restores_leader: bool, replicas: &mut Vec<usize>) {
         replicas.clear();
         for &id in &assignment.replicas {
             let volume = self.volumes.iter().position(|volume| volume.id == id);
             replicas.extend(volume.filter(|volume| !replicas.contains(volume)));
+        }
+        let is_in_sync = |id| !assignment.out_of_sync.contains(id);
+        if restores_leader && assignment.replicas.first().is_some_and(is_in_sync) {
+            return;
         }
         let leads = |&volume: &usize| Some(self.volumes[volume].id) == assignment.leader;
         if let Some(leader) = replicas.iter().position(leads) {
@@ -210,10 +218,14 @@ impl<'a> Layout<'a> {
 }
 
 impl Volume {
+    pub fn used(&self) -> f64 {
+        self.load[Measure::Bytes] + self.other_bytes
+    }
+
     /// Whether the plan, with `bytes` more, would put more on it than there is room for.
     pub fn overflows_with(&self, bytes: f64) -> bool {
-        let bytes = self.load[Measure::Bytes] + bytes;
-        self.capacity > 0.0 && bytes > self.capacity && bytes > self.bytes_before
+        let bytes = self.used() + bytes;
+        self.capacity > 0.0 && bytes > self.capacity && bytes > self.used_before
     }
 }
 
@@ -238,11 +250,13 @@ impl<'a> Partition<'a> {
 
     /// Whether proposing these volumes, the leader first, would change nothing.
     pub fn is_already_on(&self, ids: impl Iterator<Item = i32>) -> bool {
-        self.before.is_some_and(|Assignment { replicas, leader, .. }| {
-            ids.eq(replicas.iter().copied())
-                && leader.is_none_or(|id| replicas.first() == Some(&id))
-        })
+        self.before.is_some_and(|it| ids.eq(it.replicas.iter().copied()) && !has_stand_in(it))
     }
+}
+
+/// Whether a replica other than the first leads.
+pub fn has_stand_in(assignment: &Assignment) -> bool {
+    assignment.leader.is_some_and(|id| assignment.replicas.first() != Some(&id))
 }
 
 fn amount(size: Option<ByteSize>) -> f64 {

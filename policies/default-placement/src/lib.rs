@@ -33,7 +33,7 @@ export!(Spread: Placement);
 
 impl Placement for Spread {
     fn placement(&self, facts: &PlacementFacts) -> PlacementAnswer {
-        let mut layout = Layout::of(facts);
+        let mut layout = Layout::of(facts, goal::restores_leaders(facts));
         let wanted = Goal::wanted(facts, &layout);
         let goals = Vec::from_iter(wanted.iter().filter_map(|(_, goal)| goal.ok()));
         let bands = Bands::of(&layout);

@@ -5,6 +5,7 @@ use std::ops::Index;
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Measure {
     Replicas,
+    /// What the replicas take.
     Bytes,
     Leaders,
     /// What producers write each second to the partitions that are led there.
@@ -22,11 +23,6 @@ impl Load {
 
     pub fn of_leadership(traffic: f64) -> Self {
         Self([0.0, 0.0, 1.0, traffic])
-    }
-
-    pub fn with_bytes(mut self, bytes: f64) -> Self {
-        self.0[Measure::Bytes as usize] = bytes;
-        self
     }
 
     pub fn plus(self, times: f64, other: Self) -> Self {

@@ -5,6 +5,11 @@ use super::goal::Goal;
 use super::layout::Layout;
 use super::load::{Load, Measure};
 
+/// Shifting less does too little for even disk use to be worth a move.
+const SHIFT_BYTES_MIN: f64 = 64.0 * 1024.0;
+/// So does gaining less than this share of what is moved, unless a volume reaches its band by it.
+const YIELD_MIN: f64 = 0.1;
+
 /// A partition's part on `from` passes to `to`.
 #[derive(Clone, Copy)]
 pub struct Change {
@@ -122,11 +127,19 @@ impl Step {
 
     pub fn advances(&self, goal: Goal, layout: &Layout, bands: &Bands) -> bool {
         let (topic, amount) = self.effect(goal, layout);
-        let gain = |volume, amount| {
+        let excess = |volume, amount| {
             let gauge = bands.gauge(goal, layout, topic, volume);
-            gauge.excess() - gauge.plus(amount).excess()
+            (gauge.excess(), gauge.plus(amount).excess())
         };
-        gain(self.change.from, -amount) + gain(self.change.to, amount) > 0.0
+        let ends = [excess(self.change.from, -amount), excess(self.change.to, amount)];
+        let gain: f64 = ends.iter().map(|(before, after)| before - after).sum();
+        if goal != Goal::Even(Measure::Bytes) || gain <= 0.0 {
+            return gain > 0.0;
+        }
+        let size = |change: Change| layout.partitions[change.partition].bytes;
+        let moved = size(self.change) + self.back.map_or(0.0, size);
+        let arrives = ends.iter().any(|&(before, after)| before > 0.0 && after == 0.0);
+        amount >= SHIFT_BYTES_MIN && (arrives || gain >= YIELD_MIN * moved)
     }
 
     /// The change's topic, and how much of what the goal measures passes from `from` to `to`.

@@ -123,12 +123,15 @@ impl<'a, 'facts> Search<'a, 'facts> {
     fn improve(&mut self, aim: &Aim) -> bool {
         self.effort_left -= COST_OF_A_GLANCE * self.layout.usable.len() as i64;
         let is_met = self.layout.usable.iter().all(|&it| self.gauge(aim, it).excess() == 0.0);
-        !is_met
-            && !self.is_spent()
-            && (self.sweep(aim, sweep::Cost::Nothing)
-                || aim.goal == Goal::Even(Measure::Traffic) && self.trade(aim, Kind::Handover)
-                || self.sweep(aim, sweep::Cost::Copy)
-                || self.trade(aim, Kind::Move))
+        if is_met || self.is_spent() {
+            return false;
+        }
+        self.sweep(aim, sweep::Cost::Nothing)
+            || match aim.goal {
+                // Ten seconds of traffic say too little about the future to copy anything for.
+                Goal::Even(Measure::Traffic) => self.trade(aim, Kind::Handover),
+                _ => self.sweep(aim, sweep::Cost::Copy) || self.trade(aim, Kind::Move),
+            }
     }
 
     /// Takes a step if it advances the aim and spares the goals that bind it. A `gentle` one must

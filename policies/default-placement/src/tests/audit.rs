@@ -21,7 +21,7 @@ pub fn carry_out(facts: &PlacementFacts, answer: PlacementAnswer) -> Plan {
     let keys = facts.assignments.iter().map(|it| (&*it.topic, it.partition));
     let rows = BTreeMap::from_iter(keys.zip(0..));
 
-    let (mut after, mut copies, mut bytes_copied) = (facts.clone(), 0, 0);
+    let (mut after, mut copies, mut mib_copied) = (facts.clone(), 0, 0);
     for request in &facts.requests {
         let key = (&*request.topic.name, request.partition);
         let row = rows.get(&key).copied().unwrap_or_else(|| {
@@ -52,7 +52,7 @@ pub fn carry_out(facts: &PlacementFacts, answer: PlacementAnswer) -> Plan {
                 (false, true) => {
                     assert!(facts.is_destination(volume.id), "{key:?}: {new:?}");
                     volume.used = volume.used + size;
-                    (copies, bytes_copied) = (copies + 1, bytes_copied + size.as_u64());
+                    (copies, mib_copied) = (copies + 1, mib_copied + (size.as_u64() >> 20));
                 }
                 _ => {}
             }
@@ -61,7 +61,7 @@ pub fn carry_out(facts: &PlacementFacts, answer: PlacementAnswer) -> Plan {
         (assignment.leader, assignment.replicas) = (Some(new[0]), new);
     }
     assert!(proposals.is_empty(), "not requested: {proposals:?}");
-    Plan { answer, after, copies, bytes_copied }
+    Plan { answer, after, copies, mib_copied }
 }
 
 pub fn check_statuses(before: &PlacementFacts, plan: &Plan) {
@@ -85,7 +85,8 @@ pub fn holds(facts: &PlacementFacts, goal: &str) -> bool {
     };
     let has = |it: &Assignment, id| u64::from(it.replicas.contains(&id));
     let leads = |it: &Assignment, id| u64::from(it.leader.unwrap_or(it.replicas[0]) == id);
-    let equally = |loads: Vec<u64>| is_even(&loads, &vec![1; loads.len()]);
+    let equally = |loads: Vec<u64>, slack| is_even(&loads, &vec![1; loads.len()], slack);
+    let bytes = |size: Option<ByteSize>| size.unwrap_or_default().as_u64();
     let used = Vec::from_iter(usable.iter().map(|volume| volume.used.as_u64()));
     let capacities = Vec::from_iter(usable.iter().map(|volume| volume.capacity.as_u64()));
     let mut partitions = facts.assignments.iter().map(|it| &it.replicas);
@@ -103,8 +104,10 @@ pub fn holds(facts: &PlacementFacts, goal: &str) -> bool {
         }),
         REPLICA_CAPACITY => sums(&has).iter().all(|&count| count <= 10_000),
         DISK_CAPACITY => used.iter().zip(capacities).all(|(used, all)| used * 5 <= all * 4),
-        REPLICAS => equally(sums(&has)),
-        DISK_USE => is_even(&used, &capacities),
+        REPLICAS => equally(sums(&has), 0),
+        DISK_USE => {
+            is_even(&sums(&|it, id| has(it, id) * bytes(it.local_bytes)), &capacities, 1 << 20)
+        }
         TOPICS => {
             BTreeSet::from_iter(facts.assignments.iter().map(|it| &it.topic)).iter().all(|&topic| {
                 let counts = sums(&|it, id| has(it, id) * u64::from(it.topic == *topic));
@@ -115,19 +118,20 @@ pub fn holds(facts: &PlacementFacts, goal: &str) -> bool {
                     .all(|&it| it + gap >= total / volumes && it <= total.div_ceil(volumes) + gap)
             })
         }
-        LEADERS => equally(sums(&leads)),
-        TRAFFIC => equally(sums(&|it, id| {
-            leads(it, id) * it.written_per_second.unwrap_or_default().as_u64()
-        })),
+        LEADERS => equally(sums(&leads), 0),
+        TRAFFIC => equally(sums(&|it, id| leads(it, id) * bytes(it.written_per_second)), 1 << 20),
+        PREFERRED => facts.assignments.iter().all(|it| leads(it, it.replicas[0]) == 1),
         _ => panic!("there is no {goal}"),
     }
 }
 
-/// Whether each load is within a tenth of its share, or less than 1 from it.
-fn is_even(loads: &[u64], shares: &[u64]) -> bool {
-    let (total, whole) = (loads.iter().sum::<u64>(), shares.iter().sum::<u64>());
+/// Whether each load is within a tenth of its share or within `slack`, or less than 1 from it.
+fn is_even(loads: &[u64], shares: &[u64], slack: u128) -> bool {
+    let [loads, shares] =
+        [loads, shares].map(|all| Vec::from_iter(all.iter().map(|&it| u128::from(it))));
+    let (total, whole) = (loads.iter().sum::<u128>(), shares.iter().sum::<u128>());
     loads.iter().zip(shares).all(|(load, share)| {
         let gap = (load * whole).abs_diff(total * share);
-        gap * 10 <= total * share || gap < whole
+        gap * 10 <= total * share || gap <= slack * whole || gap < whole
     })
 }

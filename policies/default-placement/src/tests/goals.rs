@@ -41,13 +41,13 @@ fn counts_are_evened_with_the_smallest_partitions() {
     let mut facts = broker("ab").with_goals([REPLICAS]);
     add(&mut facts, "t", &[1], &[90, 1, 80, 2]);
     let plan = plan(&facts);
-    assert_eq!((plan.status(REPLICAS), plan.bytes_copied), (Fixed, 3));
+    assert_eq!((plan.status(REPLICAS), plan.mib_copied), (Fixed, 3));
 }
 
 #[test]
 fn disk_use_goes_by_capacity() {
     let mut facts = broker("ab").with_goals([DISK_USE]);
-    facts.volumes[1].capacity = ByteSize::new(3000);
+    facts.volumes[1].capacity = ByteSize::mib(3000);
     add(&mut facts, "t", &[1], &[10; 40]);
     let plan = plan(&facts);
     assert_eq!((plan.status(DISK_USE), plan.used()), (Fixed, vec![110, 290]));
@@ -89,7 +89,7 @@ fn busy_leaders_are_traded_for_quiet_ones() {
     add(&mut facts, "busy", &[1, 2], &[10; 2]);
     add(&mut facts, "quiet", &[2, 1], &[10; 2]);
     for (assignment, traffic) in facts.assignments.iter_mut().zip([900, 900, 5, 5]) {
-        assignment.written_per_second = Some(ByteSize::new(traffic));
+        assignment.written_per_second = Some(ByteSize::mib(traffic));
     }
     let plan = plan(&facts);
     assert_eq!((plan.status(LEADERS), plan.status(TRAFFIC), plan.copies), (AlreadyMet, Fixed, 0));
@@ -112,4 +112,70 @@ fn goals_that_cannot_be_pursued_say_why() {
     facts.volumes[0].capacity = ByteSize::ZERO;
     let statuses = Vec::from_iter(plan(&facts).answer.goals.iter().map(|goal| goal.status));
     assert_eq!(statuses, [NotApplicable, Unknown, NotApplicable, NotApplicable, AlreadyMet]);
+}
+
+#[test]
+fn traffic_is_never_a_reason_to_copy() {
+    let mut facts = broker("ab").with_goals([TRAFFIC]);
+    add(&mut facts, "t", &[1], &[13; 2]);
+    facts.assignments.iter_mut().for_each(|it| it.written_per_second = Some(ByteSize::mib(50)));
+    let plan = plan(&facts);
+    assert_eq!((plan.status(TRAFFIC), plan.copies), (Violated, 0));
+}
+
+#[test]
+fn a_trickle_of_traffic_counts_as_even() {
+    let mut facts = broker("ab").with_goals([TRAFFIC]);
+    add(&mut facts, "t", &[1, 2], &[13; 2]);
+    facts.assignments.iter_mut().for_each(|it| it.written_per_second = Some(ByteSize::kib(100)));
+    let plan = plan(&facts);
+    assert_eq!((plan.status(TRAFFIC), plan.answer.proposals.len()), (AlreadyMet, 0));
+}
+
+#[test]
+fn disk_use_goes_by_the_replicas_whatever_else_is_on_the_disk() {
+    let mut facts = broker("ab").with_goals([DISK_USE]);
+    add(&mut facts, "t", &[1], &[10; 4]);
+    facts.volumes.iter_mut().for_each(|it| it.used = ByteSize::mib(600));
+    let plan = plan(&facts);
+    assert_eq!((plan.status(DISK_USE), plan.mib_copied), (Fixed, 20));
+}
+
+#[test]
+fn kilobytes_are_not_worth_a_move() {
+    for (largest, status) in [(ByteSize::kib(900), AlreadyMet), (ByteSize::mib(50), Violated)] {
+        let mut facts = broker("ab").with_goals([DISK_USE]);
+        add(&mut facts, "t", &[1], &[0; 4]);
+        facts.assignments.iter_mut().for_each(|it| it.local_bytes = Some(ByteSize::kib(5)));
+        facts.assignments[0].local_bytes = Some(largest);
+        let plan = plan(&facts);
+        assert_eq!((plan.status(DISK_USE), plan.copies), (status, 0));
+    }
+}
+
+#[test]
+fn a_full_disk_gains_replicas_only_for_goals_that_come_before_its_capacity() {
+    let mut facts = broker("ab");
+    add(&mut facts, "t", &[1], &[1; 4]);
+    facts.volumes.iter_mut().for_each(|it| it.used = ByteSize::mib(850));
+    let copies = |goals| plan(&facts.clone().with_goals(goals)).copies;
+    assert_eq!([[DISK_CAPACITY, REPLICAS], [REPLICAS, DISK_CAPACITY]].map(copies), [0, 2]);
+}
+
+#[test]
+fn the_first_replica_takes_the_lead_back_if_it_is_in_sync() {
+    let mut facts = broker("ab").with_goals([PREFERRED]);
+    add(&mut facts, "t", &[1, 2], &[10; 2]);
+    facts.assignments.iter_mut().for_each(|it| it.leader = Some(2));
+    facts.assignments[1].out_of_sync = vec![1];
+    let whole = plan(&facts);
+    assert_eq!((whole.status(PREFERRED), whole.replicas()), (Fixed, vec![vec![1, 2], vec![2, 1]]));
+    facts.requests.pop();
+    assert_eq!(plan(&facts).status(PREFERRED), Violated);
+}
+
+#[test]
+fn names_ignore_case() {
+    let plan = plan(&broker("a").with_goals(["rackawaregoal", "CPUCAPACITYGOAL"]));
+    assert_eq!([plan.status(RACKS), plan.status("CpuCapacityGoal")], [AlreadyMet, NotApplicable]);
 }

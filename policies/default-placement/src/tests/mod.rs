@@ -20,20 +20,21 @@ const REPLICAS: &str = "ReplicaDistributionGoal";
 const DISK_USE: &str = "DiskUsageDistributionGoal";
 const TOPICS: &str = "TopicReplicaDistributionGoal";
 const LEADERS: &str = "LeaderReplicaDistributionGoal";
+const PREFERRED: &str = "PreferredLeaderElectionGoal";
 const TRAFFIC: &str = "LeaderBytesInDistributionGoal";
 
-/// Volume `n` is in the rack that the `n`th letter names, counting from 1. Each holds 1,000 bytes.
+/// Volume `n` is in the rack that the `n`th letter names, counting from 1. Each holds 1,000 MiB.
 fn broker(racks: &str) -> PlacementFacts {
     let volumes = (1..).zip(racks.chars()).map(|(id, rack)| Volume::new(id, rack));
-    let volumes = volumes.map(|volume| volume.with_usage(ByteSize::ZERO, ByteSize::new(1000)));
+    let volumes = volumes.map(|volume| volume.with_usage(ByteSize::ZERO, ByteSize::mib(1000)));
     PlacementFacts::new(Timestamp::EPOCH, volumes)
 }
 
-/// Adds partitions of these sizes to a topic, and requests them with the factor that they have.
+/// Adds partitions of so many MiB to a topic, and requests them with the factor that they have.
 fn add(facts: &mut PlacementFacts, topic: &str, replicas: &[i32], sizes: &[u64]) {
     let first = facts.assignments.iter().filter(|it| it.topic == topic).count() as i32;
     for (index, &size) in (first..).zip(sizes) {
-        let size = ByteSize::new(size);
+        let size = ByteSize::mib(size);
         facts.assignments.push(Assignment::new(topic, index, replicas).with_local_bytes(size));
         let holders = facts.volumes.iter_mut().filter(|volume| replicas.contains(&volume.id));
         holders.for_each(|volume| volume.used = volume.used + size);
@@ -47,7 +48,7 @@ struct Plan {
     /// The same question, once the plan is carried out.
     after: PlacementFacts,
     copies: usize,
-    bytes_copied: u64,
+    mib_copied: u64,
 }
 
 impl Plan {
@@ -59,8 +60,9 @@ impl Plan {
         self.after.assignments.iter().map(|it| it.replicas.clone()).collect()
     }
 
+    /// In MiB.
     fn used(&self) -> Vec<u64> {
-        self.after.volumes.iter().map(|volume| volume.used.as_u64()).collect()
+        self.after.volumes.iter().map(|volume| volume.used.as_u64() >> 20).collect()
     }
 }
 

@@ -40,7 +40,7 @@ fn new_partitions_go_where_there_are_fewest_and_then_fewest_of_their_topic() {
 #[test]
 fn new_partitions_avoid_a_full_disk() {
     let mut facts = broker("abc").with_requests(Topic::new("t"), 0..6, 2);
-    facts.volumes[0].used = ByteSize::new(850);
+    facts.volumes[0].used = ByteSize::mib(850);
     assert!(!plan(&facts).replicas().concat().contains(&1));
 }
 
@@ -49,8 +49,8 @@ fn a_topic_is_created_however_many_goals_are_violated() {
     let mut facts = broker("aa");
     add(&mut facts, "old", &[1, 2], &[0; 10_001]);
     facts.requests.clear();
-    facts.volumes[0].used = ByteSize::new(850);
-    facts.volumes[1].used = ByteSize::new(1200);
+    facts.volumes[0].used = ByteSize::mib(850);
+    facts.volumes[1].used = ByteSize::mib(1200);
     let plan = plan(&facts.with_requests(Topic::new("t"), 0..3, 2));
     assert_eq!(plan.answer.proposals.len(), 3);
     for goal in [RACKS, REPLICA_CAPACITY, DISK_CAPACITY] {
@@ -98,7 +98,7 @@ fn a_drain_is_refused_only_if_the_data_does_not_fit() {
     add(&mut facts, "t", &[2], &[450]);
     facts.volumes[0].draining = true;
     assert_eq!(plan(&facts).status(DISK_CAPACITY), GoalStatus::Violated);
-    facts.volumes[1].capacity = ByteSize::new(900);
+    facts.volumes[1].capacity = ByteSize::mib(900);
     assert_eq!(Spread.placement(&facts).reason, "the copies overfill volume 2");
 }
 

@@ -54,10 +54,10 @@ impl Random {
         for it in &mut facts.assignments {
             let leader = it.replicas[if self.one_in(8) { it.replicas.len() - 1 } else { 0 }];
             it.out_of_sync.extend(it.replicas.iter().filter(|&&id| id != leader && self.one_in(8)));
-            (it.leader, it.written_per_second) = (Some(leader), Some(ByteSize::new(self.amount())));
+            (it.leader, it.written_per_second) = (Some(leader), Some(ByteSize::mib(self.amount())));
         }
         for volume in &mut facts.volumes {
-            volume.capacity = volume.used + ByteSize::new(100 + self.below(4000) as u64);
+            volume.capacity = volume.used + ByteSize::mib(100 + self.below(4000) as u64);
         }
         if !is_rebalance {
             facts.volumes[self.below(count)].online = self.one_in(2);
