@@ -87,6 +87,7 @@ fn open_state(
         partitions: Partitions::new(catalog.clone(), reader, settings.topic_defaults.clone()),
         assigning: Default::default(),
         unsettled: Default::default(),
+        retired: Default::default(),
         commits: Box::new(move || source.commits_by_log()),
         claimed_by_uploads: 0.into(),
         tasks: Tasks::default(),

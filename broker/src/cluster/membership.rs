@@ -159,6 +159,7 @@ impl Cluster {
     fn forget(&self, id: i32) {
         self.posts.lock().remove(&id);
         self.core.partitions.volumes.forget(id);
+        self.core.retired.forget(id);
         self.ports.release(id);
     }
 

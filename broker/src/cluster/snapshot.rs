@@ -25,6 +25,10 @@ pub(crate) struct VolumeView {
     pub host: String,
     pub path: PathBuf,
     pub facts: sdk::Volume,
+    /// Tells its file system from others, unless it is offline.
+    pub device: Option<u64>,
+    /// If not, the capacity and the use in its facts are those of the whole file system.
+    pub has_own_capacity: bool,
 }
 
 #[derive(Clone)]
@@ -74,7 +78,15 @@ impl Cluster {
     pub fn snapshot(&self) -> Snapshot {
         let mut facts = BTreeMap::from_iter(self.core.volume_facts().map(|it| (it.id, it)));
         let volumes = self.volumes().into_iter().filter_map(|it| {
-            Some((it.id, VolumeView { host: it.host, path: it.path, facts: facts.remove(&it.id)? }))
+            let seat = self.core.partitions.volumes.get(it.id)?;
+            let view = VolumeView {
+                host: it.host,
+                path: it.path,
+                facts: facts.remove(&it.id)?,
+                device: seat.working().and_then(|volume| Some(volume.last_space()?.device)),
+                has_own_capacity: seat.settings.capacity.is_some(),
+            };
+            Some((it.id, view))
         });
         Snapshot { volumes: volumes.collect(), partitions: self.partition_views() }
     }

@@ -260,7 +260,7 @@ impl Disk for MemoryDisk {
 
     fn space(&self, _path: &Path) -> Result<Space> {
         let used: usize = self.0.lock().files.iter().map(|data| data.current.len()).sum();
-        Ok(Space { total_bytes: 1 << 40, free_bytes: (1 << 40) - used as u64 })
+        Ok(Space { total_bytes: 1 << 40, free_bytes: (1 << 40) - used as u64, device: 0 })
     }
 
     fn try_lock(&self, _path: &Path) -> Result<Option<Lock>> {

@@ -88,6 +88,8 @@ pub(crate) fn if_present<T>(result: Result<T>) -> Result<Option<T>> {
 pub(crate) struct Space {
     pub total_bytes: u64,
     pub free_bytes: u64,
+    /// The same for all paths on one file system.
+    pub device: u64,
 }
 
 /// Keeps other processes out until it is dropped.

@@ -3,7 +3,7 @@
 use std::fs::{self, OpenOptions, TryLockError};
 use std::io::{self, IoSlice};
 use std::os::fd::{AsFd, BorrowedFd};
-use std::os::unix::fs::FileExt;
+use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -69,6 +69,7 @@ impl Disk for OsDisk {
         Ok(Space {
             total_bytes: stats.f_blocks.saturating_mul(stats.f_frsize),
             free_bytes: stats.f_bavail.saturating_mul(stats.f_frsize),
+            device: attempt("measure", path, fs::metadata(path))?.dev(),
         })
     }
 

@@ -22,7 +22,7 @@ pub(super) async fn guard(
     Ok(next.run(request).await)
 }
 
-fn check(peer: IpAddr, headers: &HeaderMap) -> Result<(), &'static str> {
+pub(super) fn check(peer: IpAddr, headers: &HeaderMap) -> Result<(), &'static str> {
     let text = |name| headers.get(name).map(|value| value.to_str().unwrap_or("?"));
     let host = text(header::HOST);
     let is_own = |origin: &str| host.is_some() && origin.strip_prefix("http://") == host;

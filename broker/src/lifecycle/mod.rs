@@ -14,6 +14,7 @@ mod preview;
 mod removal;
 mod reserve;
 mod retention;
+mod retired;
 mod shortage;
 mod store_check;
 mod sweep;
@@ -34,6 +35,7 @@ use tokio::time::{MissedTickBehavior, interval};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
+pub(crate) use placement::Ongoing;
 pub(crate) use store_check::StoreCheckError;
 pub(crate) use topics::{NewTopic, Topics, check_topic_name};
 pub(crate) use undelete::{Restored, UndeleteError};
@@ -65,6 +67,7 @@ pub(crate) struct Core {
     /// Asks the group coordinator what has been committed, which is all that is known of it here.
     pub commits: Box<dyn Fn() -> Commits + Send + Sync>,
     pub policies: Policies,
+    pub retired: retired::Retired,
     pub store: Arc<Store>,
     /// The bytes of the segments that are on their way to the store.
     pub claimed_by_uploads: AtomicU64,

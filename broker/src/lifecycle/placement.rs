@@ -14,6 +14,13 @@ use crate::partition::Topic;
 use crate::policy::PlacementError;
 use crate::wire::{ApiError, ErrorCode};
 
+/// How moves that are under way are shown.
+#[derive(Clone, Copy)]
+pub(crate) enum Ongoing {
+    Finished,
+    Undone,
+}
+
 impl Core {
     pub(super) async fn place(
         self: &Arc<Self>,
@@ -23,8 +30,9 @@ impl Core {
     ) -> Result<Vec<Assignment>, ApiError> {
         let core = self.clone();
         let answer = disk::run(move || {
-            let facts = core.placement_facts().with_requests(topic, partitions, replication_factor);
-            core.policies.placement(facts)
+            let mut facts = core.placement_facts(Ongoing::Finished);
+            core.spare_retired(&mut facts.volumes, replication_factor);
+            core.policies.placement(facts.with_requests(topic, partitions, replication_factor))
         });
         let answer = answer.await.map_err(|error| {
             let code = match error {
@@ -41,10 +49,19 @@ impl Core {
             .collect())
     }
 
-    /// With no request yet. A partition that is moving is shown where it is going. Blocks.
-    pub fn placement_facts(&self) -> PlacementFacts {
+    /// Being empty, they would be the first choice. They are still better than a refusal.
+    fn spare_retired(&self, volumes: &mut [sdk::Volume], replication_factor: u16) {
+        let retired = self.retired.volumes(self.clock.now(), &HashSet::new());
+        let usable = Vec::from_iter(volumes.iter_mut().filter(|it| it.accepts_replicas()));
+        let surplus = usable.len().saturating_sub(replication_factor.into());
+        let spared = usable.into_iter().filter(|it| retired.contains(&it.id)).take(surplus);
+        spared.for_each(|volume| volume.draining = true);
+    }
+
+    /// With no request yet. Blocks.
+    pub fn placement_facts(&self, ongoing: Ongoing) -> PlacementFacts {
         let (topics, now) = (self.partitions.topics(), self.clock.now());
-        let placed = topics.iter().flat_map(|topic| assignment_facts(topic, now));
+        let placed = topics.iter().flat_map(|topic| assignment_facts(topic, ongoing, now));
         PlacementFacts::new(self.now(), self.volume_facts()).with_assignments(placed)
     }
 
@@ -84,10 +101,18 @@ impl Core {
     }
 }
 
-fn assignment_facts(topic: &Topic, now: UnixMillis) -> impl Iterator<Item = sdk::Assignment> {
+fn assignment_facts(
+    topic: &Topic,
+    ongoing: Ongoing,
+    now: UnixMillis,
+) -> impl Iterator<Item = sdk::Assignment> {
     let partitions = topic.entry.partitions.iter().zip(&topic.partitions);
     (0..).zip(partitions).map(move |(index, (assignment, partition))| {
-        let (replicas, in_sync) = (assignment.wanted(), &assignment.in_sync);
+        let replicas = match (&assignment.moving, ongoing) {
+            (Some(moving), Ongoing::Undone) => &moving.from,
+            _ => assignment.wanted(),
+        };
+        let in_sync = &assignment.in_sync;
         let facts = sdk::Assignment::new(&topic.entry.name, index, replicas)
             .with_out_of_sync(replicas.iter().copied().filter(|id| !in_sync.contains(id)));
         // Without a leader there is nothing to measure.

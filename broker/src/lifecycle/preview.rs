@@ -45,15 +45,18 @@ impl Core {
                 appends.chain(uploads.take(UPLOADS_PLANNED_MAX)).collect()
             }
             Decision::Placement => {
-                let facts = topics.iter().fold(self.placement_facts(), |facts, topic| {
-                    let partitions = &topic.entry.partitions;
-                    let factor = partitions.first().map_or(1, |first| first.wanted().len());
-                    facts.with_requests(
-                        topic.facts.clone(),
-                        0..partitions.len() as i32,
-                        factor as u16,
-                    )
-                });
+                let facts = topics.iter().fold(
+                    self.placement_facts(super::Ongoing::Finished),
+                    |facts, topic| {
+                        let partitions = &topic.entry.partitions;
+                        let factor = partitions.first().map_or(1, |first| first.wanted().len());
+                        facts.with_requests(
+                            topic.facts.clone(),
+                            0..partitions.len() as i32,
+                            factor as u16,
+                        )
+                    },
+                );
                 vec![Question::Placement(facts)]
             }
         }

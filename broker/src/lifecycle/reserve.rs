@@ -130,6 +130,7 @@ impl Core {
         let own = settings.capacity.map(|total_bytes| Space {
             total_bytes,
             free_bytes: total_bytes.saturating_sub(volume.log_bytes()),
+            ..shared
         });
         Some(own.filter(|own| own.free_bytes <= shared.free_bytes).unwrap_or(shared))
     }

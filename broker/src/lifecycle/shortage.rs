@@ -180,7 +180,8 @@ mod tests {
     #[test]
     fn a_disk_is_short_with_under_a_tenth_and_under_ten_gib_free() {
         let gib = |total: u64, free: u64| {
-            missing(Space { total_bytes: total << 30, free_bytes: free << 30 }, None) >> 30
+            missing(Space { total_bytes: total << 30, free_bytes: free << 30, device: 0 }, None)
+                >> 30
         };
         assert_eq!([gib(50, 5), gib(50, 3), gib(4000, 10), gib(4000, 7)], [0, 2, 0, 3]);
     }

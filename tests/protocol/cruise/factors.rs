@@ -18,6 +18,7 @@ fn the_factor_rises_over_racks_and_falls_again() {
         "\n\nOptimization has 2 inter-broker replica(3 MB) moves, 0 intra-broker",
     );
     plan.assert_says(200, "\nCluster load after updating replication factor of topics [orders]\n");
+    plan.assert_says(200, "\n[     - ms] Stats for RackAwareGoal(NO-ACTION):\n");
     assert_eq!(broker.placed("orders"), [[1], [2]], "a dry run is the default");
 
     let reply = broker.execute(raise);
@@ -75,6 +76,9 @@ fn a_mistake_is_named_and_moves_nothing() {
         ("dry_run=false", "did you mean dryrun?"),
         ("stop_ongoing_execution=true", "needs dryrun=false"),
         ("dryrun=false&goals=RackAwareGoal,FastGoal", "knows no goal \"FastGoal\""),
+        ("goals=FastGoal", "the default goals are RackAwareGoal, ReplicaCapacityGoal, "),
+        ("data_from=bogus", "data_from must be valid_windows or valid_partitions"),
+        ("replication_throttle=0", "replication_throttle must be a whole number above 0"),
         ("dryrun=false&replication_throttle=-1", "replication_throttle must be"),
     ] {
         let request = format!("POST topic_configuration?topic=t&replication_factor=2&{query}");
@@ -114,7 +118,10 @@ fn a_mistake_is_named_and_moves_nothing() {
         broker.cruise(request).assert_says(status, expected);
     }
     let drain = "POST remove_broker?brokerid=1&dryrun=false&json=true";
-    broker.cruise_with(drain, "Origin: http://localhost:1\r\n", "").assert_says(403, "other sites");
+    let forbidden = broker.cruise_with(drain, "Origin: http://localhost:1\r\n", "");
+    forbidden
+        .assert_says(403, r#""errorMessage":"the admin API takes no requests from other sites"#);
+    assert!(forbidden.head.contains("cruise-control-version: "));
     let refusal: Value =
         serde_json::from_str(&broker.cruise_with(drain, "", "dryrun=true").body).unwrap();
     let message = "this endpoint takes no body; parameters go in the URL";
@@ -131,7 +138,7 @@ fn a_hard_goal_forbids_only_the_plans_that_add_to_its_violation() {
     let reply = broker.execute(&format!("{crowd}&skip_rack_awareness_check=true"));
     assert_eq!(goal_status(&reply, "RackAwareGoal"), "VIOLATED");
 
-    let goals = "goals=CpuCapacityGoal,RackAwareGoal";
+    let goals = "goals=CpuCapacityGoal,rackawaregoal&data_from=VALID_WINDOWS";
     let reply =
         broker.execute(&format!("topic_configuration?topic=other&replication_factor=2&{goals}"));
     assert_eq!(reply["goalSummary"].as_array().unwrap().len(), 2);

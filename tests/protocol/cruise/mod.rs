@@ -2,6 +2,7 @@
 
 mod factors;
 mod moves;
+mod removals;
 mod reports;
 
 use std::io::{Read, Write};
@@ -81,6 +82,14 @@ impl Broker {
         let reply = answer.json();
         assert_eq!(self.await_task(answer.task()), "Completed");
         reply
+    }
+
+    /// Starts a plan too slowly for megabytes ever to arrive, and gives its task.
+    #[track_caller]
+    fn crawl(&self, url: &str) -> String {
+        let answer = self.cruise(&format!("POST {url}&dryrun=false&replication_throttle=1"));
+        assert_eq!(self.task_status(answer.task()), "InExecution", "{}", answer.body);
+        answer.task().into()
     }
 
     fn task_status(&self, id: &str) -> String {

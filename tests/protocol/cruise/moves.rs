@@ -121,3 +121,57 @@ fn a_throttled_move_outlives_a_crash_and_can_be_stopped() {
     assert_eq!(broker.placed("t"), [[3]]);
     assert_eq!(broker.at_leader("t").values("t"), values);
 }
+
+#[test]
+fn volumes_on_one_file_system_are_evened_out_by_what_their_replicas_take() {
+    let broker = Setup::new().volumes(2).start();
+    for (topic, volume, megabytes) in [("a", 1, 3), ("b", 1, 3), ("c", 2, 0), ("d", 2, 0)] {
+        broker.client().create_topic_on(topic, &[&[volume]]);
+        broker.write_megabytes(topic, megabytes);
+    }
+    assert_eq!(goal_status(&broker.execute("rebalance?"), "DiskUsageDistributionGoal"), "FIXED");
+    assert_ne!(broker.placed("a"), broker.placed("b"));
+    assert_eq!(broker.execute("rebalance?")["proposals"], json!([]));
+}
+
+#[test]
+fn the_waiver_lets_a_full_volume_gain_replicas() {
+    let capacities = [1000 * MIB, 5 * MIB - MIB / 4].map(|bytes| format!("capacity = {bytes}"));
+    let broker = with_volumes(capacities).set("volume.reserve.bytes", 0).start();
+    broker.client().create_topic_on("big", &[&[2]]);
+    broker.write_megabytes("big", 4);
+    broker.client().create_topic_on("t", &[&[1][..]; 5]);
+    let fill = "POST add_broker?brokerid=2&json=true";
+    assert_eq!(broker.cruise(fill).json()["summary"]["numReplicaMovements"], 0);
+    let plan = broker.cruise(&format!("{fill}&skip_hard_goal_check=true")).json();
+    assert_eq!(plan["summary"]["numReplicaMovements"], 2);
+    let goal = &plan["goalSummary"][2];
+    assert_eq!([&goal["goal"], &goal["status"]], ["DiskCapacityGoal", "VIOLATED"]);
+}
+
+#[test]
+fn a_request_that_only_the_finished_moves_would_allow_stops_nothing() {
+    let broker = with_racks(&["a", "a"]).start();
+    broker.client().create_topic_on("t", &[&[1]]);
+    broker.write_megabytes("t", 8);
+    let raise = "topic_configuration?topic=t&replication_factor=2";
+    let task = broker.crawl(&format!("{raise}&skip_rack_awareness_check=true"));
+    broker
+        .cruise(&format!("POST {raise}&dryrun=false&stop_ongoing_execution=true"))
+        .assert_says(400, "above the 1 rack(s)");
+    assert_eq!(broker.task_status(&task), "InExecution");
+}
+
+#[test]
+fn nobody_is_told_to_wait_for_a_move_to_an_offline_volume() {
+    let broker = with_racks(&["a", "b", "c"]).start();
+    broker.client().create_topic_on("t", &[&[1]]);
+    broker.write_megabytes("t", 8);
+    broker.crawl("remove_broker?brokerid=1&destination_broker_ids=2");
+    broker.cruise("POST rebalance?dryrun=false").assert_says(400, "wait for them");
+    broker.volume("offline 2");
+    let refusal = broker.cruise("POST rebalance?dryrun=false");
+    refusal
+        .assert_says(400, "while broker 2 is offline; run `ottla volume online 2`, or pass stop_");
+    assert!(!refusal.body.contains("wait"));
+}

@@ -112,3 +112,9 @@ fn a_task_can_be_looked_up_and_polled_without_running_again() {
     assert_eq!(found, expected);
     assert_eq!(tasks("types=CompletedWithError"), tasks("entries=1"));
 }
+
+#[test]
+fn a_host_counts_a_shared_file_system_once() {
+    let load = Setup::new().volumes(3).start().cruise("GET load?json=true").json();
+    assert_eq!(load["hosts"][0]["DiskCapacityMB"], load["brokers"][0]["DiskCapacityMB"]);
+}

@@ -5,9 +5,10 @@
 
 use ottla_policy_sdk::{Goal, GoalStatus};
 
-use super::{Plan, PlanError, Waivers};
+use super::{Plan, PlanError, Waivers, room};
 
-const DISK_SHARE_MAX: f64 = 0.8;
+pub(super) const REPLICA_CAPACITY: &str = "ReplicaCapacityGoal";
+pub(super) const DISK_CAPACITY: &str = "DiskCapacityGoal";
 const REPLICAS_MAX: usize = 10_000;
 
 pub(crate) struct GoalReport {
@@ -18,10 +19,7 @@ pub(crate) struct GoalReport {
 
 /// `standing` is how the default policy sees things now, and `planned` is what the policies that
 /// made the plan report, if any was asked.
-pub(super) fn reports(
-    standing: &[Goal],
-    planned: Option<&Vec<Goal>>,
-) -> Result<Vec<GoalReport>, PlanError> {
+pub(super) fn reports(standing: &[Goal], planned: Option<&Vec<Goal>>) -> Vec<GoalReport> {
     let mut reports: Vec<GoalReport> = Vec::new();
     for Goal { name, status, .. } in planned.map_or(standing, Vec::as_slice) {
         let held =
@@ -35,10 +33,17 @@ pub(super) fn reports(
             None => reports.push(report),
         }
     }
-    match reports.iter().find(|report| report.status == GoalStatus::Unknown) {
-        Some(unknown) => Err(PlanError::UnknownGoal(unknown.goal.clone())),
-        None => Ok(reports),
-    }
+    reports
+}
+
+/// The goals' names with the `lifted` ones last, if those may have held another back.
+pub(super) fn order_without_regard_to(lifted: &[&str], goals: &[Goal]) -> Option<Vec<String>> {
+    let is_lifted = |name: &str| lifted.contains(&name);
+    let mut later = goals.iter().skip_while(|it| !is_lifted(&it.name));
+    later.find(|it| it.status == GoalStatus::Violated && !is_lifted(&it.name))?;
+    let mut names = Vec::from_iter(reports(goals, None).into_iter().map(|it| it.goal));
+    names.sort_by_key(|name| is_lifted(name));
+    Some(names)
 }
 
 fn gravity(status: GoalStatus) -> Option<usize> {
@@ -65,15 +70,16 @@ pub(crate) fn balancedness(
 /// Goals are judged on the whole broker, so a plan is refused only if it adds to the violation.
 /// Otherwise one crowded topic or one full disk would forbid every plan, its own remedy included.
 pub(super) fn check_hard_ones(plan: &Plan, waivers: Waivers) -> Result<(), PlanError> {
-    for GoalReport { goal, .. } in plan.goals.iter().filter(|it| it.status == GoalStatus::Violated)
-    {
+    for GoalReport { goal, status, .. } in &plan.goals {
         let cause = match Hard::named(goal) {
-            _ if waivers.hard_goals => None,
+            _ if waivers.hard_goals || *status == GoalStatus::NotApplicable => None,
+            // The policy cannot see that the gains of several volumes fill one file system.
+            Some(Hard::Disk) => room::full_disk(plan),
+            _ if *status != GoalStatus::Violated => None,
             Some(Hard::RacksApart | Hard::RacksEven) if waivers.racks => None,
             Some(Hard::RacksApart) => crowded_rack(plan, |_| 1),
             Some(Hard::RacksEven) => crowded_rack(plan, |emptiest| emptiest + 1),
             Some(Hard::Replicas) => crowded_volume(plan),
-            Some(Hard::Disk) => full_volume(plan),
             None => None,
         };
         if let Some(cause) = cause {
@@ -95,8 +101,8 @@ impl Hard {
         match goal {
             "RackAwareGoal" => Some(Self::RacksApart),
             "RackAwareDistributionGoal" => Some(Self::RacksEven),
-            "ReplicaCapacityGoal" => Some(Self::Replicas),
-            "DiskCapacityGoal" => Some(Self::Disk),
+            REPLICA_CAPACITY => Some(Self::Replicas),
+            DISK_CAPACITY => Some(Self::Disk),
             _ => None,
         }
     }
@@ -127,18 +133,4 @@ fn crowded_volume(plan: &Plan) -> Option<String> {
     let (_, (id, load)) =
         loads.find(|(was, (_, is))| is.replicas > was.replicas.max(REPLICAS_MAX))?;
     Some(format!("broker {id} would have {} replicas", load.replicas))
-}
-
-fn full_volume(plan: &Plan) -> Option<String> {
-    plan.before.volumes.iter().find_map(|(id, volume)| {
-        let gains = plan.changes.iter().map(|change| {
-            let holds = |volumes: &[i32]| f64::from(u8::from(volumes.contains(id)));
-            (holds(&change.to) - holds(&change.from)) * change.bytes as f64
-        });
-        let gain: f64 = gains.sum();
-        let share =
-            (volume.facts.used.as_u64() as f64 + gain) / volume.facts.capacity.as_u64() as f64;
-        (gain > 0.0 && share > DISK_SHARE_MAX)
-            .then(|| format!("the disk of broker {id} would be {:.1}% full", 100.0 * share))
-    })
 }

@@ -2,17 +2,19 @@
 //! checks what comes back. Nothing here changes the broker.
 
 mod goals;
+mod room;
 mod selection;
 
 use std::collections::{BTreeSet, HashMap};
 
-use ottla_policy_sdk::{PlacementFacts, Proposal};
+use ottla_policy_sdk::{GoalStatus, PlacementAnswer, PlacementFacts, Proposal};
 
 pub(crate) use goals::{GoalReport, balancedness};
 pub(crate) use selection::{Obstacle, Skipped};
 
 use self::selection::Selection;
 use super::{Cluster, PartitionView, Snapshot};
+use crate::lifecycle::Ongoing;
 use crate::log::LogId;
 use crate::policy::{PlacementError, Scope};
 
@@ -49,7 +51,7 @@ pub(crate) struct Waivers {
 }
 
 pub(crate) struct Plan {
-    /// Moves that are under way count as finished.
+    /// Moves that are under way count as finished, or as undone.
     pub before: Snapshot,
     pub after: Snapshot,
     pub changes: Vec<PlannedMove>,
@@ -86,8 +88,8 @@ pub(crate) enum PlanError {
     TooFewRacks { factor: u16, racks: usize },
     #[error("{0}")]
     Stuck(Skipped),
-    #[error("the placement policy knows no goal {0:?}")]
-    UnknownGoal(String),
+    #[error("the placement policy knows no goal {goal:?}; the default goals are {}", defaults.join(", "))]
+    UnknownGoal { goal: String, defaults: Vec<String> },
     #[error("the hard goal {goal} cannot be met: {cause}")]
     HardGoal { goal: String, cause: String },
     #[error(transparent)]
@@ -96,14 +98,18 @@ pub(crate) enum PlanError {
 
 impl Cluster {
     /// Blocks.
-    pub fn plan(&self, intent: &Intent) -> Result<Plan, PlanError> {
+    pub fn plan(&self, intent: &Intent, ongoing: Ongoing) -> Result<Plan, PlanError> {
         let mut before = self.snapshot();
         for partition in &mut before.partitions {
-            if let Some(moving) = partition.moving.take() {
-                partition.settle_on(&moving.to.replicas, moving.to.leads_first);
+            let Some(moving) = partition.moving.take() else { continue };
+            match ongoing {
+                Ongoing::Finished => {
+                    partition.settle_on(&moving.to.replicas, moving.to.leads_first)
+                }
+                Ongoing::Undone => partition.settle_on(&moving.from, false),
             }
         }
-        let mut facts = self.core.placement_facts().with_goals(&intent.goals);
+        let mut facts = self.core.placement_facts(ongoing).with_goals(&intent.goals);
         intent.close_volumes(&mut facts, &before)?;
         let Selection { requests, skipped } = Selection::of(intent, &before, &facts)?;
 
@@ -111,8 +117,12 @@ impl Cluster {
         let facts = requests.iter().fold(facts, |facts, (partition, factor)| {
             facts.with_requests(partition.topic.facts.clone(), [partition.log.partition], *factor)
         });
-        let answer = self.core.policies.placement(facts)?;
-        let goals = goals::reports(&standing, (!requests.is_empty()).then_some(&answer.goals))?;
+        let answer = self.ask(facts, intent.lifted_goals(&before))?;
+        let goals = goals::reports(&standing, (!requests.is_empty()).then_some(&answer.goals));
+        if let Some(unknown) = goals.iter().find(|it| it.status == GoalStatus::Unknown) {
+            let defaults = self.judge()?.into_iter().map(|it| it.goal).collect();
+            return Err(PlanError::UnknownGoal { goal: unknown.goal.clone(), defaults });
+        }
 
         let (after, changes) = carry_out(&before, &answer.proposals);
         let plan = Plan { before, after, changes, skipped, goals, reason: answer.reason };
@@ -122,11 +132,44 @@ impl Cluster {
 
     /// How the default policy's goals fare as things are. Blocks.
     pub fn judge(&self) -> Result<Vec<GoalReport>, PlanError> {
-        goals::reports(&self.core.policies.judge_placement(&self.core.placement_facts())?, None)
+        let facts = self.core.placement_facts(Ongoing::Finished);
+        Ok(goals::reports(&self.core.policies.judge_placement(&facts)?, None))
+    }
+
+    /// A goal that comes last holds no other back, so that is where the `lifted` ones go. It takes
+    /// a first answer to learn which goals the policy chooses.
+    fn ask(&self, facts: PlacementFacts, lifted: &[&str]) -> Result<PlacementAnswer, PlanError> {
+        let policies = &self.core.policies;
+        if lifted.is_empty() {
+            return Ok(policies.placement(facts)?);
+        }
+        let first = policies.placement(facts.clone())?;
+        let Some(order) = goals::order_without_regard_to(lifted, &first.goals) else {
+            return Ok(first);
+        };
+        let mut second = policies.placement(facts.with_goals(order))?;
+        // Topics can have different policies, which need not know each other's goals.
+        if second.goals.iter().any(|it| it.status == GoalStatus::Unknown) {
+            return Ok(first);
+        }
+        second.goals.sort_by_key(|goal| first.goals.iter().position(|it| it.name == goal.name));
+        Ok(second)
     }
 }
 
 impl Intent {
+    /// The capacity goals that must not keep a replica off a volume.
+    fn lifted_goals(&self, snapshot: &Snapshot) -> &'static [&'static str] {
+        // Replicas that have to move go ahead anyway, and are better off where there is room.
+        if self.waivers.hard_goals && self.occasion.moves_freely() {
+            &[goals::REPLICA_CAPACITY, goals::DISK_CAPACITY]
+        } else if room::is_all_one_disk(snapshot) {
+            &[goals::DISK_CAPACITY]
+        } else {
+            &[]
+        }
+    }
+
     /// Tells the policy which volumes must lose their replicas, and which may gain some.
     fn close_volumes(
         &self,
@@ -168,6 +211,12 @@ impl Intent {
         }
         facts.keep_replicas = !self.occasion.moves_freely();
         Ok(())
+    }
+
+    /// Whether nothing but its retirement keeps replicas off a volume.
+    fn only_spares(&self, id: i32) -> bool {
+        let is_drained = matches!(&self.occasion, Occasion::Drain(it) if it.contains(&id));
+        self.retired.contains(&id) && self.destinations.is_empty() && !is_drained
     }
 
     pub fn excludes(&self, topic: &str) -> bool {

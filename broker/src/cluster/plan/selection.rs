@@ -5,7 +5,7 @@
 use std::collections::HashSet;
 use std::fmt;
 
-use ottla_policy_sdk::PlacementFacts;
+use ottla_policy_sdk::{PlacementFacts, Volume};
 
 use super::{Intent, Occasion, PlanError};
 use crate::cluster::{PartitionView, Snapshot};
@@ -26,7 +26,12 @@ pub(crate) struct Skipped {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Obstacle {
     NoLeader,
-    TooFewVolumes { factor: u16, volumes: usize },
+    TooFewVolumes {
+        factor: u16,
+        volumes: usize,
+        /// Whether there would be enough with the retired ones.
+        is_for_retirement: bool,
+    },
 }
 
 impl<'a> Selection<'a> {
@@ -47,7 +52,7 @@ impl<'a> Selection<'a> {
         };
         let mut skipped = Vec::new();
         requests.retain(|&(partition, factor)| {
-            let Some(obstacle) = obstacle(partition, factor, facts) else { return true };
+            let Some(obstacle) = obstacle(intent, partition, factor, facts) else { return true };
             skipped.push(Skipped { partition: partition.name(), obstacle });
             false
         });
@@ -97,15 +102,23 @@ fn with_new_factors<'a>(
     }
 }
 
-fn obstacle(partition: &PartitionView, factor: u16, facts: &PlacementFacts) -> Option<Obstacle> {
+fn obstacle(
+    intent: &Intent,
+    partition: &PartitionView,
+    factor: u16,
+    facts: &PlacementFacts,
+) -> Option<Obstacle> {
     let may_hold = |id| facts.is_destination(id) || partition.volumes().any(|own| own == id);
-    let volumes =
-        facts.volumes.iter().filter(|it| it.accepts_replicas() && may_hold(it.id)).count();
+    let can_hold = |volume: &Volume| volume.accepts_replicas() && may_hold(volume.id);
+    let volumes = facts.volumes.iter().filter(|it| can_hold(it)).count();
     if partition.leader.is_none() {
-        Some(Obstacle::NoLeader)
-    } else {
-        (volumes < factor.into()).then_some(Obstacle::TooFewVolumes { factor, volumes })
+        return Some(Obstacle::NoLeader);
     }
+    (volumes < factor.into()).then(|| {
+        let could_hold = |it: &&Volume| can_hold(it) || it.online && intent.only_spares(it.id);
+        let is_for_retirement = facts.volumes.iter().filter(could_hold).count() >= factor.into();
+        Obstacle::TooFewVolumes { factor, volumes, is_for_retirement }
+    })
 }
 
 /// This holds whatever the goals are, as in Cruise Control, but only for a factor that rises.
@@ -127,7 +140,7 @@ impl fmt::Display for Skipped {
             Obstacle::NoLeader => {
                 write!(f, "{partition} has no replica online and in sync to copy from")
             }
-            Obstacle::TooFewVolumes { factor, volumes } => write!(
+            Obstacle::TooFewVolumes { factor, volumes, .. } => write!(
                 f,
                 "{partition} needs {factor} replica(s), and only {volumes} broker(s) can hold one"
             ),

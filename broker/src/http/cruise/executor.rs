@@ -11,20 +11,15 @@ use super::failure::Failure;
 use super::order::{Execution, Order};
 use super::tasks::{Outcome, Status, Task, Tasks, Work};
 use crate::catalog::Target;
-use crate::clock::UnixMillis;
 use crate::cluster::{Cluster, Intent, Occasion, Plan, Reassignment};
 use crate::disk;
+use crate::lifecycle::Ongoing;
 use crate::log::LogId;
 use crate::wire::ApiError;
-
-/// How long a removed broker is given no replicas, as in Cruise Control.
-const RETIREMENT_MS: UnixMillis = 14 * 24 * 60 * 60 * 1000;
 
 pub(super) struct Executor {
     pub cluster: Arc<Cluster>,
     pub tasks: Mutex<Tasks>,
-    /// When each volume was emptied with `remove_broker`.
-    removed: Mutex<BTreeMap<i32, UnixMillis>>,
 }
 
 impl Executor {
@@ -40,43 +35,42 @@ impl Executor {
         }
         let mut tasks = Tasks::default();
         resumed.into_iter().for_each(|(id, work)| tasks.add(Task::resumed(id, work)));
-        Self { cluster, tasks: tasks.into(), removed: Mutex::default() }
+        Self { cluster, tasks: tasks.into() }
     }
 
     /// The oldest first.
     pub fn statuses(&self) -> Vec<(Task, Status)> {
         // Under the lock, since a task's outcome and its moves change one after the other.
         let tasks = self.tasks.lock();
-        let executing = self.moves().into_iter().filter_map(|(_, task)| task).collect();
+        let executing = tasks_of(&self.moves());
         tasks.iter().map(|task| (task.clone(), task.status(&executing))).collect()
     }
 
     /// Only one order at a time may have an execution.
     pub async fn obey(&self, task: Uuid, order: Order) -> Result<(Arc<Intent>, Plan), Failure> {
         let Order { mut intent, execution, .. } = order;
+        let (core, ongoing) = (&self.cluster.core, self.moves());
         if order.spares_removed_brokers {
-            let since = self.cluster.core.clock.now() - RETIREMENT_MS;
-            intent
-                .retired
-                .extend(self.removed.lock().iter().filter(|it| *it.1 > since).map(|it| it.0));
+            // An order that is carried out either stops those tasks or is refused.
+            let stopped = if execution.is_some() { tasks_of(&ongoing) } else { HashSet::new() };
+            intent.retired = core.retired.volumes(core.clock.now(), &stopped);
         }
         let intent = Arc::new(intent);
         let Some(execution) = execution else {
-            return Ok((intent.clone(), self.plan(&intent).await?));
+            return Ok((intent.clone(), self.plan(&intent, Ongoing::Finished).await?));
         };
 
-        let ongoing = self.moves().len();
-        if ongoing > 0 {
+        if !ongoing.is_empty() {
             if !execution.stops_ongoing {
-                return Err(Failure::ongoing_execution(ongoing));
+                return Err(Failure::ongoing_execution(ongoing.len(), self.offline_target()));
             }
             // A request that is going to be refused must stop nothing.
-            self.plan(&intent).await?;
+            self.plan(&intent, Ongoing::Undone).await?;
             self.stop(true).await?;
         }
-        let plan = self.plan(&intent).await?;
+        let plan = self.plan(&intent, Ongoing::Finished).await?;
         self.start(task, &plan, execution).await?;
-        self.note_removals(&intent);
+        self.note_removals(task, &intent);
         Ok((intent, plan))
     }
 
@@ -85,9 +79,11 @@ impl Executor {
         let mut moves = self.moves();
         moves.retain(|(_, task)| external_too || task.is_some());
         // Beforehand, or a task could be seen with no moves left and taken for completed.
-        for id in HashSet::<_>::from_iter(moves.iter().filter_map(|(_, task)| *task)) {
+        let stopped = tasks_of(&moves);
+        for &id in &stopped {
             self.tasks.lock().update(id, |task| task.outcome = Outcome::Unfinished);
         }
+        self.cluster.core.retired.undo(&stopped);
         let wishes = moves.iter().map(|&(log, _)| Reassignment { log, to: None });
         let results = self.cluster.reassign(wishes.collect()).await;
         // A move that has ended by itself in the meantime needs no stopping.
@@ -96,9 +92,9 @@ impl Executor {
         all_went_well("stopped", results.map(|(_, result)| result))
     }
 
-    async fn plan(&self, intent: &Arc<Intent>) -> Result<Plan, Failure> {
+    async fn plan(&self, intent: &Arc<Intent>, ongoing: Ongoing) -> Result<Plan, Failure> {
         let (cluster, intent) = (self.cluster.clone(), intent.clone());
-        Ok(disk::run(move || cluster.plan(&intent)).await?)
+        Ok(disk::run(move || cluster.plan(&intent, ongoing)).await?)
     }
 
     async fn start(&self, id: Uuid, plan: &Plan, execution: Execution) -> Result<(), Failure> {
@@ -119,12 +115,21 @@ impl Executor {
         all_went_well("started", results.into_iter())
     }
 
-    fn note_removals(&self, intent: &Intent) {
-        let (mut removed, now) = (self.removed.lock(), self.cluster.core.clock.now());
-        removed.retain(|id, _| !intent.destinations.contains(id));
+    fn note_removals(&self, task: Uuid, intent: &Intent) {
+        let core = &self.cluster.core;
+        intent.destinations.iter().for_each(|&id| core.retired.forget(id));
         if let Occasion::Drain(volumes) = &intent.occasion {
-            removed.extend(volumes.iter().map(|&id| (id, now)));
+            volumes.iter().for_each(|&id| core.retired.add(id, task, core.clock.now()));
         }
+    }
+
+    /// A volume that some move is waiting for in vain.
+    fn offline_target(&self) -> Option<i32> {
+        let (partitions, topics) =
+            (&self.cluster.core.partitions, self.cluster.core.partitions.topics());
+        let mut targets =
+            topics.iter().flat_map(|it| &it.entry.partitions).flat_map(|it| it.adding());
+        targets.find(|&id| partitions.volumes.working(id).is_none())
     }
 
     /// Each with its task, unless it was begun through Kafka's API. This goes by what is served and
@@ -134,6 +139,10 @@ impl Executor {
         let partitions = topics.iter().flat_map(|it| it.entry.logs().zip(&it.entry.partitions));
         partitions.filter_map(|(log, it)| Some((log, it.moving.as_ref()?.to.task))).collect()
     }
+}
+
+fn tasks_of(moves: &[(LogId, Option<Uuid>)]) -> HashSet<Uuid> {
+    moves.iter().filter_map(|(_, task)| *task).collect()
 }
 
 fn all_went_well(

@@ -23,9 +23,14 @@ impl Failure {
     }
 
     /// Strimzi recognises this by the exception's name, and by the parameter's.
-    pub fn ongoing_execution(partitions: usize) -> Self {
+    pub fn ongoing_execution(partitions: usize, offline_target: Option<i32>) -> Self {
+        let remedy = offline_target.map_or("; wait for them".into(), |id| {
+            format!(
+                ", and cannot all finish while broker {id} is offline; run `ottla volume online {id}`"
+            )
+        });
         Self::mistake(format!(
-            "OngoingExecutionException: {partitions} partition(s) are still moving; wait for them, \
+            "OngoingExecutionException: {partitions} partition(s) are still moving{remedy}, \
              or pass stop_ongoing_execution=true"
         ))
     }
@@ -44,6 +49,13 @@ impl From<PlanError> for Failure {
             PlanError::HardGoal { .. } => "pass skip_hard_goal_check=true to go on regardless",
             PlanError::Stuck(Skipped { obstacle: Obstacle::NoLeader, .. }) => {
                 "bring one back with `ottla volume online`"
+            }
+            PlanError::Stuck(Skipped {
+                obstacle: Obstacle::TooFewVolumes { is_for_retirement: true, .. },
+                ..
+            }) => {
+                "those that remove_broker has emptied do not count; take one back with add_broker, \
+                 or pass exclude_recently_removed_brokers=false"
             }
             PlanError::Stuck(_) => {
                 "offline and removed brokers do not count; `ottla volume add` brings in another"

@@ -21,7 +21,7 @@ use axum::http::request::Parts;
 use axum::http::{HeaderValue, StatusCode};
 use axum::response::{IntoResponse, Response};
 use axum::routing::any;
-use axum::{Extension, Router, middleware};
+use axum::{Extension, Router};
 use tokio::sync::Semaphore;
 use uuid::Uuid;
 
@@ -56,7 +56,6 @@ pub(super) fn router(cluster: Arc<Cluster>) -> Router {
         .route(PREFIX, any(handle))
         .route(&format!("{PREFIX}/"), any(handle))
         .route(&format!("{PREFIX}/{{*endpoint}}"), any(handle))
-        .route_layer(middleware::from_fn(guard::guard))
         .with_state(Arc::new(cruise))
 }
 
@@ -87,6 +86,8 @@ impl Cruise {
         body: Body,
         format: Format,
     ) -> Result<(Uuid, Arc<Rendered>), Failure> {
+        guard::check(peer.ip(), &head.headers)
+            .map_err(|cause| Failure::new(StatusCode::FORBIDDEN, cause))?;
         let path = head.uri.path().strip_prefix(PREFIX).unwrap_or_default();
         let endpoint = Endpoint::at(&head.method, path)?;
         let body = to_bytes(body, BODY_BYTES_MAX).await.map_err(|_| {

@@ -70,8 +70,10 @@ impl Order {
             "exclude_recently_demoted_brokers",
             "allow_capacity_estimation",
             "fast_mode",
-            "data_from",
         ]);
+        given.read("data_from", "valid_windows or valid_partitions", |text| {
+            matches!(&*text.to_lowercase(), "valid_windows" | "valid_partitions").then_some(())
+        })?;
         given.finish()?;
 
         let (occasion, retired) = (occasion?, BTreeSet::new());

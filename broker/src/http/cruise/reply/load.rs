@@ -53,17 +53,24 @@ struct Disk {
 
 impl Disk {
     fn of<'a>(volumes: impl IntoIterator<Item = &'a (VolumeView, Load)>) -> Self {
-        let online = volumes.into_iter().filter(|(volume, _)| volume.facts.online);
-        let sizes = online
-            .map(|(volume, load)| [load.bytes, volume.facts.capacity.as_u64()].map(megabytes));
-        sizes.reduce(|a, b| [a[0] + b[0], a[1] + b[1]]).map_or(
-            Self::default(),
-            |[held, capacity]| {
-                let percent = (capacity > 0.0).then(|| 100.0 * held / capacity);
-                Self { megabytes: Some(held), capacity: Some(capacity), percent }
-            },
-        )
+        let online = Vec::from_iter(volumes.into_iter().filter(|(volume, _)| volume.facts.online));
+        if online.is_empty() {
+            return Self::default();
+        }
+        let held = megabytes(online.iter().map(|(_, load)| load.bytes).sum());
+        let capacity = capacity(online.iter().map(|(volume, _)| volume));
+        let percent = (capacity > 0.0).then(|| 100.0 * held / capacity);
+        Self { megabytes: Some(held), capacity: Some(capacity), percent }
     }
+}
+
+/// In megabytes. A volume without a capacity of its own stands for all on its file system.
+fn capacity<'a>(volumes: impl Iterator<Item = &'a VolumeView>) -> f64 {
+    let size = |volume: &VolumeView| megabytes(volume.facts.capacity.as_u64());
+    let (bounded, unbounded): (Vec<_>, Vec<_>) = volumes.partition(|it| it.has_own_capacity);
+    let whole = BTreeMap::from_iter(unbounded.into_iter().map(|it| (it.device, size(it))));
+    let apart = bounded.into_iter().filter(|it| !whole.contains_key(&it.device));
+    apart.map(size).chain(whole.values().copied()).sum()
 }
 
 /// For one volume, or for all of a host.

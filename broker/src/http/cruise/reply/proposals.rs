@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use super::super::endpoint::Endpoint;
 use super::Reply;
-use super::figures::{list, plain, whole_megabytes};
+use super::figures::{UNMEASURED, list, plain, whole_megabytes};
 use super::load::{LoadQuery, Loads};
 use super::statistics::{coverage, statistics};
 use crate::cluster::{Intent, Occasion, Plan, PlannedMove, Snapshot, balancedness};
@@ -102,9 +102,9 @@ impl Reply for Proposals {
         }
         lines.extend(plan.skipped.iter().map(|skipped| format!("Skipped: {skipped}.")));
         lines.push(String::new());
-        lines.extend(
-            plan.goals.iter().map(|it| format!("Stats for {}({}):", it.goal, status(it.status))),
-        );
+        lines.extend(plan.goals.iter().map(|it| {
+            format!("[{UNMEASURED:>6} ms] Stats for {}({}):", it.goal, status(it.status))
+        }));
         let rows = ["AVG", "MAX", "MIN", "STD"];
         lines.extend(rows.map(|row| format!("{row}:{}", plain(&statistics["statistics"][row]))));
         if self.is_verbose {
