@@ -21,7 +21,11 @@ struct Retirement {
 
 impl Retired {
     pub fn add(&self, volume: i32, task: Uuid, now: UnixMillis) {
-        self.0.lock().insert(volume, Retirement { since: now, task });
+        let mut all = self.0.lock();
+        // Stopping this drain must not undo an earlier one that emptied the volume.
+        let earlier = all.get(&volume).filter(|it| it.since > now - RETIREMENT_MS);
+        let task = earlier.map_or(task, |it| it.task);
+        all.insert(volume, Retirement { since: now, task });
     }
 
     pub fn forget(&self, volume: i32) {
@@ -37,5 +41,19 @@ impl Retired {
     pub fn volumes(&self, now: UnixMillis, stopped: &HashSet<Uuid>) -> BTreeSet<i32> {
         let holds = |it: &Retirement| it.since > now - RETIREMENT_MS && !stopped.contains(&it.task);
         self.0.lock().iter().filter(|(_, it)| holds(it)).map(|(&volume, _)| volume).collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_stopped_drain_undoes_only_what_it_began() {
+        let (retired, [first, second]) = (Retired::default(), [1, 2].map(Uuid::from_u128));
+        retired.add(3, first, 0);
+        [1, 3].into_iter().for_each(|volume| retired.add(volume, second, 1));
+        retired.undo(&[second].into());
+        assert_eq!(retired.volumes(2, &HashSet::new()), [3].into());
     }
 }

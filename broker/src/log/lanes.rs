@@ -110,11 +110,12 @@ fn sync_lane(shared: Arc<Shared>, mut journal: Journal) -> Lane<Run> {
             }
             is_free
         };
-        let sync = || syncer::sync(&shared.fuse, &mut journal, finish_lap, &mut runs);
-        if shared.fuse.attempt(Pace::Open, sync).is_err() {
+        // An error from within has blown the fuse already, or only says that it was given up.
+        let (fuse, room) = (&*shared.fuse, &shared.room);
+        let sync = || Ok(syncer::sync((fuse, room), &mut journal, finish_lap, &mut runs));
+        if !matches!(fuse.attempt(Pace::Open, sync), Ok(Ok(()))) {
             runs.iter().for_each(|run| run.log.progress.wake_all());
         }
-        shared.room.settle(syncer::bytes(&runs));
     })
 }
 

@@ -9,6 +9,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::{Acquire, Release};
 
 use super::journal::{Entry, Journal};
+use super::room::Room;
 use super::{Log, Segment};
 use crate::disk::{Fuse, Pace, Result, if_present};
 use crate::record::{Batch, Offset};
@@ -46,7 +47,7 @@ pub(super) fn bytes(runs: &[Run]) -> u64 {
 ///
 /// Each sync is an attempt of its own, so that a long round is not taken for a hang.
 pub(super) fn sync(
-    fuse: &Fuse,
+    (fuse, room): (&Fuse, &Room),
     journal: &mut Journal,
     finish_lap: impl FnOnce() -> bool,
     runs: &mut [Run],
@@ -86,7 +87,7 @@ pub(super) fn sync(
     }
     if !journaled.is_empty() {
         fuse.attempt(Pace::Prompt, || journal.write().and_then(|()| journal.sync()))?;
-        journaled.into_iter().for_each(|runs| commit(runs));
+        journaled.into_iter().for_each(|runs| commit(runs, room));
     }
     for runs in in_place {
         let last = &runs[runs.len() - 1];
@@ -100,12 +101,14 @@ pub(super) fn sync(
             }
             Ok(())
         })?;
-        commit(runs);
+        commit(runs, room);
     }
     Ok(())
 }
 
-fn commit(runs: &[Run]) {
+fn commit(runs: &[Run], room: &Room) {
+    // First, or the producer's next batch could find these counted twice.
+    room.settle(bytes(runs));
     let Run { log, offsets, .. } = &runs[runs.len() - 1];
     log.protected.fetch_max(offsets.end, Release);
     log.mark_committed(offsets.end, bytes(runs));

@@ -191,7 +191,13 @@ async fn small_appends_to_many_partitions_share_one_sync() {
     }
     assert!(writer.unsynced.iter().all(|run| (run.log.written(), run.log.committed()) == (1, 0)));
     let before = rig.disk.file_syncs();
-    syncer::sync(&rig.volume.fuse, &mut journal, || false, &mut writer.unsynced).unwrap();
+    syncer::sync(
+        (&rig.volume.fuse, rig.volume.room()),
+        &mut journal,
+        || false,
+        &mut writer.unsynced,
+    )
+    .unwrap();
     assert_eq!(rig.disk.file_syncs() - before, 1);
     assert!(writer.unsynced.iter().all(|run| run.log.committed() == 1));
 }

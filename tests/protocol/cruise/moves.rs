@@ -136,7 +136,7 @@ fn volumes_on_one_file_system_are_evened_out_by_what_their_replicas_take() {
 
 #[test]
 fn the_waiver_lets_a_full_volume_gain_replicas() {
-    let capacities = [1000 * MIB, 5 * MIB - MIB / 4].map(|bytes| format!("capacity = {bytes}"));
+    let capacities = [1000 * MIB, 5 * MIB - MIB / 8].map(|bytes| format!("capacity = {bytes}"));
     let broker = with_volumes(capacities).set("volume.reserve.bytes", 0).start();
     broker.client().create_topic_on("big", &[&[2]]);
     broker.write_megabytes("big", 4);

@@ -86,7 +86,7 @@ pub(super) fn check_hard_ones(plan: &Plan, waivers: Waivers) -> Result<(), PlanE
             return Err(PlanError::HardGoal { goal: goal.clone(), cause });
         }
     }
-    Ok(())
+    room::overfull_disk(plan).map_or(Ok(()), |cause| Err(PlanError::NoRoom(cause)))
 }
 
 enum Hard {

@@ -92,6 +92,8 @@ pub(crate) enum PlanError {
     UnknownGoal { goal: String, defaults: Vec<String> },
     #[error("the hard goal {goal} cannot be met: {cause}")]
     HardGoal { goal: String, cause: String },
+    #[error("the copies do not fit: {0}")]
+    NoRoom(String),
     #[error(transparent)]
     Policy(#[from] PlacementError),
 }

@@ -21,6 +21,15 @@ struct Room {
 
 /// Describes a disk that the plan takes over the limit, or further over it.
 pub(super) fn full_disk(plan: &Plan) -> Option<String> {
+    disk_over(plan, SHARE_MAX)
+}
+
+/// Describes a disk on which the copies would not fit at all.
+pub(super) fn overfull_disk(plan: &Plan) -> Option<String> {
+    disk_over(plan, 1.0)
+}
+
+fn disk_over(plan: &Plan, share_max: f64) -> Option<String> {
     let (volumes, loads) = (&plan.before.volumes, plan.before.loads());
     let mut gains = BTreeMap::<i32, f64>::new();
     for change in &plan.changes {
@@ -41,7 +50,7 @@ pub(super) fn full_disk(plan: &Plan) -> Option<String> {
             other_files: (!volume.has_own_capacity).then(|| used.saturating_sub(held) as f64),
             gain: sharers().filter_map(|(id, _)| gains.get(id)).sum(),
         };
-        Some(format!("the disk of broker {id} {}", room.complaint()?))
+        Some(format!("the disk of broker {id} {}", room.complaint(share_max)?))
     })
 }
 
@@ -59,10 +68,10 @@ impl VolumeView {
 }
 
 impl Room {
-    fn complaint(&self) -> Option<String> {
+    fn complaint(&self, share_max: f64) -> Option<String> {
         let Self { capacity, used, other_files, gain } = *self;
         let is_negligible = gain <= NEGLIGIBLE * (capacity - used).max(0.0);
-        if capacity == 0.0 || is_negligible || used + gain <= SHARE_MAX * capacity {
+        if capacity == 0.0 || is_negligible || used + gain <= share_max * capacity {
             return None;
         }
         let percent = |bytes: f64| format!("{:.1}%", 100.0 * bytes / capacity);
@@ -95,6 +104,10 @@ mod tests {
     }
 
     fn verdict(devices: &[u64], size: ByteSize, to: &[i32]) -> Option<String> {
+        full_disk(&plan(devices, size, to))
+    }
+
+    fn plan(devices: &[u64], size: ByteSize, to: &[i32]) -> Plan {
         let change = PlannedMove {
             log: LogId { topic: Default::default(), partition: 0 },
             topic: "t".into(),
@@ -105,7 +118,16 @@ mod tests {
         };
         let (before, after) = (crowded(devices), crowded(devices));
         let (skipped, goals, reason) = Default::default();
-        full_disk(&Plan { before, after, changes: vec![change], skipped, goals, reason })
+        Plan { before, after, changes: vec![change], skipped, goals, reason }
+    }
+
+    #[test]
+    fn no_waiver_lets_through_copies_that_fit_only_one_at_a_time() {
+        use super::super::{Waivers, goals::check_hard_ones};
+        let waivers = Waivers { hard_goals: true, ..Waivers::default() };
+        let check =
+            |gib| check_hard_ones(&plan(&[7, 7, 7], ByteSize::gib(gib), &[1, 2, 3]), waivers);
+        assert!(check(7).is_ok() && check(8).is_err());
     }
 
     #[test]

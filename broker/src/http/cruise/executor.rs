@@ -83,11 +83,12 @@ impl Executor {
         for &id in &stopped {
             self.tasks.lock().update(id, |task| task.outcome = Outcome::Unfinished);
         }
-        self.cluster.core.retired.undo(&stopped);
         let wishes = moves.iter().map(|&(log, _)| Reassignment { log, to: None });
         let results = self.cluster.reassign(wishes.collect()).await;
+        let left = self.moves();
+        self.cluster.core.retired.undo(&(&stopped - &tasks_of(&left)));
+        let left = HashSet::<_>::from_iter(left);
         // A move that has ended by itself in the meantime needs no stopping.
-        let left = HashSet::<_>::from_iter(self.moves());
         let results = moves.iter().zip(results).filter(|(it, _)| left.contains(it));
         all_went_well("stopped", results.map(|(_, result)| result))
     }

@@ -266,3 +266,38 @@ async fn an_older_copy_that_is_brought_online_never_passes_for_the_volume() {
         }
     }
 }
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_volume_that_hangs_in_the_middle_of_a_round_of_syncs_returns_too() {
+    let site = Site::with_volumes(3, &["replica.lag.time.max.ms=1000"]);
+    let broker = site.run().await;
+    let assignments = vec![vec![1, 2, 3]; 2];
+    broker
+        .topics
+        .create(NewTopic { name: "t".into(), assignments, ..NewTopic::default() }, false)
+        .await
+        .unwrap();
+    let afflict = |ailment| {
+        for journal in ["journal-a", "journal-b"] {
+            site.disk.afflict(&site.dir(1).join(journal), ailment);
+        }
+    };
+    let topic = broker.core.partitions.topic("t").unwrap();
+    let append = |index: usize, bytes| {
+        let batch = Builder::values(&[&vec![0; bytes]]).build();
+        topic.partitions[index].as_ref().unwrap().append(batch, &topic.config, 0).unwrap();
+    };
+    // While one round dawdles, the next gathers a log for the journal and one to sync in place.
+    afflict(Some(Ailment::Takes(Duration::from_millis(200))));
+    append(0, 1);
+    tokio::time::sleep(Duration::from_millis(50)).await;
+    append(0, 1);
+    append(1, 2000);
+    let log = topic.partitions[0].as_ref().unwrap().leader().log;
+    eventually(|| log.committed() > 0).await;
+    afflict(Some(Ailment::Hangs));
+    append(0, 1);
+    eventually(|| broker.states()[0] == Failed).await;
+    afflict(None);
+    site.assert_level(&broker).await;
+}
