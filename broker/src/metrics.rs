@@ -41,51 +41,65 @@ impl Metrics {
         }
         let bytes_out: Family<[(&str, &str); 1], Counter> =
             add(registry, "bytes_out", "Bytes of batches given to consumers");
-        let [
-            connections,
-            grace_bytes,
-            full_volumes,
-            failed_volumes,
-            offline_volumes,
-            under_replicated_partitions,
-            leaderless_partitions,
-        ] = [
-            ("connections", "Open Kafka connections"),
-            ("retention_grace_bytes", "Bytes deleted, but still kept"),
-            ("full_volumes", "Volumes that refuse writes for space"),
-            ("failed_volumes", "Volumes that have failed or are missing"),
-            ("offline_volumes", "Volumes that were taken offline"),
-            ("under_replicated_partitions", "Partitions with a replica that is not in sync"),
-            ("leaderless_partitions", "Partitions that cannot be read or written"),
-        ]
-        .map(|(name, help)| add(registry, name, help));
-        let mut counter = |name, help| add(registry, name, help);
         Self {
-            connections,
-            grace_bytes,
-            full_volumes,
-            failed_volumes,
-            offline_volumes,
-            under_replicated_partitions,
-            leaderless_partitions,
-            copied_bytes: counter("replica_copied_bytes", "Bytes copied to catch up or to move"),
-            scrubbed_bytes: counter("scrub_checked_bytes", "Bytes of batches checked by scrubs"),
-            repaired_batches: counter("scrub_repaired_batches", "Batches mended from another copy"),
-            unrepaired_segments: counter(
+            connections: add(registry, "connections", "Open Kafka connections"),
+            grace_bytes: add(registry, "retention_grace_bytes", "Bytes deleted, but still kept"),
+            full_volumes: add(registry, "full_volumes", "Volumes that refuse writes for space"),
+            failed_volumes: add(
+                registry,
+                "failed_volumes",
+                "Volumes that have failed or are missing",
+            ),
+            offline_volumes: add(registry, "offline_volumes", "Volumes that were taken offline"),
+            under_replicated_partitions: add(
+                registry,
+                "under_replicated_partitions",
+                "Partitions with a replica that is not in sync",
+            ),
+            leaderless_partitions: add(
+                registry,
+                "leaderless_partitions",
+                "Partitions that cannot be read or written",
+            ),
+            copied_bytes: add(
+                registry,
+                "replica_copied_bytes",
+                "Bytes copied to catch up or to move",
+            ),
+            scrubbed_bytes: add(
+                registry,
+                "scrub_checked_bytes",
+                "Bytes of batches checked by scrubs",
+            ),
+            repaired_batches: add(
+                registry,
+                "scrub_repaired_batches",
+                "Batches mended from another copy",
+            ),
+            unrepaired_segments: add(
+                registry,
                 "scrub_unrepaired",
                 "Times that damage could not be mended",
             ),
-            bytes_in: counter("bytes_in", "Bytes of batches appended, as producers sent them"),
-            records_in: counter("records_in", "Records appended"),
+            bytes_in: add(
+                registry,
+                "bytes_in",
+                "Bytes of batches appended, as producers sent them",
+            ),
+            records_in: add(registry, "records_in", "Records appended"),
             bytes_out_from_disk: bytes_out.get_or_create_owned(&[("source", "disk")]),
             bytes_out_from_tier: bytes_out.get_or_create_owned(&[("source", "tier")]),
-            uploads: counter("tier_uploads", "Segments uploaded"),
-            upload_failures: counter("tier_upload_failures", "Uploads that failed"),
-            uploaded_bytes: counter("tier_uploaded_bytes", "Bytes of objects uploaded"),
-            downloaded_bytes: counter("tier_downloaded_bytes", "Bytes of objects downloaded"),
-            download_failures: counter("tier_download_failures", "Downloads that failed"),
-            evictions: counter("tier_evictions", "Uploaded segments removed from the disk"),
-            deleted_objects: counter("tier_deleted_objects", "Objects deleted from the store"),
+            uploads: add(registry, "tier_uploads", "Segments uploaded"),
+            upload_failures: add(registry, "tier_upload_failures", "Uploads that failed"),
+            uploaded_bytes: add(registry, "tier_uploaded_bytes", "Bytes of objects uploaded"),
+            downloaded_bytes: add(registry, "tier_downloaded_bytes", "Bytes of objects downloaded"),
+            download_failures: add(registry, "tier_download_failures", "Downloads that failed"),
+            evictions: add(registry, "tier_evictions", "Uploaded segments removed from the disk"),
+            deleted_objects: add(
+                registry,
+                "tier_deleted_objects",
+                "Objects deleted from the store",
+            ),
         }
     }
 }

@@ -20,7 +20,7 @@ pub(super) async fn handle(cx: &Context, request: Request) -> Response {
     let (node, fuse) = (cx.node.clone(), volume.fuse.clone());
     let described = fuse.run(Pace::Prompt, move || Ok(describe(&node, &volume, &wanted))).await;
     let failed = || LogDir { error_code: ErrorCode::KAFKA_STORAGE_ERROR, ..LogDir::default() };
-    let path = std::path::absolute(&settings.path).unwrap_or_else(|_| settings.path.clone());
+    let path = settings.absolute_path();
     let dir = LogDir {
         log_dir: path.to_string_lossy().into(),
         ..described.ok().flatten().unwrap_or_else(failed)

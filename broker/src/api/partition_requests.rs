@@ -6,8 +6,8 @@ use std::sync::Arc;
 use super::admin::repeated;
 use crate::catalog::Assignment;
 use crate::log::LogId;
-use crate::partition::Topic;
-use crate::wire::{ApiError, ErrorCode};
+use crate::partition::{Partitions, Topic};
+use crate::wire::ApiError;
 
 /// The partitions that a request asks about, by topic. `None` is all of them.
 pub(super) struct Selection(Option<HashMap<String, HashSet<i32>>>);
@@ -33,9 +33,7 @@ pub(super) fn find(
     let entry = &topic.as_ref().map_err(Clone::clone)?.entry;
     match usize::try_from(partition).ok().and_then(|index| entry.partitions.get(index)) {
         Some(assignment) => Ok((LogId { topic: entry.id, partition }, assignment)),
-        None => {
-            Err(ApiError::new(ErrorCode::UNKNOWN_TOPIC_OR_PARTITION, "there is no such partition"))
-        }
+        None => Err(Partitions::unknown()),
     }
 }
 

@@ -41,7 +41,7 @@ impl Cluster {
             };
             if let Err(error) = adding.await {
                 let is_member = cluster.core.catalog.read().members.contains_key(&settings.id);
-                if !is_member && cluster.core.partitions.volumes.working(settings.id).is_none() {
+                if !is_member && !cluster.core.partitions.volumes.is_working(settings.id) {
                     cluster.forget(settings.id);
                 }
                 return Err(error);
@@ -90,7 +90,7 @@ impl Cluster {
         let cluster = self.clone();
         self.finish(async move {
             let _turn = cluster.turn(id).await?;
-            if cluster.core.partitions.volumes.working(id).is_none() {
+            if !cluster.core.partitions.volumes.is_working(id) {
                 cluster.close(&cluster.core.assigning.lock().await, id);
                 let consent = if accepts_loss { Consent::Loss } else { Consent::Rebuild };
                 cluster.admit(id, consent).await?;

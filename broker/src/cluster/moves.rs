@@ -8,6 +8,7 @@ use super::reconcile::{Change, Wish};
 use crate::catalog::{Assignment, NO_LEADER, Target};
 use crate::lifecycle::Core;
 use crate::log::LogId;
+use crate::partition::Partitions;
 use crate::wire::{ApiError, ErrorCode};
 
 pub(crate) struct Reassignment {
@@ -84,15 +85,8 @@ impl Cluster {
         let granting = async move {
             let (core, mut wishes) = (&*cluster.core, HashMap::new());
             let assigning = core.assigning.lock().await;
-            let assignment = |log| {
-                let unknown = || {
-                    ApiError::new(
-                        ErrorCode::UNKNOWN_TOPIC_OR_PARTITION,
-                        "there is no such partition",
-                    )
-                };
-                core.catalog.read().assignment(log).cloned().ok_or_else(unknown)
-            };
+            let assignment =
+                |log| core.catalog.read().assignment(log).cloned().ok_or_else(Partitions::unknown);
             let accepted = Vec::from_iter(requests.into_iter().map(|(log, request)| {
                 wishes.insert(log, wish(core, &assignment(log)?, request)?);
                 Ok::<_, ApiError>(log)

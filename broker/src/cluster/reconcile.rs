@@ -111,7 +111,7 @@ impl Cluster {
         self.core.catalog.failure().unwrap_or_else(|| {
             let mut voters = self.core.catalog.read().voters();
             voters.retain(|&id| Some(id) != change.leaving);
-            let is_missing = |id: &i32| self.core.partitions.volumes.working(*id).is_none();
+            let is_missing = |id: &i32| !self.core.partitions.volumes.is_working(*id);
             StorageError::NoMajority {
                 of: voters.len(),
                 missing: voters.into_iter().filter(is_missing).collect(),
@@ -133,7 +133,7 @@ impl Cluster {
                     tracing::error!(volume = id, "going on without this volume")
                 }
             }
-            let is_current = self.core.partitions.volumes.working(id).is_some();
+            let is_current = self.core.partitions.volumes.is_working(id);
             let left_at = if is_current { status.held } else { post.seen };
             (is_news || old.is_some_and(|old| old.place != post.place)).then(|| {
                 Record::Member(Member { id, place: post.place.clone(), standing, left_at })

@@ -162,7 +162,7 @@ impl Cluster {
     }
 
     fn has_absent_replica(&self, log: LogId) -> bool {
-        let is_absent = |id: &i32| self.core.partitions.volumes.working(*id).is_none();
+        let is_absent = |id: &i32| !self.core.partitions.volumes.is_working(*id);
         self.core.catalog.read().assignment(log).is_some_and(|it| it.replicas.iter().any(is_absent))
     }
 }

@@ -38,7 +38,9 @@ impl Cluster {
             served.push(next);
         }
         let entry = self.core.catalog.read().topic_by_id(topic.entry.id).cloned();
-        entry.into_iter().for_each(|entry| self.publish(topic, entry, std::mem::take(&mut served)));
+        if let Some(entry) = entry {
+            self.publish(topic, entry, served);
+        }
         has_closed
     }
 

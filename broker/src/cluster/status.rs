@@ -1,6 +1,6 @@
 //! What operators are told of the volumes and of the partitions' health.
 
-use std::path::{PathBuf, absolute};
+use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
@@ -52,7 +52,7 @@ impl Cluster {
             let own = Vec::from_iter(all.filter(|it| it.replicas.contains(&id)));
             Some(VolumeStatus {
                 id,
-                path: absolute(&seat.settings.path).unwrap_or_else(|_| seat.settings.path.clone()),
+                path: seat.settings.absolute_path(),
                 rack: facts.rack,
                 host: endpoint.host,
                 port: endpoint.port,
@@ -92,7 +92,7 @@ impl Cluster {
 
     fn state_of(&self, id: i32) -> VolumeState {
         match self.core.catalog.read().members.get(&id).map(|member| member.standing) {
-            _ if self.core.partitions.volumes.working(id).is_some() => VolumeState::Online,
+            _ if self.core.partitions.volumes.is_working(id) => VolumeState::Online,
             Some(Standing::Offline) => VolumeState::Offline,
             _ => VolumeState::Failed,
         }

@@ -76,16 +76,19 @@ impl VolumeSettings {
         Ok(volumes)
     }
 
+    /// The path as it was given, if there is no working directory to go by.
+    pub fn absolute_path(&self) -> PathBuf {
+        std::path::absolute(&self.path).unwrap_or_else(|_| self.path.clone())
+    }
+
     pub fn next_id(ids: impl Iterator<Item = i32>) -> i32 {
         ids.max().map_or(1, |id| id.saturating_add(1))
     }
 
     pub fn check_apart_from(&self, other: &Self) -> Result<(), String> {
-        let absolute =
-            |it: &Self| std::path::absolute(&it.path).unwrap_or_else(|_| it.path.clone());
         let shared = if self.id == other.id {
             return Err(format!("two volumes have the id {}; give each its own", self.id));
-        } else if absolute(self) == absolute(other) {
+        } else if self.absolute_path() == other.absolute_path() {
             format!("the path {}", self.path.display())
         } else if self.listen == other.listen && self.listen.port != 0 {
             format!("the address {}", self.listen)

@@ -75,7 +75,7 @@ impl Core {
             self.check_replicas(&replicas)?;
             let fault = if replicas.len() != replication_factor {
                 "every partition needs the same number of replicas"
-            } else if replicas.iter().all(|&id| self.partitions.volumes.working(id).is_none()) {
+            } else if replicas.iter().all(|&id| !self.partitions.volumes.is_working(id)) {
                 "a partition needs a replica on a broker that is online"
             } else {
                 return Ok(Assignment::new(replicas));

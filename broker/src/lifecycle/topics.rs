@@ -274,7 +274,7 @@ impl Core {
         let (old, new) = entry.partitions.split_at_mut(present.len());
         old.clone_from_slice(present);
         for Assignment { in_sync, leader, .. } in new {
-            in_sync.retain(|&id| self.partitions.volumes.working(id).is_some());
+            in_sync.retain(|&id| self.partitions.volumes.is_working(id));
             *leader = *in_sync.first().ok_or_else(|| {
                 ApiError::new(
                     ErrorCode::LEADER_NOT_AVAILABLE,

@@ -38,10 +38,8 @@ impl Topic {
 
     /// The partition, if the volume that clients know as `broker_id` leads it.
     pub fn partition(&self, index: i32, broker_id: i32) -> Result<&Arc<Partition>, ApiError> {
-        let unknown =
-            || ApiError::new(ErrorCode::UNKNOWN_TOPIC_OR_PARTITION, "there is no such partition");
         let served = usize::try_from(index).ok().and_then(|it| self.partitions.get(it));
-        let partition = served.ok_or_else(unknown)?.as_ref().map_err(Clone::clone)?;
+        let partition = served.ok_or_else(Partitions::unknown)?.as_ref().map_err(Clone::clone)?;
         partition.check_leader(broker_id).map(|()| partition)
     }
 
@@ -77,6 +75,10 @@ impl Partitions {
             partitions.replace(entry, leaderless);
         }
         partitions
+    }
+
+    pub fn unknown() -> ApiError {
+        ApiError::new(ErrorCode::UNKNOWN_TOPIC_OR_PARTITION, "there is no such partition")
     }
 
     pub fn leaderless() -> ApiError {

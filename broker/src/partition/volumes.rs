@@ -39,6 +39,10 @@ impl Volumes {
         self.0.read().get(&id)?.working().cloned()
     }
 
+    pub fn is_working(&self, id: i32) -> bool {
+        self.0.read().get(&id).and_then(Seat::working).is_some()
+    }
+
     pub fn all_working(&self) -> Vec<Arc<Volume>> {
         self.0.read().values().filter_map(Seat::working).cloned().collect()
     }

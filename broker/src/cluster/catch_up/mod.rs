@@ -182,7 +182,7 @@ impl CatchUp {
         let topic = self.cluster.core.partitions.topic_by_id(self.partition.id.topic).ok();
         let is_slow = self.cluster.post(self.volume.id, |post| post.is_slow) != Some(false);
         let goes_on = self.partition.closed().is_none() && self.volume.fuse.is_intact() && !is_slow;
-        let is_open = self.cluster.core.partitions.volumes.working(self.volume.id).is_some();
+        let is_open = self.cluster.core.partitions.volumes.is_working(self.volume.id);
         let copying = topic.map(|topic| Copying {
             topic,
             partition: self.partition.id.partition,

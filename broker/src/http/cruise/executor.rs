@@ -130,7 +130,7 @@ impl Executor {
             (&self.cluster.core.partitions, self.cluster.core.partitions.topics());
         let mut targets =
             topics.iter().flat_map(|it| &it.entry.partitions).flat_map(|it| it.adding());
-        targets.find(|&id| partitions.volumes.working(id).is_none())
+        targets.find(|&id| !partitions.volumes.is_working(id))
     }
 
     /// Each with its task, unless it was begun through Kafka's API. This goes by what is served and
