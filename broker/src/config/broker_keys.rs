@@ -86,6 +86,13 @@ pub(super) static BROKER_KEYS: &[Key] = &[
     Key::new(&["offsets.retention.minutes"], Kind::int_from(1))
         .default("10080")
         .doc("How long committed offsets outlive their group's last member."),
+    // Transactions
+    Key::new(&["transaction.max.timeout.ms"], Kind::int_from(1))
+        .default("900000")
+        .doc("The longest `transaction.timeout.ms` that a producer may ask for."),
+    Key::new(&["transactional.id.expiration.ms"], Kind::int_from(1))
+        .default("604800000")
+        .doc("How long a transactional id is kept after its last transaction."),
     // The tier
     Key::new(&["remote.log.storage.system.enable", "confluent.tier.feature"], Bool)
         .default("true")
@@ -156,6 +163,16 @@ pub(super) static BROKER_KEYS: &[Key] = &[
         .no_effect("requests always name the bucket in their path."),
     Key::new(&["confluent.tier.s3.sse.algorithm"], OneOf(&["AES256", "none"]))
         .no_effect("the bucket's own encryption setting applies."),
+    Key::new(&["transaction.abort.timed.out.transaction.cleanup.interval.ms"], Kind::int_from(1))
+        .no_effect("each transaction is aborted at its own deadline."),
+    Key::new(&["transaction.remove.expired.transaction.cleanup.interval.ms"], Kind::int_from(1))
+        .no_effect("each transactional id is dropped at its own deadline."),
+    Key::new(&["transaction.partition.verification.enable"], Bool)
+        .no_effect("every transactional batch is checked with the coordinator."),
+    Key::new(&["transaction.state.log.replication.factor"], Kind::int_from(1))
+        .no_effect("every volume keeps the state of transactions."),
+    Key::new(&["transaction.state.log.min.isr"], Kind::int_from(1))
+        .no_effect("that state needs a majority of the volumes."),
 ];
 
 pub(super) fn all_settings() -> impl Iterator<Item = &'static Key> + Clone {

@@ -29,7 +29,7 @@ mod volume;
 pub(crate) use address::{Advertised, HostPort};
 pub(crate) use describe::{Description, Source, Synonym};
 pub(crate) use kind::Kind;
-pub(crate) use settings::{GroupSettings, Settings};
+pub(crate) use settings::{GroupSettings, Settings, TransactionSettings};
 pub(crate) use sources::Sources;
 pub(crate) use throttles::{ThrottleError, describe_throttles, read_throttles};
 pub(crate) use tier::{Credentials, S3Settings, TierLocation, TierSettings};

@@ -27,6 +27,7 @@ pub(crate) struct Settings {
     pub volume_reserve_bytes: Option<u64>,
     pub tier: TierSettings,
     pub groups: GroupSettings,
+    pub transactions: TransactionSettings,
     pub topic_defaults: TopicDefaults,
     pub num_partitions: i32,
     pub default_replication_factor: i16,
@@ -66,6 +67,12 @@ pub(crate) struct GroupSettings {
     pub offsets_retention: Duration,
 }
 
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct TransactionSettings {
+    pub max_timeout: Duration,
+    pub id_expiration: Duration,
+}
+
 impl Settings {
     pub fn new(sources: Sources) -> Result<Self, ConfigError> {
         let Sources { options, settings, volumes } = sources;
@@ -92,6 +99,10 @@ impl Settings {
                 accept_missing_objects: given.typed("tier.accept.missing.objects"),
             },
             groups: GroupSettings::new(&given),
+            transactions: TransactionSettings {
+                max_timeout: millis(&given, "transaction.max.timeout.ms"),
+                id_expiration: millis(&given, "transactional.id.expiration.ms"),
+            },
             num_partitions: given.typed("num.partitions"),
             default_replication_factor: given.typed("default.replication.factor"),
             auto_create_topics: given.typed("auto.create.topics.enable"),
