@@ -63,6 +63,19 @@ apis! {
     list_partition_reassignments,
     alter_replica_log_dirs,
     elect_leaders,
+    add_partitions_to_txn,
+    add_offsets_to_txn,
+    end_txn,
+    write_txn_markers,
+    txn_offset_commit,
+    describe_producers,
+    describe_transactions,
+    list_transactions,
+    delete_records,
+    offset_delete,
+    consumer_group_heartbeat,
+    consumer_group_describe,
+    list_config_resources,
 }
 
 pub(super) fn is_pipelined(key: i16) -> bool {

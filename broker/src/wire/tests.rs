@@ -16,6 +16,8 @@ use super::*;
 /// Calls `$check::<our request, the oracle's request>(..)` for every API.
 macro_rules! for_each_api {
     ($check:ident $arguments:tt) => {
+        $check::<add_offsets_to_txn::Request, oracle::AddOffsetsToTxnRequest> $arguments;
+        $check::<add_partitions_to_txn::Request, oracle::AddPartitionsToTxnRequest> $arguments;
         $check::<alter_configs::Request, oracle::AlterConfigsRequest> $arguments;
         $check::<
             alter_partition_reassignments::Request,
@@ -23,17 +25,24 @@ macro_rules! for_each_api {
         > $arguments;
         $check::<alter_replica_log_dirs::Request, oracle::AlterReplicaLogDirsRequest> $arguments;
         $check::<api_versions::Request, oracle::ApiVersionsRequest> $arguments;
+        $check::<consumer_group_describe::Request, oracle::ConsumerGroupDescribeRequest> $arguments;
+        $check::<consumer_group_heartbeat::Request, oracle::ConsumerGroupHeartbeatRequest>
+            $arguments;
         $check::<create_partitions::Request, oracle::CreatePartitionsRequest> $arguments;
         $check::<create_topics::Request, oracle::CreateTopicsRequest> $arguments;
         $check::<delete_groups::Request, oracle::DeleteGroupsRequest> $arguments;
+        $check::<delete_records::Request, oracle::DeleteRecordsRequest> $arguments;
         $check::<delete_topics::Request, oracle::DeleteTopicsRequest> $arguments;
         $check::<describe_cluster::Request, oracle::DescribeClusterRequest> $arguments;
         $check::<describe_configs::Request, oracle::DescribeConfigsRequest> $arguments;
         $check::<describe_groups::Request, oracle::DescribeGroupsRequest> $arguments;
         $check::<describe_log_dirs::Request, oracle::DescribeLogDirsRequest> $arguments;
+        $check::<describe_producers::Request, oracle::DescribeProducersRequest> $arguments;
         $check::<describe_topic_partitions::Request, oracle::DescribeTopicPartitionsRequest>
             $arguments;
+        $check::<describe_transactions::Request, oracle::DescribeTransactionsRequest> $arguments;
         $check::<elect_leaders::Request, oracle::ElectLeadersRequest> $arguments;
+        $check::<end_txn::Request, oracle::EndTxnRequest> $arguments;
         $check::<fetch::Request, oracle::FetchRequest> $arguments;
         $check::<find_coordinator::Request, oracle::FindCoordinatorRequest> $arguments;
         $check::<heartbeat::Request, oracle::HeartbeatRequest> $arguments;
@@ -42,16 +51,21 @@ macro_rules! for_each_api {
         $check::<init_producer_id::Request, oracle::InitProducerIdRequest> $arguments;
         $check::<join_group::Request, oracle::JoinGroupRequest> $arguments;
         $check::<leave_group::Request, oracle::LeaveGroupRequest> $arguments;
+        $check::<list_config_resources::Request, oracle::ListConfigResourcesRequest> $arguments;
         $check::<list_groups::Request, oracle::ListGroupsRequest> $arguments;
         $check::<list_offsets::Request, oracle::ListOffsetsRequest> $arguments;
         $check::<list_partition_reassignments::Request, oracle::ListPartitionReassignmentsRequest>
             $arguments;
+        $check::<list_transactions::Request, oracle::ListTransactionsRequest> $arguments;
         $check::<metadata::Request, oracle::MetadataRequest> $arguments;
         $check::<offset_commit::Request, oracle::OffsetCommitRequest> $arguments;
+        $check::<offset_delete::Request, oracle::OffsetDeleteRequest> $arguments;
         $check::<offset_fetch::Request, oracle::OffsetFetchRequest> $arguments;
         $check::<offset_for_leader_epoch::Request, oracle::OffsetForLeaderEpochRequest> $arguments;
         $check::<produce::Request, oracle::ProduceRequest> $arguments;
         $check::<sync_group::Request, oracle::SyncGroupRequest> $arguments;
+        $check::<txn_offset_commit::Request, oracle::TxnOffsetCommitRequest> $arguments;
+        $check::<write_txn_markers::Request, oracle::WriteTxnMarkersRequest> $arguments;
     };
 }
 

@@ -1,0 +1,8 @@
+//! AddPartitionsToTxn. A placeholder.
+
+use super::Context;
+use crate::wire::add_partitions_to_txn::{Request, Response};
+
+pub(super) async fn handle(_: &Context, _: Request) -> Response {
+    Response::default()
+}

@@ -1,0 +1,8 @@
+//! DescribeProducers. A placeholder.
+
+use super::Context;
+use crate::wire::describe_producers::{Request, Response};
+
+pub(super) async fn handle(_: &Context, _: Request) -> Response {
+    Response::default()
+}
