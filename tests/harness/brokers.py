@@ -126,6 +126,9 @@ class Kafka(Broker):
             "log.dirs": self.data,
             "offsets.topic.replication.factor": 1,
             "offsets.topic.num.partitions": 1,
+            "transaction.state.log.replication.factor": 1,
+            "transaction.state.log.min.isr": 1,
+            "transaction.state.log.num.partitions": 1,
             **settings,
         }
         self._config = directory / "server.properties"
