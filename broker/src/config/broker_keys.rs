@@ -1,13 +1,14 @@
 //! The table of broker settings, which `--set` and a file's `[settings]` take. The broker-wide
 //! names of topic configs are settings too, and stand in the other table.
 
-use super::Kind::{self, Bool, Int, Long, OneOf, Secret, Text};
+use super::Kind::{self, Bool, Int, ListOf, Long, OneOf, Secret, Text};
 use super::key::{Key, unknown};
 use super::topic_keys::TOPIC_KEYS;
 
 const INTERVAL: Kind = Kind::long_from(1);
 /// Up to 1 TiB, so that sums and counts of permits cannot overflow.
 const MEMORY: Kind = Long(1 << 20, 1 << 40);
+const MIGRATION: Kind = OneOf(&["bidirectional", "upgrade", "downgrade", "disabled"]);
 
 pub(super) static BROKER_KEYS: &[Key] = &[
     // Topics
@@ -79,7 +80,22 @@ pub(super) static BROKER_KEYS: &[Key] = &[
         .doc("The longest session timeout that a member may ask for."),
     Key::new(&["group.max.size"], Kind::int_from(1))
         .default("2147483647")
-        .doc("The most members in one group."),
+        .doc("The most members in one classic group."),
+    Key::new(&["group.consumer.session.timeout.ms"], Kind::int_from(1))
+        .default("45000")
+        .doc("How long a member with `group.protocol=consumer` may be silent."),
+    Key::new(&["group.consumer.heartbeat.interval.ms"], Kind::int_from(1))
+        .default("5000")
+        .doc("How often such a member is told to send a heartbeat."),
+    Key::new(&["group.consumer.max.size"], Kind::int_from(1))
+        .default("2147483647")
+        .doc("The most members in one group under the consumer protocol."),
+    Key::new(&["group.consumer.assignors"], ListOf(&["uniform", "range"]))
+        .default("uniform,range")
+        .doc("The assignors that members may ask for. The first is the default."),
+    Key::new(&["group.consumer.migration.policy"], MIGRATION)
+        .default("bidirectional")
+        .doc("In which directions a group may change its protocol while it has members."),
     Key::new(&["offset.metadata.max.bytes"], Kind::int_from(0))
         .default("4096")
         .doc("The longest metadata beside a committed offset."),
@@ -93,6 +109,9 @@ pub(super) static BROKER_KEYS: &[Key] = &[
     Key::new(&["transactional.id.expiration.ms"], Kind::int_from(1))
         .default("604800000")
         .doc("How long a transactional id is kept after its last transaction."),
+    Key::new(&["offsets.retention.check.interval.ms"], INTERVAL)
+        .default("600000")
+        .doc("How often the broker looks for single offsets that have expired."),
     // The tier
     Key::new(&["remote.log.storage.system.enable", "confluent.tier.feature"], Bool)
         .default("true")
@@ -155,6 +174,14 @@ pub(super) static BROKER_KEYS: &[Key] = &[
     Key::new(&["log.cleaner.backoff.ms"], Kind::long_from(0))
         .default("15000")
         .no_effect("compacted topics keep every record."),
+    Key::new(&["group.consumer.min.session.timeout.ms"], Kind::int_from(1))
+        .no_effect("no group has settings of its own."),
+    Key::new(&["group.consumer.max.session.timeout.ms"], Kind::int_from(1))
+        .no_effect("no group has settings of its own."),
+    Key::new(&["group.consumer.min.heartbeat.interval.ms"], Kind::int_from(1))
+        .no_effect("no group has settings of its own."),
+    Key::new(&["group.consumer.max.heartbeat.interval.ms"], Kind::int_from(1))
+        .no_effect("no group has settings of its own."),
     Key::new(&["confluent.tier.metadata.replication.factor"], Kind::int_from(1))
         .no_effect("the catalog records what is tiered, not a topic."),
     Key::new(&["confluent.tier.fetcher.num.threads"], Kind::int_from(1))

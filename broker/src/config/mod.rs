@@ -10,6 +10,7 @@ mod address;
 mod broker_keys;
 mod describe;
 mod file;
+mod groups;
 mod key;
 mod kind;
 #[cfg(test)]
@@ -28,8 +29,9 @@ mod volume;
 
 pub(crate) use address::{Advertised, HostPort};
 pub(crate) use describe::{Description, Source, Synonym};
+pub(crate) use groups::{Assignor, GroupSettings};
 pub(crate) use kind::Kind;
-pub(crate) use settings::{GroupSettings, Settings, TransactionSettings};
+pub(crate) use settings::{Settings, TransactionSettings};
 pub(crate) use sources::Sources;
 pub(crate) use throttles::{ThrottleError, describe_throttles, read_throttles};
 pub(crate) use tier::{Credentials, S3Settings, TierLocation, TierSettings};

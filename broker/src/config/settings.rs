@@ -8,11 +8,12 @@ use std::time::Duration;
 
 use super::values::{Given, Values};
 use super::{
-    ConfigError, HostPort, Sources, TierLocation, TierSettings, TopicDefaults, VolumeSettings,
+    ConfigError, GroupSettings, HostPort, Sources, TierLocation, TierSettings, TopicDefaults,
+    VolumeSettings,
 };
 
 /// What "never", which Kafka's users write as the largest number, comes to.
-const LONGEST: Duration = Duration::from_secs(30 * 365 * 24 * 60 * 60);
+pub(super) const LONGEST: Duration = Duration::from_secs(30 * 365 * 24 * 60 * 60);
 
 #[derive(Clone, Debug)]
 pub(crate) struct Settings {
@@ -57,16 +58,6 @@ pub(crate) struct ReplicationSettings {
     pub scrub_bytes_per_second: u64,
 }
 
-#[derive(Clone, Debug)]
-pub(crate) struct GroupSettings {
-    pub initial_rebalance_delay: Duration,
-    pub min_session_timeout: Duration,
-    pub max_session_timeout: Duration,
-    pub max_size: usize,
-    pub offset_metadata_max_bytes: usize,
-    pub offsets_retention: Duration,
-}
-
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct TransactionSettings {
     pub max_timeout: Duration,
@@ -79,7 +70,7 @@ impl Settings {
         let given = Arc::new(settings);
         let data_dir = read(options.get("data-dir"), path)?.unwrap_or_else(|| "ottla-data".into());
         let location = TierLocation::given(options.get("tier"), &given)?;
-        let settings = Self {
+        Ok(Self {
             http: read(options.get("http"), str::parse)?.unwrap_or_else(|| loopback(9021)),
             policy_dir: read(options.get("policy-dir"), path)?
                 .unwrap_or_else(|| data_dir.join("policies")),
@@ -98,7 +89,7 @@ impl Settings {
                 upload_concurrency: size(&given, "remote.log.manager.copier.thread.pool.size"),
                 accept_missing_objects: given.typed("tier.accept.missing.objects"),
             },
-            groups: GroupSettings::new(&given),
+            groups: GroupSettings::new(&given)?,
             transactions: TransactionSettings {
                 max_timeout: millis(&given, "transaction.max.timeout.ms"),
                 id_expiration: millis(&given, "transactional.id.expiration.ms"),
@@ -124,9 +115,7 @@ impl Settings {
             checkpoint_interval: millis(&given, "log.flush.offset.checkpoint.interval.ms"),
             data_dir,
             given,
-        };
-        settings.check()?;
-        Ok(settings)
+        })
     }
 
     /// Free ports on loopback, and each of `assignments` as `--set` takes it, or `volumes=N`.
@@ -143,17 +132,6 @@ impl Settings {
             }
         }
         Self::new(sources).unwrap()
-    }
-
-    fn check(&self) -> Result<(), ConfigError> {
-        let (lesser, greater) = ("group.min.session.timeout.ms", "group.max.session.timeout.ms");
-        let (low, high): (u64, u64) = (self.given.typed(lesser), self.given.typed(greater));
-        if low > high {
-            return Err(ConfigError(format!(
-                "{lesser} ({low}) is above {greater} ({high}); lower the one or raise the other"
-            )));
-        }
-        Ok(())
     }
 
     /// Checks what depends on the number of volumes, which only the catalog knows.
@@ -183,27 +161,6 @@ impl ReplicationSettings {
     }
 }
 
-impl GroupSettings {
-    fn new(given: &Values) -> Self {
-        Self {
-            initial_rebalance_delay: millis(given, "group.initial.rebalance.delay.ms"),
-            min_session_timeout: millis(given, "group.min.session.timeout.ms"),
-            max_session_timeout: millis(given, "group.max.session.timeout.ms"),
-            max_size: size(given, "group.max.size"),
-            offset_metadata_max_bytes: size(given, "offset.metadata.max.bytes"),
-            offsets_retention: Duration::from_mins(given.typed("offsets.retention.minutes"))
-                .min(LONGEST),
-        }
-    }
-}
-
-#[cfg(test)]
-impl Default for GroupSettings {
-    fn default() -> Self {
-        Self::new(&Values::default())
-    }
-}
-
 pub(super) fn read<T>(
     given: Option<&Given>,
     read: impl Fn(&str) -> Result<T, String>,
@@ -229,10 +186,10 @@ pub(super) fn loopback(port: u16) -> HostPort {
     HostPort { host: "127.0.0.1".to_owned(), port }
 }
 
-fn millis(given: &Values, name: &str) -> Duration {
+pub(super) fn millis(given: &Values, name: &str) -> Duration {
     Duration::from_millis(given.typed(name)).min(LONGEST)
 }
 
-fn size(given: &Values, name: &str) -> usize {
+pub(super) fn size(given: &Values, name: &str) -> usize {
     given.typed::<u64>(name).try_into().unwrap_or(usize::MAX)
 }

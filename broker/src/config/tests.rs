@@ -206,6 +206,8 @@ fn a_wrong_flag_is_named_with_its_remedy() {
         ("log.segment.bytes=1000", "from 1048576 to 2147483647"),
         ("log.retention.check.interval.ms=0", "at least 1"),
         ("group.max.session.timeout.ms=5", "group.min.session.timeout.ms (6000) is above"),
+        ("group.consumer.session.timeout.ms=5000", "heartbeat.interval.ms (5000) is not below"),
+        ("group.consumer.assignors=", "name uniform, range or both"),
         ("advertised.listeners=PLAINTEXT://h:1", "--advertise"),
         ("--volumes=65", "from 1 to 64"),
     ] {

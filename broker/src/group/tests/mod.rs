@@ -39,6 +39,7 @@ fn settings() -> GroupSettings {
         max_size: usize::MAX,
         offset_metadata_max_bytes: 4096,
         offsets_retention: RETENTION,
+        ..GroupSettings::default()
     }
 }
 
