@@ -1,6 +1,6 @@
 import pytest
 
-pytest.register_assert_rewrite("clients", "helpers")
+pytest.register_assert_rewrite("clients", "helpers", "records")
 
 from clients import NAMES, PROGRAMS, all_clients  # noqa: E402
 from harness import Kafka, Minio, Ottla, Server, compile_java  # noqa: E402
@@ -39,6 +39,15 @@ def broker(request, tmp_path_factory):
     start = BROKERS[request.config.getoption("broker")]
     settings = {"group.initial.rebalance.delay.ms": 0}
     with start(tmp_path_factory.mktemp("broker"), settings) as broker:
+        yield broker
+
+
+@pytest.fixture
+def own_broker(request, tmp_path):
+    """For a test that kills the broker, changes its settings or waits for compaction."""
+    start = BROKERS[request.config.getoption("broker")]
+    settings = {"group.initial.rebalance.delay.ms": 0, "log.cleaner.backoff.ms": 200}
+    with start(tmp_path / "broker", settings) as broker:
         yield broker
 
 
