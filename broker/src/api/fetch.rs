@@ -1,7 +1,6 @@
-//! Fetch: whole batches below the high watermark, from the disk or the tier, with a long poll.
+//! Fetch: whole batches below the high watermark or the last stable offset, from the disk or the tier, with a long poll.
 //!
-//! Fetch sessions (KIP-227) are declined, so every request is a full one. Without transactions
-//! the last stable offset is the high watermark.
+//! Fetch sessions (KIP-227) are declined, so every request is a full one.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -11,9 +10,10 @@ use tokio::time::{Instant, timeout_at};
 
 use super::{Context, Node};
 use crate::disk::{self, FileRange};
-use crate::partition::{Arrivals, Partition, Read, ReadError, Source};
-use crate::record::{Limit, Offset};
-use crate::wire::fetch::{Request, Response, ResponsePartition, ResponseTopic};
+use crate::partition::{Arrivals, Ends, Isolation, Partition, Read, ReadError, Source};
+use crate::record::{Aborted, Limit, Offset};
+use crate::tier::Excerpt;
+use crate::wire::fetch::{AbortedTransaction, Request, Response, ResponsePartition, ResponseTopic};
 use crate::wire::{ApiError, ErrorCode, Payload};
 
 /// Up to this size, a copy costs less than `sendfile` and the change of thread that it takes.
@@ -29,6 +29,7 @@ struct Wanted {
     bytes_max: usize,
     /// The broker that was asked.
     leader: i32,
+    isolation: Isolation,
 }
 
 /// One attempt at a response.
@@ -68,7 +69,6 @@ pub(super) async fn handle(cx: &Context, request: Request) -> Response {
                     }
                     code => code,
                 },
-                aborted_transactions: (request.isolation_level == 1).then(Vec::new),
                 ..answer
             });
         ResponseTopic {
@@ -93,6 +93,7 @@ fn resolve(cx: &Context, request: &Request) -> Vec<Wanted> {
             },
             offset: asked.fetch_offset,
             leader: cx.broker_id,
+            isolation: Isolation::of(request.isolation_level),
             bytes_max: asked.partition_max_bytes.max(0) as usize,
         }));
     }
@@ -136,6 +137,7 @@ async fn poll(node: &Arc<Node>, wanted: &Arc<[Wanted]>, request: &Request) -> Ga
         let download = node.partitions.tier.progress.notified();
         let arrivals = Arrivals::of(
             wanted.iter().flat_map(|it| Some((&**it.partition.as_ref().ok()?, it.leader))),
+            Isolation::of(request.isolation_level),
         );
         let gathered = gather(node, wanted, bytes_max).await;
         let bytes = gathered.disk_bytes + gathered.tier_bytes;
@@ -193,10 +195,14 @@ async fn gather(node: &Arc<Node>, wanted: &Arc<[Wanted]>, bytes_max: usize) -> G
 fn survey(wanted: &Wanted, answer: &mut ResponsePartition) -> Result<Option<Source>, ErrorCode> {
     let partition = wanted.partition.as_ref().map_err(|&code| code)?;
     partition.check_leader(wanted.leader).map_err(|error| error.code)?;
-    let high_watermark = partition.high_watermark();
-    (answer.high_watermark, answer.last_stable_offset) = (high_watermark, high_watermark);
+    let ends = partition.ends();
+    (answer.high_watermark, answer.last_stable_offset) =
+        (ends.high_watermark, ends.last_stable_offset);
+    answer.aborted_transactions = (wanted.isolation == Isolation::ReadCommitted).then(Vec::new);
     answer.log_start_offset = partition.log_start();
-    partition.source(wanted.offset, high_watermark).map_err(|error| ApiError::from(error).code)
+    partition
+        .source(wanted.offset, ends.visible(wanted.isolation))
+        .map_err(|error| ApiError::from(error).code)
 }
 
 impl Gathered {
@@ -209,8 +215,9 @@ impl Gathered {
     ) -> Result<(), ReadError> {
         let Ok(partition) = &wanted.partition else { return Ok(()) };
         let taken = self.disk_bytes + self.tier_bytes;
+        let ResponsePartition { high_watermark, last_stable_offset, .. } = self.partitions[index];
         let limit = Limit {
-            end_offset: self.partitions[index].high_watermark,
+            end_offset: Ends { high_watermark, last_stable_offset }.visible(wanted.isolation),
             bytes: wanted.bytes_max.min(bytes_max.saturating_sub(taken)),
             at_least_one: taken == 0,
         };
@@ -218,24 +225,32 @@ impl Gathered {
             self.is_final = true;
             return Ok(());
         }
-        self.partitions[index].records =
-            match node.partitions.read(partition, wanted.offset, limit, node.clock.now())? {
-                Read::Disk { range, next_offset } => {
+        let Wanted { offset, isolation, .. } = *wanted;
+        let (records, aborted) =
+            match node.partitions.read(partition, offset, limit, isolation, node.clock.now())? {
+                Read::Disk { range, next_offset, aborted } => {
                     let payload = self.payload(node, range)?;
                     self.is_final |= next_offset < limit.end_offset && taken + payload.len() > 0;
                     self.disk_bytes += payload.len();
-                    payload
+                    (payload, aborted)
                 }
-                Read::Tier(batches) => {
+                Read::Tier(Excerpt { batches, aborted }) => {
                     self.is_final = true;
                     self.tier_bytes += batches.len();
-                    Payload::Memory(detach(node, batches))
+                    (Payload::Memory(detach(node, batches)), aborted)
                 }
                 Read::Downloading => {
                     self.is_downloading = true;
-                    Payload::default()
+                    return Ok(());
                 }
             };
+        let answer = &mut self.partitions[index];
+        if let Some(listed) = answer.aborted_transactions.as_mut().filter(|_| records.len() > 0) {
+            listed.extend(aborted.iter().map(|&Aborted { producer_id, first_offset, .. }| {
+                AbortedTransaction { producer_id, first_offset }
+            }));
+        }
+        answer.records = records;
         Ok(())
     }
 

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use super::Context;
-use crate::partition::Partition;
+use crate::partition::{Isolation, Partition};
 use crate::record::{Found, NO_TIMESTAMP};
 use crate::wire::list_offsets::{Request, Response, ResponsePartition, ResponseTopic};
 use crate::wire::{ApiError, ErrorCode};
@@ -23,6 +23,7 @@ pub(super) async fn handle(cx: &Context, request: Request) -> Response {
             *mentions.entry((&*topic.name, partition.partition_index)).or_insert(0) += 1;
         }
     }
+    let isolation = Isolation::of(request.isolation_level);
     let mut response = Response::default();
     for wanted in &request.topics {
         let topic = cx.node.partitions.topic(&wanted.name);
@@ -34,7 +35,7 @@ pub(super) async fn handle(cx: &Context, request: Request) -> Response {
                     Err(ErrorCode::INVALID_REQUEST)
                 }
                 Ok((topic, partition)) => {
-                    look_up(cx, partition, topic.config.tiered, asked.timestamp)
+                    look_up(cx, partition, topic.config.tiered, isolation, asked.timestamp)
                         .await
                         .map_err(|it| it.code)
                 }
@@ -61,6 +62,7 @@ async fn look_up(
     cx: &Context,
     partition: &Arc<Partition>,
     is_tiered: bool,
+    isolation: Isolation,
     target: i64,
 ) -> Result<Option<Found>, ApiError> {
     let partitions = &cx.node.partitions;
@@ -69,10 +71,12 @@ async fn look_up(
         let visible = catalog.extent(partition.id).remote_from(partition.log_start());
         visible.last().map(|last| last.end_offset)
     };
+    let if_visible =
+        |found: Option<Found>| found.filter(|it| it.offset < partition.visible_end(isolation));
     let offset = match (target, cx.version) {
-        (0.., _) => return Ok(partitions.find_time(partition, target).await?),
-        (MAX_TIMESTAMP, 7..) => return Ok(partitions.find_max_time(partition).await?),
-        (LATEST, _) => Some(partition.high_watermark()),
+        (0.., _) => return Ok(if_visible(partitions.find_time(partition, target).await?)),
+        (MAX_TIMESTAMP, 7..) => return Ok(if_visible(partitions.find_max_time(partition).await?)),
+        (LATEST, _) => Some(partition.visible_end(isolation)),
         (EARLIEST, _) => Some(partition.log_start()),
         (EARLIEST_LOCAL, 8..) => Some(partition.local_start()),
         (LATEST_TIERED, 9..) => tier_end().map(|end| end - 1),

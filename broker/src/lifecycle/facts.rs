@@ -8,7 +8,7 @@ use ottla_policy_sdk::{self as sdk, ByteSize, TierState, Timestamp};
 use super::{Commits, Core};
 use crate::clock::UnixMillis;
 use crate::log::Segment;
-use crate::partition::{Partition, Topic};
+use crate::partition::{Ends, Partition, Topic};
 use crate::record::NO_TIMESTAMP;
 use crate::tier::RemoteSegment;
 use crate::{disk, policy};
@@ -82,7 +82,8 @@ impl Core {
 
     fn partition_facts(&self, topic: &Topic, partition: &Partition) -> sdk::Partition {
         // In this order, so that no offset lies beyond the segments.
-        let (log_start, high_watermark) = (partition.log_start(), partition.high_watermark());
+        let log_start = partition.log_start();
+        let Ends { high_watermark, last_stable_offset } = partition.ends();
         let local = partition.leader().log.segments_from(log_start);
         let local_start = local[0].base_offset;
 
@@ -104,7 +105,7 @@ impl Core {
         }
         facts.log_start_offset = log_start;
         facts.local_start_offset = local_start.max(log_start);
-        (facts.high_watermark, facts.last_stable_offset) = (high_watermark, high_watermark);
+        (facts.high_watermark, facts.last_stable_offset) = (high_watermark, last_stable_offset);
         facts.end_offset = facts.segments.last().map_or(high_watermark, |last| last.end_offset);
         facts
     }

@@ -9,9 +9,9 @@ use tokio::time::Instant;
 use super::{Core, Lifecycle, MoveError};
 use crate::catalog::Record;
 use crate::disk::{self, StorageError};
-use crate::log::{Segment, Walk};
+use crate::log::{Log, Segment, Walk};
 use crate::partition::{Partition, Replica, Topic};
-use crate::record::Offset;
+use crate::record::{Aborted, Offset};
 use crate::tier::{Encoder, ObjectId, Origin, PART_BYTES, RemoteSegment};
 
 impl Lifecycle {
@@ -25,6 +25,7 @@ impl Lifecycle {
     ) -> bool {
         let is_due = |segment: &Arc<Segment>| {
             let summary = segment.summary();
+            let below = below.min(partition.last_stable_offset());
             summary.closed && summary.end_offset <= below && !segment.is_damaged.load(Relaxed)
         };
         let Replica { volume, log, .. } = partition.leader();
@@ -55,7 +56,7 @@ impl Lifecycle {
         report!(info, "upload started");
         let started = Instant::now();
         self.uploading.lock().insert(object);
-        let uploading = core.upload(topic, partition, segment.clone(), object);
+        let uploading = core.upload(topic, partition, (log, segment.clone()), object);
         let outcome = volume.fuse.unless_blown(uploading).await.unwrap_or_else(|it| Err(it.into()));
         if outcome.is_err() {
             // The commit that records it may be queued still, and the sweep must not come first.
@@ -92,7 +93,7 @@ impl Core {
         self: &Arc<Self>,
         topic: &Arc<Topic>,
         partition: &Arc<Partition>,
-        segment: Arc<Segment>,
+        (log, segment): (Arc<Log>, Arc<Segment>),
         object: ObjectId,
     ) -> Result<RemoteSegment, MoveError> {
         let (core, bytes) = (self.clone(), segment.summary().size);
@@ -106,7 +107,8 @@ impl Core {
             }
         }
         let (core, topic, read) = (self.clone(), topic.clone(), partition.clone());
-        let parts = disk::run(move || Parts::new(&core, &topic, &read, &segment, object)).await?;
+        let parts =
+            disk::run(move || Parts::new(&core, &topic, &read, (log, segment), object)).await?;
         let (mut parts, mut part) = parts.next().await?;
 
         let mut upload = self.store.begin_upload(object, parts.done().is_none()).await?;
@@ -128,6 +130,8 @@ impl Core {
 
 /// A segment's object, made one part at a time. Every batch's CRC is checked on the way.
 struct Parts {
+    log: Arc<Log>,
+    segment: Arc<Segment>,
     walk: Walk,
     encoder: Encoder,
     finished: Option<RemoteSegment>,
@@ -139,11 +143,11 @@ impl Parts {
         core: &Core,
         topic: &Topic,
         partition: &Partition,
-        segment: &Segment,
+        (log, segment): (Arc<Log>, Arc<Segment>),
         object: ObjectId,
     ) -> disk::Result<Self> {
         let summary = segment.summary();
-        let facts = core.upload_facts(topic, partition, segment)?;
+        let facts = core.upload_facts(topic, partition, &segment)?;
         let origin = Origin {
             object,
             topic_name: topic.entry.name.clone(),
@@ -151,7 +155,7 @@ impl Parts {
             last_write: summary.last_write,
         };
         let encoder = Encoder::new(origin, core.policies.upload_codec(facts).into());
-        Ok(Self { walk: segment.walk()?, encoder, finished: None })
+        Ok(Self { walk: segment.walk()?, log, segment, encoder, finished: None })
     }
 
     async fn next(mut self) -> Result<(Self, Bytes), MoveError> {
@@ -159,13 +163,23 @@ impl Parts {
             while self.finished.is_none() && self.encoder.ready() < PART_BYTES {
                 match self.walk.next_checked()? {
                     Some((header, batch)) => self.encoder.add(&header, batch),
-                    None => self.finished = Some(self.encoder.finish()?),
+                    None => self.finished = Some(self.finish()?),
                 }
             }
             let part = self.encoder.take(PART_BYTES);
             Ok((self, part))
         })
         .await
+    }
+
+    /// Blocks.
+    fn finish(&mut self) -> Result<RemoteSegment, MoveError> {
+        let mut spanning = Vec::new();
+        for end in self.encoder.chunk_ends() {
+            let aborted = self.log.aborted(&self.segment, end - 1..end)?;
+            spanning.extend(aborted.into_iter().filter(|it| it.last_offset >= end));
+        }
+        Ok(self.encoder.finish(Aborted::within(&(0..Offset::MAX), spanning))?)
     }
 
     /// The segment, once its last part has been taken.

@@ -3,8 +3,11 @@
 use serde::{Deserialize, Serialize};
 
 use super::producers::Producers;
+use super::summary::Abort;
+use super::transactions::Transactions;
+use super::{Admission, ProducerState, SequenceError, Slot};
 use crate::clock::UnixMillis;
-use crate::record::{Header, Offset};
+use crate::record::{Header, Marker, Offset};
 
 /// An epoch ends at a crash or a failover, so this covers years.
 const EPOCHS_MAX: usize = 1024;
@@ -12,28 +15,54 @@ const EPOCHS_MAX: usize = 1024;
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct History {
     pub producers: Producers,
+    #[serde(default, skip_serializing_if = "Transactions::is_unused")]
+    pub transactions: Transactions,
     /// Each leader epoch that wrote anything, with its first offset.
     epochs: Vec<(i32, Offset)>,
 }
 
 impl History {
-    pub fn add(&mut self, header: &Header, now: UnixMillis) {
-        self.producers.add(header, now);
+    /// Whether a producer's batch may be appended to a log that ends at `end_offset`.
+    pub fn admit(&self, header: &Header, end_offset: Offset) -> Result<Admission, SequenceError> {
+        let admission = self.producers.admit(header, end_offset)?;
+        let is_outside = admission == Admission::New && !header.is_transactional();
+        if is_outside && self.transactions.open.start_of(header.producer_id).is_some() {
+            return Err(SequenceError::InTransaction);
+        }
+        Ok(admission)
+    }
+
+    /// Takes in the next batch, and returns what that adds to its segment's index of aborts.
+    pub fn add(&mut self, header: &Header, records: &[u8], slot: Slot) -> Option<Abort> {
+        let (marker, open) = (Marker::of(header, records), &self.transactions.open);
+        self.producers.add(header, marker, slot.time);
+        self.producers.make_room(open);
         if self.epochs.last().is_none_or(|&(epoch, _)| header.leader_epoch > epoch) {
             self.epochs.drain(..(self.epochs.len() + 1).saturating_sub(EPOCHS_MAX));
             self.epochs.push((header.leader_epoch, header.base_offset));
         }
+        self.transactions.add(header, marker, slot.segment)
     }
 
     /// What is left of it in a log that is cut at `end_offset`.
     pub fn below(mut self, end_offset: Offset) -> Self {
         self.epochs.retain(|&(_, first)| first < end_offset);
         self.producers.forget_from(end_offset);
+        self.transactions.rewind(end_offset);
         self
     }
 
+    /// Forgets the producers that have been silent since then, unless they are in a transaction.
+    pub fn expire_producers(&mut self, silent_since: UnixMillis) {
+        self.producers.expire(silent_since, &self.transactions.open);
+    }
+
+    pub fn producer_states(&self) -> Vec<ProducerState> {
+        self.producers.states(&self.transactions.open)
+    }
+
     pub(super) fn epochs_only(&self) -> Self {
-        Self { epochs: self.epochs.clone(), producers: Producers::default() }
+        Self { epochs: self.epochs.clone(), ..Self::default() }
     }
 
     pub(super) fn epoch_starts(&self) -> impl Iterator<Item = Offset> {

@@ -4,6 +4,8 @@
 //! the file in bulk. The file is never synced: its [`Digest`] is, and a file that does not match
 //! is rebuilt from the segment.
 
+use std::ops::Range;
+
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
@@ -26,6 +28,10 @@ impl Digest {
         self.crc = crc32c::crc32c_append(self.crc, &entry);
         entry
     }
+
+    pub fn is_empty(&self) -> bool {
+        self.entries == 0
+    }
 }
 
 pub(super) struct Index<const N: usize> {
@@ -45,6 +51,11 @@ impl<const N: usize> Index<N> {
 
     pub fn push(&self, entry: [u8; N]) {
         self.tail.lock().unwritten.push(entry);
+    }
+
+    pub fn is_empty(&self) -> bool {
+        let tail = self.tail.lock();
+        tail.entries_in_file + tail.unwritten.len() == 0
     }
 
     pub fn is_due(&self) -> bool {
@@ -74,19 +85,59 @@ impl<const N: usize> Index<N> {
         let last_of =
             |entries: &[[u8; N]]| entries[..entries.partition_point(&before)].last().copied();
         let tail = self.tail.lock();
-        let (found, mut low, mut high) = (last_of(&tail.unwritten), 0, tail.entries_in_file);
+        let (found, entries_in_file) = (last_of(&tail.unwritten), tail.entries_in_file);
         drop(tail);
-        if found.is_some() || high == 0 {
+        if found.is_some() || entries_in_file == 0 {
             return Ok(found);
         }
-        let file = self.file.open()?;
+        Ok(last_of(&self.read(self.block_around(&before, entries_in_file)?)?))
+    }
+
+    /// The entries that are not `before` the target, up to the first that `is_last`.
+    pub fn run(
+        &self,
+        before: impl Fn(&[u8; N]) -> bool,
+        is_last: impl Fn(&[u8; N]) -> bool,
+    ) -> Result<Vec<[u8; N]>> {
+        let tail = self.tail.lock();
+        let (unwritten, entries_in_file) = (tail.unwritten.clone(), tail.entries_in_file);
+        drop(tail);
+        let first = match unwritten.first() {
+            Some(entry) if before(entry) => entries_in_file,
+            _ => self.block_around(&before, entries_in_file)?.start,
+        };
+        let blocks = (first..entries_in_file).step_by(BLOCK_ENTRIES);
+        let blocks = blocks.map(|at| self.read(at..entries_in_file.min(at + BLOCK_ENTRIES)));
+        let mut run = Vec::new();
+        for block in blocks.chain([Ok(unwritten)]) {
+            for entry in block?.into_iter().filter(|entry| !before(entry)) {
+                if is_last(run.push_mut(entry)) {
+                    return Ok(run);
+                }
+            }
+        }
+        Ok(run)
+    }
+
+    /// A few of the file's first `entries`, among which is the last that is `before` the target.
+    fn block_around(
+        &self,
+        before: impl Fn(&[u8; N]) -> bool,
+        entries: usize,
+    ) -> Result<Range<usize>> {
+        let (mut low, mut high) = (0, entries);
         while high - low > BLOCK_ENTRIES {
-            let middle = low.midpoint(high);
-            let mut entry = [0; N];
-            file.read_at((middle * N) as u64, &mut entry)?;
+            let (middle, mut entry) = (low.midpoint(high), [0; N]);
+            self.file.open()?.read_at((middle * N) as u64, &mut entry)?;
             *(if before(&entry) { &mut low } else { &mut high }) = middle;
         }
-        Ok(last_of(file.read_vec((low * N) as u64, (high - low) * N)?.as_chunks().0))
+        Ok(low..high)
+    }
+
+    fn read(&self, entries: Range<usize>) -> Result<Vec<[u8; N]>> {
+        let mut block = vec![[0; N]; entries.len()];
+        self.file.open()?.read_at((entries.start * N) as u64, block.as_flattened_mut())?;
+        Ok(block)
     }
 
     /// Whether the file starts with the entries that `digest` stands for.

@@ -14,10 +14,10 @@ use super::checkpoint::{Capture, Checkpointer, Mark, Record};
 use super::files::Files;
 use super::journal::{Entry, Journal};
 use super::walk::{self, Walk};
-use super::{Log, LogId, Progress, Segment, Summary};
+use super::{Log, LogId, Progress, Segment, Slot, Summary, indexes};
 use crate::clock::UnixMillis;
 use crate::disk::{Disk, Result, StorageError, if_present};
-use crate::record::Offset;
+use crate::record::{HEADER_BYTES, Offset};
 
 /// A log that the catalog places on this volume.
 pub(crate) struct Expected {
@@ -105,8 +105,9 @@ fn redo(
         for (entry, bytes) in entries {
             let end = entry.position + bytes.len() as u64;
             let is_there = entry.end_offset <= checkpointed && end <= len;
+            let may_be_gone = entry.end_offset <= floor.min(checkpointed);
             // A hole would disguise the loss of what came before.
-            if bytes.is_empty() || entry.end_offset <= floor || is_there || entry.position > len {
+            if bytes.is_empty() || may_be_gone || is_there || entry.position > len {
                 continue;
             }
             let file = match &file {
@@ -221,12 +222,13 @@ fn read_tail(
     if !positions.is_empty() {
         file.settle()?;
     }
+    let slot = Slot { segment: segment.base_offset, index_interval_bytes, time: now };
     let mut walk = Walk::new(file, positions, walk::Expected::BaseOffset(known.end_offset));
     loop {
         match walk.next_checked() {
-            Ok(Some((header, _))) => {
-                segment.add(&header, index_interval_bytes, now);
-                log.history.lock().add(&header, now);
+            Ok(Some((header, batch))) => {
+                let abort = log.history.lock().add(&header, &batch[HEADER_BYTES..], slot);
+                segment.add(&header, abort, slot);
                 segment.flush_indexes_if_due()?;
             }
             Ok(None) => return Ok(None),
@@ -240,8 +242,10 @@ fn read_tail(
 fn remove_strays(disk: &dyn Disk, log: &Log, names: &[String]) -> Result<()> {
     let kept = log.start_offset()..=log.active().base_offset;
     let is_stray = |name: &&String| {
-        matches!(name.split_once('.'), Some((offset, "log" | "index" | "timeindex"))
-            if offset.parse().is_ok_and(|offset: Offset| !kept.contains(&offset)))
+        name.split_once('.').is_some_and(|(offset, extension)| {
+            (extension == "log" || indexes::EXTENSIONS.contains(&extension))
+                && offset.parse().is_ok_and(|offset: Offset| !kept.contains(&offset))
+        })
     };
     let strays: Vec<_> = names.iter().filter(is_stray).collect();
     strays.iter().try_for_each(|name| disk.remove_file(&log.dir.join(name)))?;

@@ -3,6 +3,7 @@
 //! Only the volume's writer appends. The locks that other threads take are never held across I/O.
 
 use std::collections::VecDeque;
+use std::ops::Range;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{Acquire, Release};
@@ -14,7 +15,7 @@ use tokio::sync::Notify;
 use super::files::Files;
 use super::{History, LogId, Segment, Summary, Tail};
 use crate::disk::{Result, parent};
-use crate::record::Offset;
+use crate::record::{Aborted, Offset};
 
 /// Wakes those who wait for a partition. All of its replicas share one.
 #[derive(Default)]
@@ -115,6 +116,11 @@ impl Log {
         self.committed_bytes.load(Acquire)
     }
 
+    /// The end of what a power cut cannot take.
+    pub fn protected(&self) -> Offset {
+        self.protected.load(Acquire)
+    }
+
     /// The end of what recovery will not need to read. Only such data may leave the disk.
     pub fn checkpointed(&self) -> Offset {
         self.checkpointed.load(Acquire)
@@ -143,8 +149,15 @@ impl Log {
         Tail(self.active().summary())
     }
 
-    pub fn expire_producers(&self, silent_since: crate::clock::UnixMillis) {
-        self.history.lock().producers.expire(silent_since);
+    /// Has its history forget what is of no more use.
+    pub fn prune(&self, prune: impl FnOnce(&mut History)) {
+        prune(&mut self.history.lock());
+    }
+
+    /// The aborted transactions that overlap some stable `offsets` of one of its segments. Blocks.
+    pub fn aborted(&self, segment: &Segment, offsets: Range<Offset>) -> Result<Vec<Aborted>> {
+        let spanning = self.history.lock().transactions.spanning(&offsets);
+        Ok(Aborted::within(&offsets, segment.aborted(&offsets)?.into_iter().chain(spanning)))
     }
 
     /// The segment that holds `offset`, or would, and all later ones.

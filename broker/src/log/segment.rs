@@ -1,27 +1,29 @@
-//! One segment: a file of batches as Kafka stores them, and its two indexes.
+//! One segment: a file of batches as Kafka stores them, and its indexes.
 //!
 //! Start-up does not read what a checkpoint covers. Instead, whatever a segment inherits from
 //! an earlier run is checked when it is first read: indexes by digest, batches by CRC.
 
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 
 use parking_lot::Mutex;
 
+use super::Slot;
 use super::files::{Files, LazyFile};
-use super::index::Index;
-use super::summary::Summary;
+use super::indexes::{Indexes, Rebuilt};
+use super::summary::{Abort, Entries, Summary};
+use super::transactions::Transactions;
 use super::walk::{Expected, Walk};
 use crate::clock::UnixMillis;
 use crate::disk::{FileRange, Result, StorageError};
-use crate::record::{Found, HEADER_BYTES, Header, Limit, Offset};
+use crate::record::{Aborted, Found, HEADER_BYTES, Header, Limit, Offset};
 
 pub(crate) struct Segment {
     pub base_offset: Offset,
     pub(super) file: LazyFile,
-    offset_index: Index<8>,
-    time_index: Index<12>,
+    indexes: Indexes,
     summary: Mutex<Summary>,
     /// Held while its files are changed by anyone but the writer. True once they must not be.
     disowned: Mutex<bool>,
@@ -41,12 +43,11 @@ impl Segment {
 
     /// Touches no file. An empty segment has none until its first write.
     pub(super) fn new(files: &Arc<Files>, dir: &Path, summary: Summary) -> Arc<Self> {
-        let file = |extension| files.lazy(Self::path(dir, summary.base_offset, extension));
+        let file = |extension: &str| files.lazy(Self::path(dir, summary.base_offset, extension));
         Arc::new(Self {
             base_offset: summary.base_offset,
             file: file("log"),
-            offset_index: Index::new(file("index"), summary.offset_index.entries),
-            time_index: Index::new(file("timeindex"), summary.time_index.entries),
+            indexes: Indexes::new(file, &summary),
             summary: Mutex::new(summary),
             disowned: Mutex::new(false),
             unchecked_indexes: Mutex::new((summary.size > 0).then(|| Box::new(summary))),
@@ -62,23 +63,22 @@ impl Segment {
     }
 
     /// Makes a batch that is in the file known to readers.
-    pub(super) fn add(&self, header: &Header, index_interval_bytes: u64, now: UnixMillis) {
+    pub(super) fn add(&self, header: &Header, abort: Option<Abort>, slot: Slot) {
         let mut summary = self.summary.lock();
-        let (offset_entry, time_entry) = summary.add(header, index_interval_bytes, now);
-        offset_entry.into_iter().for_each(|entry| self.offset_index.push(entry));
-        time_entry.into_iter().for_each(|entry| self.time_index.push(entry));
+        self.indexes.push(summary.add(header, abort, slot));
     }
 
     pub(super) fn close(&self) {
-        self.summary.lock().close().into_iter().for_each(|entry| self.time_index.push(entry));
+        let mut summary = self.summary.lock();
+        self.indexes.push(summary.close());
     }
 
     pub(super) fn flush_indexes_if_due(&self) -> Result<()> {
-        if self.offset_index.is_due() { self.flush_indexes() } else { Ok(()) }
+        if self.indexes.are_due() { self.flush_indexes() } else { Ok(()) }
     }
 
     pub(super) fn flush_indexes(&self) -> Result<()> {
-        self.change_files(|| self.offset_index.flush().and_then(|()| self.time_index.flush()))
+        self.change_files(|| self.indexes.flush())
     }
 
     pub(super) fn change_files(&self, change: impl FnOnce() -> Result<()>) -> Result<()> {
@@ -97,8 +97,7 @@ impl Segment {
 
     pub(super) fn remove(&self) -> Result<()> {
         self.file.remove()?;
-        self.offset_index.remove()?;
-        self.time_index.remove()
+        self.indexes.remove()
     }
 
     /// All of the batches written so far.
@@ -112,16 +111,22 @@ impl Segment {
         self.walk_to(&self.summary(), offset)
     }
 
-    /// What it was when it ended at `end_offset`.
-    pub(super) fn summary_below(&self, end_offset: Offset) -> Result<Summary> {
+    /// What it was when it ended at `end_offset`. Those batches are added to `transactions`, and
+    /// their entries are handed to `index`.
+    pub(super) fn replay(
+        &self,
+        end_offset: Offset,
+        transactions: &mut Transactions,
+        mut index: impl FnMut(Entries),
+    ) -> Result<Summary> {
         let (whole, mut walk) = (self.summary(), self.walk()?);
         let mut part = Summary::empty(self.base_offset);
         while part.end_offset < end_offset
-            && let Some(header) = walk.peek()?.filter(|it| it.end_offset() <= end_offset)
+            && let Some((header, marker)) = walk.skim()?
+            && header.end_offset() <= end_offset
         {
-            walk.skip(&header);
-            let slot = whole.slot_of(&header);
-            part.add(&header, slot.index_interval_bytes, slot.time);
+            let abort = transactions.add(&header, marker, self.base_offset);
+            index(part.add(&header, abort, whole.slot_of(&header)));
         }
         Ok(part)
     }
@@ -188,7 +193,7 @@ impl Segment {
     pub fn find_time(&self, from: Offset, target: UnixMillis) -> Result<Option<Found>> {
         let summary = self.summary();
         self.check_indexes()?;
-        let entry = self.time_index.last(|entry| summary.time_and_offset(entry).0 <= target)?;
+        let entry = self.indexes.times.last(|entry| summary.time_and_offset(entry).0 <= target)?;
         let indexed = entry.map_or(from, |entry| summary.time_and_offset(&entry).1);
         let mut walk = self.walk_to(&summary, from.max(indexed))?;
         while let Some(header) = walk.peek()? {
@@ -202,6 +207,16 @@ impl Segment {
             }
         }
         Ok(None)
+    }
+
+    /// The aborted transactions that its own batches show, of those that overlap `offsets`.
+    pub(super) fn aborted(&self, offsets: &Range<Offset>) -> Result<Vec<Aborted>> {
+        self.check_indexes()?;
+        let entries = self.indexes.aborts.run(
+            |entry| Abort::of(entry).transaction.last_offset < offsets.start,
+            |entry| Abort::of(entry).stable_offset >= offsets.end,
+        )?;
+        Ok(entries.iter().map(|entry| Abort::of(entry).transaction).collect())
     }
 
     /// A walk that stands at the first batch to end after `offset`.
@@ -220,7 +235,7 @@ impl Segment {
         before: impl Fn(Offset, u64) -> bool,
     ) -> Result<Walk> {
         self.check_indexes()?;
-        let entry = self.offset_index.last(|entry| {
+        let entry = self.indexes.offsets.last(|entry| {
             let (offset, position) = summary.offset_and_position(entry);
             position < summary.size && before(offset, position)
         })?;
@@ -234,8 +249,7 @@ impl Segment {
     fn check_indexes(&self) -> Result<()> {
         let mut unchecked = self.unchecked_indexes.lock();
         if let Some(inherited) = unchecked.as_deref()
-            && !(self.offset_index.matches(inherited.offset_index)?
-                && self.time_index.matches(inherited.time_index)?)
+            && !self.indexes.begin_as(inherited)?
         {
             self.rebuild_indexes(inherited)?;
         }
@@ -244,30 +258,20 @@ impl Segment {
     }
 
     fn rebuild_indexes(&self, inherited: &Summary) -> Result<()> {
-        let mut summary = Summary::empty(self.base_offset);
-        let (mut offsets, mut times) = (Vec::new(), Vec::new());
-        let mut walk = self.walk()?;
-        while summary.size < inherited.size
-            && let Some(header) = walk.peek()?
-        {
-            walk.skip(&header);
-            let (offset_entry, time_entry) =
-                summary.add(&header, inherited.index_interval_bytes, 0);
-            offsets.extend(offset_entry);
-            times.extend(time_entry);
+        let (mut rebuilt, mut transactions) = (Rebuilt::default(), Transactions::default());
+        let mut summary =
+            self.replay(inherited.end_offset, &mut transactions, |it| rebuilt.push(it))?;
+        if inherited.closed {
+            rebuilt.push(summary.close());
         }
-        times.extend(inherited.closed.then(|| summary.close()).flatten());
-        if (summary.offset_index, summary.time_index)
-            != (inherited.offset_index, inherited.time_index)
-        {
+        let digests = |it: &Summary| [it.offset_index, it.time_index, it.abort_index];
+        if digests(&summary) != digests(inherited) {
             return Err(StorageError::damaged(
                 self.file.path(),
                 "its batches' headers have changed",
             ));
         }
         tracing::info!(segment = %self.file.path().display(), "rebuilding indexes");
-        self.change_files(|| {
-            self.offset_index.restore(&offsets).and_then(|()| self.time_index.restore(&times))
-        })
+        self.change_files(|| self.indexes.restore(&rebuilt))
     }
 }

@@ -2,17 +2,55 @@
 //!
 //! The same batches always give the same entries, so a lost index can be rebuilt to the byte.
 
+use bytes::{Buf, BufMut};
 use serde::{Deserialize, Serialize};
 
 use super::Slot;
 use super::index::Digest;
 use crate::clock::UnixMillis;
-use crate::record::{Codec, Header, NO_TIMESTAMP, Offset};
+use crate::record::{Aborted, Codec, Header, NO_TIMESTAMP, Offset};
 
 /// A batch's last offset less the segment's base offset, then the batch's position.
 pub(super) type OffsetEntry = [u8; 8];
 /// The largest timestamp so far, then the relative last offset of the batch that has it.
 pub(super) type TimeEntry = [u8; 12];
+/// A version, then the fields of an [`Abort`].
+pub(super) type AbortEntry = [u8; 34];
+
+/// An aborted transaction, as far as one segment has it.
+#[derive(Clone, Copy)]
+pub(crate) struct Abort {
+    pub(super) transaction: Aborted,
+    /// Every transaction that began below this had ended by then, so a search can stop here.
+    pub(super) stable_offset: Offset,
+}
+
+impl Abort {
+    fn entry(self) -> AbortEntry {
+        let Aborted { producer_id, first_offset, last_offset } = self.transaction;
+        let mut entry = [0; _];
+        let mut fields = &mut entry[2..];
+        for field in [producer_id, first_offset, last_offset, self.stable_offset] {
+            fields.put_i64(field);
+        }
+        entry
+    }
+
+    pub(super) fn of(entry: &AbortEntry) -> Self {
+        let mut fields = &entry[2..];
+        let [producer_id, first_offset, last_offset, stable_offset] =
+            std::array::from_fn(|_| fields.get_i64());
+        Self { transaction: Aborted { producer_id, first_offset, last_offset }, stable_offset }
+    }
+}
+
+/// What one batch, or the closing of a segment, adds to the indexes.
+#[derive(Default)]
+pub(super) struct Entries {
+    pub offset: Option<OffsetEntry>,
+    pub time: Option<TimeEntry>,
+    pub abort: Option<AbortEntry>,
+}
 
 /// How a topic's segments are cut and indexed.
 #[derive(Clone, Copy, Debug)]
@@ -42,6 +80,8 @@ pub(crate) struct Summary {
     indexed_timestamp: UnixMillis,
     pub(super) offset_index: Digest,
     pub(super) time_index: Digest,
+    #[serde(default, skip_serializing_if = "Digest::is_empty")]
+    pub(super) abort_index: Digest,
 }
 
 impl Summary {
@@ -62,6 +102,7 @@ impl Summary {
             indexed_timestamp: NO_TIMESTAMP,
             offset_index: Digest::default(),
             time_index: Digest::default(),
+            abort_index: Digest::default(),
         }
     }
 
@@ -96,10 +137,10 @@ impl Summary {
     pub(super) fn add(
         &mut self,
         header: &Header,
-        index_interval_bytes: u64,
-        now: UnixMillis,
-    ) -> (Option<OffsetEntry>, Option<TimeEntry>) {
-        let position = self.size;
+        abort: Option<Abort>,
+        Slot { index_interval_bytes, time: now, .. }: Slot,
+    ) -> Entries {
+        let (position, abort) = (self.size, abort.map(|it| self.abort_index.add(it.entry())));
         if position == 0 {
             self.first_write = now;
             self.first_batch_timestamp = header.max_timestamp;
@@ -116,17 +157,18 @@ impl Summary {
         self.end_offset = header.end_offset();
         self.last_write = now;
         if position - self.indexed_position <= self.index_interval_bytes {
-            return (None, None);
+            return Entries { abort, ..Entries::default() };
         }
         self.indexed_position = position;
         let entry = u64::from(self.relative(header.last_offset())) << 32 | position;
-        (Some(self.offset_index.add(entry.to_be_bytes())), self.index_time())
+        let offset = Some(self.offset_index.add(entry.to_be_bytes()));
+        Entries { offset, time: self.index_time(), abort }
     }
 
     /// As in Kafka, a closed segment's time index ends with its largest timestamp.
-    pub(super) fn close(&mut self) -> Option<TimeEntry> {
+    pub(super) fn close(&mut self) -> Entries {
         self.closed = true;
-        self.index_time()
+        Entries { time: self.index_time(), ..Entries::default() }
     }
 
     fn index_time(&mut self) -> Option<TimeEntry> {

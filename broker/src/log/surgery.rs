@@ -79,11 +79,16 @@ impl Volume {
         else {
             return Ok(old.clone());
         };
-        let reading = last.clone();
-        *summary = self.fuse.run(Pace::Open, move || reading.summary_below(end_offset)).await?;
+        let (reading, mut transactions) = (last.clone(), old.history().transactions);
+        let replay = move || {
+            transactions.rewind(reading.base_offset);
+            Ok((reading.replay(end_offset, &mut transactions, drop)?, transactions))
+        };
+        (*summary, transactions) = self.fuse.run(Pace::Open, replay).await?;
         let Summary { size, end_offset, .. } = *summary;
 
-        let (life, history) = (self.new_life(), old.history().below(end_offset));
+        let (life, mut history) = (self.new_life(), old.history().below(end_offset));
+        history.transactions = transactions;
         let (id, dir, progress) = (old.id, old.dir.clone(), old.progress.clone());
         let contents = (&segments[..], end_offset);
         let new =

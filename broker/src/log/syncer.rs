@@ -6,7 +6,7 @@
 
 use std::ops::Range;
 use std::sync::Arc;
-use std::sync::atomic::Ordering::{Acquire, Release};
+use std::sync::atomic::Ordering::Release;
 
 use super::journal::{Entry, Journal};
 use super::room::Room;
@@ -57,7 +57,7 @@ pub(super) fn sync(
     let logs = runs.chunk_by_mut(|a, b| Arc::ptr_eq(&a.log, &b.log));
     let (mut journaled, mut in_place): (Vec<_>, Vec<_>) = logs.partition(|runs| {
         // After relaxed appends there is an unsynced stretch that the journal never saw.
-        let follows_on = runs[0].offsets.start <= runs[0].log.protected.load(Acquire);
+        let follows_on = runs[0].offsets.start <= runs[0].log.protected();
         follows_on && bytes(runs) < IN_PLACE_BYTES_MIN
     });
 

@@ -32,9 +32,10 @@ impl Tail {
         if self.0.must_roll_before(header, layout, now) {
             self.roll();
         }
-        self.0.add(header, layout.index_interval_bytes, now);
-        let index_interval_bytes = self.0.index_interval_bytes;
-        Slot { segment: self.0.base_offset, index_interval_bytes, time: now }
+        let Layout { index_interval_bytes, .. } = *layout;
+        let slot = Slot { segment: self.0.base_offset, index_interval_bytes, time: now };
+        self.0.add(header, None, slot);
+        Slot { index_interval_bytes: self.0.index_interval_bytes, ..slot }
     }
 
     pub fn roll(&mut self) {

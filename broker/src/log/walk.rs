@@ -4,7 +4,7 @@ use std::fmt::Display;
 use std::sync::Arc;
 
 use crate::disk::{File, Result, StorageError};
-use crate::record::{HEADER_BYTES, Header, Offset};
+use crate::record::{HEADER_BYTES, Header, Marker, Offset};
 
 /// Enough to get from an index entry to its target in one read, at the default interval.
 const HEADERS_READ_BYTES: usize = 4096 + HEADER_BYTES;
@@ -81,6 +81,17 @@ impl Walk {
         let start = (self.position - self.buffer_position) as usize;
         self.skip(&header);
         Ok(Some((header, &self.buffer[start..][..header.size])))
+    }
+
+    /// Moves past the next batch, and reads no more of it than its header unless it is a marker.
+    pub(super) fn skim(&mut self) -> Result<Option<(Header, Option<Marker>)>> {
+        let Some(header) = self.peek()? else { return Ok(None) };
+        if !header.is_control() {
+            self.skip(&header);
+            return Ok(Some((header, None)));
+        }
+        let batch = self.next_checked()?;
+        Ok(batch.map(|(header, batch)| (header, Marker::of(&header, &batch[HEADER_BYTES..]))))
     }
 
     pub fn damage(&self, cause: impl Display) -> StorageError {

@@ -93,8 +93,7 @@ impl Writer {
 
         let mut history = log.history.lock();
         for Append { batch, slot, .. } in run {
-            segment.add(&batch.header, slot.index_interval_bytes, slot.time);
-            history.add(&batch.header, slot.time);
+            segment.add(&batch.header, history.add(&batch.header, &batch.records, *slot), *slot);
         }
         drop(history);
         let after = segment.summary();

@@ -1,6 +1,6 @@
 //! Gives a batch its offsets, hands it to the replicas, and tells when it may be acknowledged.
 
-use super::{Crew, Partition};
+use super::{Crew, Head, Partition};
 use crate::clock::UnixMillis;
 use crate::config::TopicConfig;
 use crate::log::{Admission, Append, Layout, SequenceError};
@@ -25,42 +25,50 @@ pub(crate) struct Appended {
 }
 
 impl Partition {
-    /// Queues a checked batch. Calls take effect in their order, and never wait.
+    /// Queues a checked batch. Calls take effect in their order, and never wait. A transactional
+    /// one must have been checked with its coordinator, atomically with this call.
     pub fn append(
         &self,
-        mut batch: Batch,
+        batch: Batch,
         config: &TopicConfig,
         now: UnixMillis,
     ) -> Result<Appended, ApiError> {
-        let (layout, durable) = (self.layout(config), config.durable);
-        let header = &mut batch.header;
         let mut head = self.head.lock();
         let crew = self.crew();
         self.check_writable(&crew)?;
-        let (base_offset, max_timestamp, is_retry) =
-            match head.history.producers.admit(header, head.tail.end_offset())? {
-                Admission::New => (head.tail.end_offset(), header.max_timestamp, false),
-                Admission::Retry { base_offset, max_timestamp } => {
-                    (base_offset, max_timestamp, true)
-                }
-            };
-        (header.base_offset, header.leader_epoch) = (base_offset, crew.leader_epoch);
-        let end_offset = header.end_offset();
-        if !is_retry {
-            head.history.add(header, now);
-            let slot = head.tail.place(header, &layout, now);
-            self.written.add(header.size, now);
-            self.records.add(header.record_count as usize, now);
-            // Still under the lock, so that batches reach each volume in the order of their offsets.
-            head.backlogs.iter_mut().for_each(|it| it.appends.push((batch.clone(), slot, durable)));
-            let copies = std::iter::repeat_n(batch, crew.replicas.len());
-            for (replica, batch) in crew.replicas.iter().zip(copies) {
-                replica
-                    .volume
-                    .append(Append { log: replica.log.clone(), batch, slot, durable }, now);
+        Ok(match head.history.admit(&batch.header, head.tail.end_offset())? {
+            Admission::New => {
+                self.enqueue(&mut head, &crew, batch, (self.layout(config), config.durable), now)
             }
+            Admission::Retry { base_offset, max_timestamp } => {
+                let end_offset = base_offset + Offset::from(batch.header.record_count);
+                Appended { base_offset, end_offset, max_timestamp, is_retry: true }
+            }
+        })
+    }
+
+    /// Under the head's lock, so that batches reach each volume in the order of their offsets.
+    pub(super) fn enqueue(
+        &self,
+        head: &mut Head,
+        crew: &Crew,
+        mut batch: Batch,
+        (layout, durable): (Layout, bool),
+        now: UnixMillis,
+    ) -> Appended {
+        (batch.header.base_offset, batch.header.leader_epoch) =
+            (head.tail.end_offset(), crew.leader_epoch);
+        let header @ Header { base_offset, max_timestamp, .. } = batch.header;
+        let slot = head.tail.place(&header, &layout, now);
+        head.history.add(&header, &batch.records, slot);
+        self.written.add(header.size, now);
+        self.records.add(header.record_count as usize, now);
+        head.backlogs.iter_mut().for_each(|it| it.appends.push((batch.clone(), slot, durable)));
+        let copies = std::iter::repeat_n(batch, crew.replicas.len());
+        for (replica, batch) in crew.replicas.iter().zip(copies) {
+            replica.volume.append(Append { log: replica.log.clone(), batch, slot, durable }, now);
         }
-        Ok(Appended { base_offset, end_offset, max_timestamp, is_retry })
+        Appended { base_offset, end_offset: header.end_offset(), max_timestamp, is_retry: false }
     }
 
     /// Fails with `refusal`, which the producer will retry, unless the batch is stored already.
@@ -71,7 +79,7 @@ impl Partition {
         now: UnixMillis,
     ) -> Result<(), ApiError> {
         let mut head = self.head.lock();
-        match head.history.producers.admit(header, head.tail.end_offset()) {
+        match head.history.admit(header, head.tail.end_offset()) {
             Ok(Admission::Retry { .. }) => return Ok(()),
             Ok(Admission::New) => head.history.producers.await_again(header, now),
             Err(_) => {}
@@ -119,7 +127,7 @@ impl Partition {
     }
 
     /// While any of the crew works, the failure of another is only a reason to wait.
-    fn check_writable(&self, crew: &Crew) -> Result<(), ApiError> {
+    pub(super) fn check_writable(&self, crew: &Crew) -> Result<(), ApiError> {
         if let Some(refusal) = self.closed().or(crew.refusal.as_ref()) {
             return Err(refusal.clone());
         }
@@ -137,6 +145,7 @@ impl From<SequenceError> for ApiError {
         let code = match error {
             SequenceError::OutOfOrder { .. } => ErrorCode::OUT_OF_ORDER_SEQUENCE_NUMBER,
             SequenceError::StaleEpoch { .. } => ErrorCode::INVALID_PRODUCER_EPOCH,
+            SequenceError::InTransaction => ErrorCode::INVALID_TXN_STATE,
         };
         Self::new(code, error.to_string())
     }

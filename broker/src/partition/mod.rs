@@ -7,6 +7,7 @@ mod producer_ids;
 mod read;
 mod reads;
 mod registry;
+mod transactions;
 mod volumes;
 
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Release};
@@ -16,7 +17,7 @@ use std::sync::{Arc, OnceLock};
 use arc_swap::{ArcSwap, Guard};
 use parking_lot::Mutex;
 
-pub(crate) use append::Acks;
+pub(crate) use append::{Acks, Appended};
 pub(crate) use arrivals::Arrivals;
 use crew::Backlog;
 pub(crate) use crew::{Crew, Replica, Stage};
@@ -24,6 +25,8 @@ pub(crate) use producer_ids::ProducerIds;
 pub(crate) use read::{Read, ReadError, Source};
 pub(crate) use reads::{Presence, Reads};
 pub(crate) use registry::{Partitions, Served, Topic};
+use transactions::Ending;
+pub(crate) use transactions::{Ends, Isolation};
 pub(crate) use volumes::{Seat, Volumes};
 
 use crate::catalog::Assignment;
@@ -54,6 +57,7 @@ pub(crate) struct Partition {
 struct Head {
     tail: Tail,
     history: History,
+    ending: Ending,
     backlogs: Vec<Backlog>,
 }
 
@@ -80,7 +84,12 @@ impl Partition {
             log_start: log_start.into(),
             high_watermark: log.committed().into(),
             min_in_sync: 0.into(),
-            head: Mutex::new(Head { tail, history, backlogs: Vec::new() }),
+            head: Mutex::new(Head {
+                tail,
+                history,
+                ending: Ending::default(),
+                backlogs: Vec::new(),
+            }),
             crew: ArcSwap::from_pointee(crew),
             closed: OnceLock::new(),
         })
@@ -205,7 +214,16 @@ impl Partition {
     }
 
     pub fn expire_producers(&self, silent_since: UnixMillis) {
-        self.head.lock().history.producers.expire(silent_since);
-        self.crew().replicas.iter().for_each(|it| it.log.expire_producers(silent_since));
+        self.prune(|history| history.expire_producers(silent_since));
+    }
+
+    /// For a partition that has no aborted record below `offset`, on any replica or in the tier.
+    pub fn forget_aborted(&self, offset: Offset) {
+        self.prune(|history| history.transactions.forget_below(offset));
+    }
+
+    fn prune(&self, prune: impl Fn(&mut History)) {
+        prune(&mut self.head.lock().history);
+        self.crew().replicas.iter().for_each(|it| it.log.prune(&prune));
     }
 }

@@ -7,14 +7,12 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::task::Poll;
 
-use bytes::Bytes;
-
-use super::{Partition, Partitions};
+use super::{Isolation, Partition, Partitions};
 use crate::clock::UnixMillis;
 use crate::disk::{self, FileRange, StorageError};
 use crate::log::Segment;
-use crate::record::{Found, Limit, NO_TIMESTAMP, Offset};
-use crate::tier::{Reader, TierError};
+use crate::record::{Aborted, Found, Limit, NO_TIMESTAMP, Offset};
+use crate::tier::{Excerpt, Reader, TierError};
 use crate::wire::{ApiError, ErrorCode};
 
 #[derive(Clone, Copy, PartialEq)]
@@ -23,12 +21,14 @@ pub(crate) enum Source {
     Tier,
 }
 
+/// Batches, with the aborted transactions among them if the read was `read_committed`.
 pub(crate) enum Read {
     Disk {
         range: FileRange,
         next_offset: Offset,
+        aborted: Vec<Aborted>,
     },
-    Tier(Bytes),
+    Tier(Excerpt),
     /// Ask again when the tier's reader reports progress.
     Downloading,
 }
@@ -68,36 +68,40 @@ impl Partition {
         (self.log_start()..=self.leader().log.written()).contains(&offset)
     }
 
-    /// Where the record at `offset` is, or `None` if it is not below `high_watermark` yet.
-    pub fn source(
-        &self,
-        offset: Offset,
-        high_watermark: Offset,
-    ) -> Result<Option<Source>, ReadError> {
+    /// Where the record at `offset` is, or `None` if it is not below `visible_end` yet.
+    pub fn source(&self, offset: Offset, visible_end: Offset) -> Result<Option<Source>, ReadError> {
         let log = &self.leader().log;
         if !self.spans(offset) {
             return Err(ReadError::OutOfRange);
         }
         let source = || if offset < log.start_offset() { Source::Tier } else { Source::Disk };
-        Ok((offset < high_watermark).then(source))
+        Ok((offset < visible_end).then(source))
     }
 }
 
 impl Partitions {
-    /// Batches from the one that holds offset `from`, which must be below the high watermark.
-    /// Blocks, unless its source is the tier.
+    /// Batches from the one that holds offset `from`, which must be below the limit. That must not
+    /// be past what `isolation` shows. Blocks, unless its source is the tier.
     pub fn read(
         &self,
         partition: &Partition,
         from: Offset,
         limit: Limit,
+        isolation: Isolation,
         now: UnixMillis,
     ) -> Result<Read, ReadError> {
         let log = &partition.leader().log;
         if let Some(segment) = log.segment_at(from) {
             partition.reads.note_segment(segment.base_offset, now);
-            match segment.locate(from, limit) {
-                Ok((range, next_offset)) => return Ok(Read::Disk { range, next_offset }),
+            let read = segment.locate(from, limit).and_then(|(range, next_offset)| {
+                let aborted = match isolation {
+                    Isolation::ReadCommitted => log.aborted(&segment, from..next_offset)?,
+                    Isolation::ReadUncommitted => Vec::new(),
+                };
+                Ok(Read::Disk { range, next_offset, aborted })
+            });
+            match read {
+                Ok(read) => return Ok(read),
                 Err(error) if from >= log.start_offset() => {
                     return Err(self.report(partition, &segment, error));
                 }
@@ -112,7 +116,7 @@ impl Partitions {
             Some((segment, following)) if segment.object.base_offset <= from => {
                 partition.reads.note_segment(segment.object.base_offset, now);
                 Ok(match self.tier.read(segment, following, from, limit)? {
-                    Poll::Ready(batches) => Read::Tier(batches),
+                    Poll::Ready(excerpt) => Read::Tier(excerpt),
                     Poll::Pending => Read::Downloading,
                 })
             }

@@ -47,6 +47,8 @@ impl Batch {
             "only the broker writes control batches"
         } else if header.has_producer() && header.base_sequence < 0 {
             "the batch has a producer id but no sequence"
+        } else if header.is_transactional() && !header.has_producer() {
+            "the batch is transactional but has no producer id"
         } else {
             return Ok(Self { header, records: bytes.slice(HEADER_BYTES..) });
         };

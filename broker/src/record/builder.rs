@@ -1,35 +1,36 @@
 //! Makes batches for tests.
 
+use super::records::put_varint;
 use super::{Batch, HEADER_BYTES, Header};
 use crate::clock::UnixMillis;
 
 pub(crate) struct Builder {
     records: Vec<(UnixMillis, Vec<u8>)>,
     producer: (i64, i16, i32),
-}
-
-fn put_varint(out: &mut Vec<u8>, value: i64) {
-    let mut zigzag = (value << 1 ^ value >> 63) as u64;
-    while zigzag >= 0x80 {
-        out.push(zigzag as u8 | 0x80);
-        zigzag >>= 7;
-    }
-    out.push(zigzag as u8);
+    is_transactional: bool,
 }
 
 impl Builder {
     pub fn values(values: &[&[u8]]) -> Self {
         let records = values.iter().map(|value| (1_000, value.to_vec())).collect();
-        Self { records, producer: (-1, -1, -1) }
+        Self::of(records)
     }
 
     pub fn times(times: &[UnixMillis]) -> Self {
         let records = times.iter().map(|&time| (time, vec![b'v'; 200])).collect();
-        Self { records, producer: (-1, -1, -1) }
+        Self::of(records)
     }
 
     pub fn producer(self, id: i64, epoch: i16, sequence: i32) -> Self {
         Self { producer: (id, epoch, sequence), ..self }
+    }
+
+    pub fn transactional(self) -> Self {
+        Self { is_transactional: true, ..self }
+    }
+
+    fn of(records: Vec<(UnixMillis, Vec<u8>)>) -> Self {
+        Self { records, producer: (-1, -1, -1), is_transactional: false }
     }
 
     pub fn build(self) -> Batch {
@@ -59,6 +60,9 @@ impl Builder {
             base_sequence: self.producer.2,
             record_count: self.records.len() as i32,
         };
+        if self.is_transactional {
+            header.set_transactional();
+        }
         header.seal(&records);
         Batch { header, records: records.into() }
     }

@@ -37,6 +37,9 @@ pub(crate) struct Header {
 }
 
 impl Header {
+    /// The attributes of a marker.
+    pub(super) const MARKER: i16 = TRANSACTIONAL | CONTROL;
+
     /// Reads the header that `bytes` start with. The records need not follow.
     pub fn parse(mut bytes: &[u8]) -> Result<Self, BatchError> {
         if bytes.get(MAGIC_POSITION).is_some_and(|&magic| magic != MAGIC) {
@@ -122,6 +125,11 @@ impl Header {
         } else {
             Err(BatchError::Corrupt("the batch fails its CRC"))
         }
+    }
+
+    #[cfg(test)]
+    pub(super) fn set_transactional(&mut self) {
+        self.attributes |= TRANSACTIONAL;
     }
 
     pub(super) fn set_codec(&mut self, codec: Codec) {

@@ -2,18 +2,22 @@
 //!
 //! A batch's records are read to check them but never rebuilt; only its header is rewritten.
 
+mod aborted;
 mod batch;
 #[cfg(test)]
 mod builder;
 mod codec;
 mod header;
+mod marker;
 mod records;
 
+pub(crate) use aborted::{Aborted, Open};
 pub(crate) use batch::{Batch, Rules, batches};
 #[cfg(test)]
 pub(crate) use builder::Builder;
 pub(crate) use codec::{Codec, Compression};
 pub(crate) use header::{HEADER_BYTES, Header};
+pub(crate) use marker::Marker;
 
 use crate::clock::UnixMillis;
 

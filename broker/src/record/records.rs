@@ -40,6 +40,15 @@ pub(super) fn for_each(
     }
 }
 
+pub(super) fn put_varint(out: &mut Vec<u8>, value: i64) {
+    let mut zigzag = (value << 1 ^ value >> 63) as u64;
+    while zigzag >= 0x80 {
+        out.push(zigzag as u8 | 0x80);
+        zigzag >>= 7;
+    }
+    out.push(zigzag as u8);
+}
+
 fn unreadable(cause: io::Error) -> BatchError {
     BatchError::Unreadable(cause.to_string())
 }

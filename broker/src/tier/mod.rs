@@ -18,7 +18,7 @@ use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
 pub(crate) use object::{Encoder, Origin};
-pub(crate) use reader::Reader;
+pub(crate) use reader::{Excerpt, Reader};
 pub(crate) use store::Store;
 pub(crate) use upload::PART_BYTES;
 

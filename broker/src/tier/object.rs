@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{ObjectId, PART_BYTES, RemoteSegment, TierError};
 use crate::clock::UnixMillis;
-use crate::record::{Codec, Compression, Header, NO_TIMESTAMP, Offset};
+use crate::record::{Aborted, Codec, Compression, Header, NO_TIMESTAMP, Offset};
 
 const MAGIC: &[u8; 8] = b"ottlaseg";
 const VERSION: u32 = 1;
@@ -36,6 +36,9 @@ pub(crate) struct Origin {
 pub(super) struct Footer {
     origin: Origin,
     pub chunks: Vec<Chunk>,
+    /// The aborted transactions that reach past the end of a chunk. A chunk shows the others itself.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub aborted: Vec<Aborted>,
 }
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
@@ -70,7 +73,7 @@ impl Encoder {
         output.put_u32(VERSION);
         Self {
             end_offset: origin.object.base_offset,
-            footer: Footer { origin, chunks: Vec::new() },
+            footer: Footer { origin, chunks: Vec::new(), aborted: Vec::new() },
             compression,
             batches: Vec::new(),
             max_timestamp: NO_TIMESTAMP,
@@ -106,9 +109,16 @@ impl Encoder {
         self.lent.push_back_mut(std::mem::replace(&mut self.output, rest).freeze()).clone()
     }
 
-    /// Makes the rest of the object ready.
-    pub fn finish(&mut self) -> serde_json::Result<RemoteSegment> {
+    /// Once every batch is added: the offset at which each chunk ends.
+    pub fn chunk_ends(&mut self) -> Vec<Offset> {
         self.finish_chunk();
+        self.footer.chunks.iter().map(|chunk| chunk.end_offset).collect()
+    }
+
+    /// Makes the rest of the object ready. `aborted` must have those that span the end of a chunk.
+    pub fn finish(&mut self, aborted: Vec<Aborted>) -> serde_json::Result<RemoteSegment> {
+        self.finish_chunk();
+        self.footer.aborted = aborted;
         let footer_position = self.position();
         let footer = serde_json::to_vec(&self.footer)?;
         self.output.put_slice(&footer);
@@ -116,7 +126,7 @@ impl Encoder {
         self.output.put_u32(crc32c::crc32c(&footer));
         self.output.put_u32(VERSION);
         self.output.put_slice(MAGIC);
-        let Footer { origin, chunks } = &self.footer;
+        let Footer { origin, chunks, .. } = &self.footer;
         Ok(RemoteSegment {
             object: origin.object,
             end_offset: self.end_offset,

@@ -19,7 +19,7 @@ use super::{ObjectId, RemoteSegment, Store, TierError};
 use crate::clock::UnixMillis;
 use crate::disk;
 use crate::metrics::Metrics;
-use crate::record::{self, Found, Limit, Offset};
+use crate::record::{self, Aborted, Found, Limit, Marker, Offset, Open};
 
 const READ_AHEAD_BYTES: u64 = 16 << 20;
 /// Read-ahead takes this many chunks in one request.
@@ -38,6 +38,12 @@ pub(crate) struct Reader {
     pub progress: Notify,
     download_slots: Semaphore,
     metrics: Metrics,
+}
+
+/// Consecutive batches, and the aborted transactions that overlap them.
+pub(crate) struct Excerpt {
+    pub batches: Bytes,
+    pub aborted: Vec<Aborted>,
 }
 
 struct SharedChunk(Arc<Vec<u8>>);
@@ -72,28 +78,37 @@ impl Reader {
         following: &[RemoteSegment],
         from: Offset,
         limit: Limit,
-    ) -> Polled<Bytes> {
+    ) -> Polled<Excerpt> {
         let footer = ready!(self.footer(segment, Need::Now))?;
         let index = footer.chunk_at(from);
         let chunk = self.chunk(segment.object, &footer, index);
         self.read_ahead(std::iter::once(segment).chain(following), index + 1);
         let chunk = ready!(chunk)?;
 
-        let mut taken = 0..0;
+        let (mut taken, mut offsets, mut is_full) = (0..0, from..from, false);
+        let (mut open, mut aborted) = (Open::default(), Vec::new());
         for batch in record::batches(&chunk) {
-            let (header, _) = batch.map_err(|cause| TierError::damaged(segment.object, cause))?;
+            let (header, records) =
+                batch.map_err(|cause| TierError::damaged(segment.object, cause))?;
+            aborted.extend(open.follow(&header, Marker::of(&header, records)));
             if header.last_offset() < from {
-                taken.start += header.size;
-            } else if !limit.admits(taken.len(), &header) {
+                taken = taken.end + header.size..taken.end + header.size;
+            } else if !is_full && limit.admits(taken.len(), &header) {
+                (taken.end, offsets.end) = (taken.end + header.size, header.end_offset());
+            } else if open.first_offset().is_some_and(|first| first < offsets.end) {
+                // Only a later marker can tell what became of a batch that is taken.
+                is_full = true;
+            } else {
                 break;
             }
-            taken.end += header.size;
         }
         self.chunks.hold((segment.object, index), taken.end < chunk.len());
         if taken.end == chunk.len() && index + 1 == footer.chunks.len() {
             self.footers.hold(segment.object, false);
         }
-        Poll::Ready(Ok(Bytes::from_owner(SharedChunk(chunk)).slice(taken)))
+        aborted.extend(footer.aborted.iter().filter(|it| it.overlaps(&offsets)));
+        let batches = Bytes::from_owner(SharedChunk(chunk)).slice(taken);
+        Poll::Ready(Ok(Excerpt { batches, aborted: Aborted::within(&offsets, aborted) }))
     }
 
     /// The one batch of `segment` that holds `offset`.
@@ -103,7 +118,7 @@ impl Reader {
         offset: Offset,
     ) -> Result<Bytes, TierError> {
         let one = Limit { end_offset: segment.end_offset, bytes: 0, at_least_one: true };
-        self.wait_for(|| self.read(segment, &[], offset, one)).await
+        Ok(self.wait_for(|| self.read(segment, &[], offset, one)).await?.batches)
     }
 
     /// The first record at or after offset `from` whose time is `target` or later.

@@ -43,7 +43,7 @@ async fn upload(
         encoder.add(&batch.header, &bytes);
         all.extend(bytes);
     }
-    let segment = encoder.finish().unwrap();
+    let segment = encoder.finish(Vec::new()).unwrap();
     let mut upload = store.begin_upload(object, true).await.unwrap();
     while encoder.ready() > 0 {
         upload.send(encoder.take(500_000)).await.unwrap();
@@ -57,7 +57,7 @@ async fn read(
     segment: &RemoteSegment,
     from: Offset,
 ) -> Result<Vec<u8>, TierError> {
-    Ok(reader.wait_for(|| reader.read(segment, &[], from, EVERYTHING)).await?.to_vec())
+    Ok(reader.wait_for(|| reader.read(segment, &[], from, EVERYTHING)).await?.batches.to_vec())
 }
 
 async fn read_all(reader: &Arc<Reader>, segment: &RemoteSegment) -> Result<Vec<u8>, TierError> {

@@ -20,7 +20,7 @@ use crate::config::{Settings, TierLocation};
 use crate::disk::MemoryDisk;
 use crate::group::Groups;
 use crate::lifecycle::{Core, Lifecycle, NewTopic, Topics};
-use crate::partition::{Acks, Partition, Read};
+use crate::partition::{Acks, Isolation, Partition, Read};
 use crate::record::{self, Builder, Limit, Offset};
 use crate::tier::Store;
 
@@ -216,9 +216,11 @@ impl Running {
         while from < limit.end_offset {
             let download = self.core.partitions.tier.progress.notified();
             let now = self.core.clock.now();
-            let bytes = match self.core.partitions.read(&partition, from, limit, now).unwrap() {
+            let read =
+                self.core.partitions.read(&partition, from, limit, Isolation::ReadUncommitted, now);
+            let bytes = match read.unwrap() {
                 Read::Disk { range, .. } => range.read().unwrap(),
-                Read::Tier(bytes) => bytes.to_vec(),
+                Read::Tier(excerpt) => excerpt.batches.to_vec(),
                 Read::Downloading => {
                     download.await;
                     continue;

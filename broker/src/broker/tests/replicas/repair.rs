@@ -67,7 +67,9 @@ async fn a_read_that_meets_damage_has_it_mended() {
     site.stop(broker).await;
     let broker = site.run().await;
     let limit = Limit { end_offset: 10, bytes: 1 << 20, at_least_one: true };
-    let read = || broker.core.partitions.read(&broker.partition(), 0, limit, 0);
+    let read = || {
+        broker.core.partitions.read(&broker.partition(), 0, limit, Isolation::ReadUncommitted, 0)
+    };
     assert!(matches!(read(), Err(ReadError::Repairing(_))));
     eventually(|| read().is_ok()).await;
     broker.assert_has(10).await;

@@ -1,0 +1,77 @@
+//! A segment's three indexes: by offset, by time, and of aborted transactions.
+
+use super::files::LazyFile;
+use super::index::Index;
+use super::summary::{AbortEntry, Entries, OffsetEntry, Summary, TimeEntry};
+use crate::disk::Result;
+
+pub(super) const EXTENSIONS: [&str; 3] = ["index", "timeindex", "txnindex"];
+
+pub(super) struct Indexes {
+    pub offsets: Index<{ size_of::<OffsetEntry>() }>,
+    pub times: Index<{ size_of::<TimeEntry>() }>,
+    /// As in Kafka, it has no file unless it has an entry.
+    pub aborts: Index<{ size_of::<AbortEntry>() }>,
+}
+
+/// The entries of indexes that are being made anew.
+#[derive(Default)]
+pub(super) struct Rebuilt {
+    offsets: Vec<OffsetEntry>,
+    times: Vec<TimeEntry>,
+    aborts: Vec<AbortEntry>,
+}
+
+impl Rebuilt {
+    pub fn push(&mut self, Entries { offset, time, abort }: Entries) {
+        self.offsets.extend(offset);
+        self.times.extend(time);
+        self.aborts.extend(abort);
+    }
+}
+
+impl Indexes {
+    /// `file` is asked for each extension. The files are taken to hold what `summary` says.
+    pub fn new(file: impl Fn(&str) -> LazyFile, summary: &Summary) -> Self {
+        let [offsets, times, aborts] = EXTENSIONS.map(file);
+        Self {
+            offsets: Index::new(offsets, summary.offset_index.entries),
+            times: Index::new(times, summary.time_index.entries),
+            aborts: Index::new(aborts, summary.abort_index.entries),
+        }
+    }
+
+    pub fn push(&self, Entries { offset, time, abort }: Entries) {
+        offset.into_iter().for_each(|entry| self.offsets.push(entry));
+        time.into_iter().for_each(|entry| self.times.push(entry));
+        abort.into_iter().for_each(|entry| self.aborts.push(entry));
+    }
+
+    pub fn are_due(&self) -> bool {
+        self.offsets.is_due() || self.aborts.is_due()
+    }
+
+    pub fn flush(&self) -> Result<()> {
+        self.offsets.flush()?;
+        self.times.flush()?;
+        if self.aborts.is_empty() { Ok(()) } else { self.aborts.flush() }
+    }
+
+    pub fn begin_as(&self, summary: &Summary) -> Result<bool> {
+        Ok(self.offsets.matches(summary.offset_index)?
+            && self.times.matches(summary.time_index)?
+            && (summary.abort_index.is_empty() || self.aborts.matches(summary.abort_index)?))
+    }
+
+    pub fn restore(&self, Rebuilt { offsets, times, aborts }: &Rebuilt) -> Result<()> {
+        self.offsets.restore(offsets)?;
+        self.times.restore(times)?;
+        if aborts.is_empty() { Ok(()) } else { self.aborts.restore(aborts) }
+    }
+
+    pub fn remove(&self) -> Result<()> {
+        self.offsets.remove()?;
+        self.times.remove()?;
+        self.aborts.remove()
+    }
+}

@@ -1,0 +1,100 @@
+//! The control batch that ends a producer's transaction in a partition.
+
+use bytes::{BufMut, Bytes};
+
+use super::records::put_varint;
+use super::{Batch, HEADER_BYTES, Header};
+use crate::clock::UnixMillis;
+
+/// A version, and the type: 0 to abort, 1 to commit.
+const KEY_BYTES: usize = 4;
+/// The value's length, version and coordinator epoch, and a count of no headers.
+const AFTER_KEY_BYTES: usize = 8;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) struct Marker {
+    pub producer_id: i64,
+    pub producer_epoch: i16,
+    pub commit: bool,
+    pub coordinator_epoch: i32,
+}
+
+impl Marker {
+    /// The marker that a stored batch holds, if it is one.
+    pub fn of(header: &Header, records: &[u8]) -> Option<Self> {
+        // From the back, since compaction may change the length of the timestamp before the key.
+        let end: &[u8; KEY_BYTES + AFTER_KEY_BYTES] =
+            records.last_chunk().filter(|_| header.is_control())?;
+        let &[_, _, _, kind, _, _, _, a, b, c, d, _] = end;
+        Some(Self {
+            producer_id: header.producer_id,
+            producer_epoch: header.producer_epoch,
+            commit: kind == 1,
+            coordinator_epoch: i32::from_be_bytes([a, b, c, d]),
+        })
+    }
+
+    pub fn batch(self, now: UnixMillis) -> Batch {
+        // No attributes, and the first timestamp and offset of the batch.
+        let mut record = vec![0; 3];
+        put_varint(&mut record, KEY_BYTES as i64);
+        record.put_i16(0);
+        record.put_i16(self.commit.into());
+        put_varint(&mut record, 6);
+        record.put_i16(0);
+        record.put_i32(self.coordinator_epoch);
+        put_varint(&mut record, 0);
+        let mut records = Vec::new();
+        put_varint(&mut records, record.len() as i64);
+        records.extend(record);
+
+        let mut header = Header {
+            base_offset: 0,
+            size: HEADER_BYTES,
+            leader_epoch: 0,
+            crc: 0,
+            attributes: Header::MARKER,
+            last_offset_delta: 0,
+            base_timestamp: now,
+            max_timestamp: now,
+            producer_id: self.producer_id,
+            producer_epoch: self.producer_epoch,
+            base_sequence: -1,
+            record_count: 1,
+        };
+        header.seal(&records);
+        Batch { header, records: Bytes::from(records) }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use kafka_protocol::records::RecordBatchDecoder;
+
+    use super::*;
+    use crate::record::Builder;
+
+    #[test]
+    fn a_marker_is_the_control_record_that_clients_expect() {
+        for commit in [false, true] {
+            let marker = Marker { producer_id: 7, producer_epoch: 3, commit, coordinator_epoch: 9 };
+            let Batch { header, records } = marker.batch(1_000);
+            assert_eq!(Marker::of(&header, &records), Some(marker));
+
+            let mut bytes = Bytes::from([&header.encode()[..], &records].concat());
+            let [record] = &RecordBatchDecoder::decode(&mut bytes).unwrap().records[..] else {
+                panic!("a marker has one record");
+            };
+            assert!(record.control && record.transactional);
+            assert_eq!((record.producer_id, record.producer_epoch), (7, 3));
+            assert_eq!(record.key.as_deref(), Some(&[0, 0, 0, commit.into()][..]));
+            assert_eq!(record.value.as_deref(), Some(&[0, 0, 0, 0, 0, 9][..]));
+        }
+    }
+
+    #[test]
+    fn a_producers_batch_is_no_marker() {
+        let Batch { header, records } = Builder::values(&[&[0; 20]]).transactional().build();
+        assert_eq!(Marker::of(&header, &records), None);
+    }
+}
