@@ -31,6 +31,16 @@ pub(super) static BROKER_KEYS: &[Key] = &[
     Key::new(&["producer.id.expiration.ms"], INTERVAL)
         .default("86400000")
         .doc("How long a partition remembers an idempotent producer that has gone quiet."),
+    // Compaction
+    Key::new(&["log.cleaner.enable"], Bool)
+        .default("true")
+        .doc("Whether compacted topics are compacted."),
+    Key::new(&["log.cleaner.backoff.ms"], Kind::long_from(0))
+        .default("15000")
+        .doc("The pause between two looks for logs to compact."),
+    Key::new(&["log.cleaner.dedupe.buffer.size"], MEMORY)
+        .default("134217728")
+        .doc("The most memory for the keys of one pass. With more keys, a log takes more passes."),
     // Volumes
     Key::new(&["replica.lag.time.max.ms"], Kind::long_from(500))
         .default("10000")
@@ -171,9 +181,8 @@ pub(super) static BROKER_KEYS: &[Key] = &[
         .doc("The secret key."),
     Key::new(&["tier.s3.session.token"], Secret).doc("The token that goes with temporary keys."),
     // Accepted for those who bring them
-    Key::new(&["log.cleaner.backoff.ms"], Kind::long_from(0))
-        .default("15000")
-        .no_effect("compacted topics keep every record."),
+    Key::new(&["log.cleaner.threads"], Kind::int_from(0))
+        .no_effect("one log is compacted at a time."),
     Key::new(&["group.consumer.min.session.timeout.ms"], Kind::int_from(1))
         .no_effect("no group has settings of its own."),
     Key::new(&["group.consumer.max.session.timeout.ms"], Kind::int_from(1))

@@ -35,7 +35,7 @@ pub(crate) use settings::{Settings, TransactionSettings};
 pub(crate) use sources::Sources;
 pub(crate) use throttles::{ThrottleError, describe_throttles, read_throttles};
 pub(crate) use tier::{Credentials, S3Settings, TierLocation, TierSettings};
-pub(crate) use topic::{Overrides, TopicConfig, TopicDefaults};
+pub(crate) use topic::{Compaction, Overrides, TopicConfig, TopicDefaults};
 pub(crate) use topic_keys::kind_of_topic_config;
 pub(crate) use volume::{VOLUMES_MAX, VolumeSettings, VolumeWishes};
 

@@ -29,6 +29,7 @@ pub(crate) struct Settings {
     pub tier: TierSettings,
     pub groups: GroupSettings,
     pub transactions: TransactionSettings,
+    pub cleaner: CleanerSettings,
     pub topic_defaults: TopicDefaults,
     pub num_partitions: i32,
     pub default_replication_factor: i16,
@@ -64,6 +65,13 @@ pub(crate) struct TransactionSettings {
     pub id_expiration: Duration,
 }
 
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct CleanerSettings {
+    pub is_enabled: bool,
+    pub backoff: Duration,
+    pub key_bytes: usize,
+}
+
 impl Settings {
     pub fn new(sources: Sources) -> Result<Self, ConfigError> {
         let Sources { options, settings, volumes } = sources;
@@ -93,6 +101,11 @@ impl Settings {
             transactions: TransactionSettings {
                 max_timeout: millis(&given, "transaction.max.timeout.ms"),
                 id_expiration: millis(&given, "transactional.id.expiration.ms"),
+            },
+            cleaner: CleanerSettings {
+                is_enabled: given.typed("log.cleaner.enable"),
+                backoff: millis(&given, "log.cleaner.backoff.ms"),
+                key_bytes: size(&given, "log.cleaner.dedupe.buffer.size"),
             },
             num_partitions: given.typed("num.partitions"),
             default_replication_factor: given.typed("default.replication.factor"),

@@ -36,6 +36,7 @@ pub(crate) struct TopicConfig {
     pub timestamp_before_max_ms: i64,
     pub timestamp_after_max_ms: i64,
     pub compact: bool,
+    pub compaction: Compaction,
     /// Whether the topic names or allows zstd, which old consumers cannot read.
     pub zstd: bool,
     pub tiered: bool,
@@ -44,6 +45,17 @@ pub(crate) struct TopicConfig {
     pub min_in_sync: usize,
     pub unclean_election: bool,
     pub(super) merged: Merged,
+}
+
+/// When a topic is compacted, if it is.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Compaction {
+    pub dirty_ratio_min: f64,
+    pub lag_min_ms: i64,
+    pub lag_max_ms: i64,
+    pub delete_retention_ms: i64,
+    /// Whether retention applies as well.
+    pub with_delete: bool,
 }
 
 impl TopicDefaults {
@@ -70,9 +82,18 @@ impl TopicDefaults {
         let merged = Merged { broker, overrides, tiered_by_default };
         let is = |name, value| merged.winner(name).value == value;
         let is_finite = |name| merged.typed::<i64>(name) != i64::MAX;
+        let compaction = Compaction {
+            dirty_ratio_min: merged.typed("min.cleanable.dirty.ratio"),
+            lag_min_ms: merged.typed("min.compaction.lag.ms"),
+            lag_max_ms: merged.typed("max.compaction.lag.ms"),
+            delete_retention_ms: merged.typed("delete.retention.ms"),
+            with_delete: merged.winner("cleanup.policy").value.contains("delete"),
+        };
+        // Only closed segments are compacted.
+        let roll_ms_max = if merged.is_compacted() { compaction.lag_max_ms } else { i64::MAX };
         TopicConfig {
             segment_bytes: merged.typed("segment.bytes"),
-            segment_ms: merged.typed("segment.ms"),
+            segment_ms: roll_ms_max.min(merged.typed("segment.ms")),
             segment_jitter_ms: merged.typed("segment.jitter.ms"),
             segment_index_bytes: merged.typed("segment.index.bytes"),
             index_interval_bytes: merged.typed("index.interval.bytes"),
@@ -81,6 +102,7 @@ impl TopicDefaults {
             timestamp_before_max_ms: merged.typed("message.timestamp.before.max.ms"),
             timestamp_after_max_ms: merged.typed("message.timestamp.after.max.ms"),
             compact: merged.is_compacted(),
+            compaction,
             zstd: is("compression.type", "zstd")
                 || merged.winner("compression.allowed.types").value.contains("zstd"),
             tiered: merged.typed("remote.storage.enable"),
@@ -114,8 +136,7 @@ impl TopicDefaults {
                 "the policy.param.* configs take over {POLICY_PARAMETER_BYTES_MAX} bytes together"
             ));
         }
-        let min_lag: i64 = config.merged.typed("min.compaction.lag.ms");
-        let max_lag: i64 = config.merged.typed("max.compaction.lag.ms");
+        let Compaction { lag_min_ms: min_lag, lag_max_ms: max_lag, .. } = config.compaction;
         if min_lag > max_lag {
             return Err(format!(
                 "min.compaction.lag.ms ({min_lag}) is above max.compaction.lag.ms ({max_lag}); \

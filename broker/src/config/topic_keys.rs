@@ -4,14 +4,13 @@ use super::Kind::{self, Bool, GzipLevel, Int, ListOf, Name, OneOf, Ratio, Replic
 use super::key::{Key, unknown};
 
 const MAX: &str = "9223372036854775807";
-const NO_COMPACTION: &str = "compacted topics keep every record.";
 
 pub(super) static TOPIC_KEYS: &[Key] = &[
     // Retention
     Key::topic(&["cleanup.policy"], ListOf(&["compact", "delete"]))
         .broker_wide(&["log.cleanup.policy"])
         .default("delete")
-        .doc("With `delete`, retention applies. `compact` demands keys, but removes nothing."),
+        .doc("With `delete`, retention applies. With `compact`, only the latest record of each key is kept."),
     Key::topic(&["retention.ms"], Kind::long_from(-1))
         .broker_wide(&["log.retention.ms", "log.retention.minutes", "log.retention.hours"])
         .default("604800000")
@@ -20,6 +19,23 @@ pub(super) static TOPIC_KEYS: &[Key] = &[
         .broker_wide(&["log.retention.bytes"])
         .default("-1")
         .doc("How much of each partition is kept; negative for no limit."),
+    // Compaction
+    Key::topic(&["min.cleanable.dirty.ratio"], Ratio)
+        .broker_wide(&["log.cleaner.min.cleanable.ratio"])
+        .default("0.5")
+        .doc("The share of a log that must be new for it to be compacted again."),
+    Key::topic(&["min.compaction.lag.ms"], Kind::long_from(0))
+        .broker_wide(&["log.cleaner.min.compaction.lag.ms"])
+        .default("0")
+        .doc("How long a record is safe from compaction."),
+    Key::topic(&["max.compaction.lag.ms"], Kind::long_from(1))
+        .broker_wide(&["log.cleaner.max.compaction.lag.ms"])
+        .default(MAX)
+        .doc("How long a record waits for compaction at most, however little is new."),
+    Key::topic(&["delete.retention.ms"], Kind::long_from(0))
+        .broker_wide(&["log.cleaner.delete.retention.ms"])
+        .default("86400000")
+        .doc("How long compaction keeps a tombstone, or a marker whose records are gone."),
     // Segments
     Key::topic(&["segment.bytes"], Kind::int_from(1 << 20))
         .broker_wide(&["log.segment.bytes"])
@@ -145,22 +161,6 @@ pub(super) static TOPIC_KEYS: &[Key] = &[
         .broker_wide(&["log.segment.delete.delay.ms"])
         .default("60000")
         .no_effect("a deleted file stays open for the reads that are under way."),
-    Key::topic(&["delete.retention.ms"], Kind::long_from(0))
-        .broker_wide(&["log.cleaner.delete.retention.ms"])
-        .default("86400000")
-        .no_effect(NO_COMPACTION),
-    Key::topic(&["min.compaction.lag.ms"], Kind::long_from(0))
-        .broker_wide(&["log.cleaner.min.compaction.lag.ms"])
-        .default("0")
-        .no_effect(NO_COMPACTION),
-    Key::topic(&["max.compaction.lag.ms"], Kind::long_from(1))
-        .broker_wide(&["log.cleaner.max.compaction.lag.ms"])
-        .default(MAX)
-        .no_effect(NO_COMPACTION),
-    Key::topic(&["min.cleanable.dirty.ratio"], Ratio)
-        .broker_wide(&["log.cleaner.min.cleanable.ratio"])
-        .default("0.5")
-        .no_effect(NO_COMPACTION),
     Key::topic(&["min.insync.replicas"], Kind::int_from(1))
         .broker_wide(&["min.insync.replicas"])
         .default("1")
