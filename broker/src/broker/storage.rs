@@ -76,7 +76,9 @@ fn open_state(
     registry: &mut Registry,
 ) -> Result<(Arc<Core>, Arc<Groups>), StartError> {
     let catalog = Arc::new(Catalog::open(quorum, catalog::FILE_NAME)?);
-    let groups = Arc::new(Groups::open(quorum, &settings.groups, clock.clone(), random.clone())?);
+    let groups =
+        Groups::open(quorum, &settings.groups, catalog.clone(), clock.clone(), random.clone())?;
+    let groups = Arc::new(groups);
     let policies = open_policies(&settings, quorum, clock.clone(), registry)?;
     let store =
         Arc::new(store.map_or_else(|| Store::open(&settings.tier.location, cluster_id), Ok)?);

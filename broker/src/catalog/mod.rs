@@ -45,6 +45,8 @@ pub(crate) struct Contents {
     throttles: BTreeMap<Option<i32>, BTreeMap<String, u64>>,
     topics: BTreeMap<Uuid, Arc<Topic>>,
     ids: BTreeMap<String, Uuid>,
+    /// The sum of every [`Topic::fingerprint`].
+    fingerprint: u128,
     extents: BTreeMap<LogId, Extent>,
     /// Deleted topics whose files may still be on a volume.
     pub deleted_topics: BTreeSet<Uuid>,
@@ -64,6 +66,16 @@ impl Contents {
 
     pub fn topics(&self) -> impl Iterator<Item = &Arc<Topic>> {
         self.topics.values()
+    }
+
+    /// In the order of their ids.
+    pub fn topics_from(&self, id: Uuid) -> impl Iterator<Item = &Arc<Topic>> {
+        self.topics.range(id..).map(|(_, topic)| topic)
+    }
+
+    /// Changes when a topic is created, grown or deleted.
+    pub fn fingerprint(&self) -> u128 {
+        self.fingerprint
     }
 
     pub fn assignment(&self, log: LogId) -> Option<&Assignment> {
@@ -117,7 +129,10 @@ impl State for Contents {
             Record::ProducerIds { next } => self.next_producer_id = next,
             Record::Topic(topic) => {
                 self.ids.insert(topic.name.clone(), topic.id);
-                self.topics.insert(topic.id, topic);
+                self.fingerprint = self.fingerprint.wrapping_add(topic.fingerprint());
+                if let Some(replaced) = self.topics.insert(topic.id, topic) {
+                    self.fingerprint = self.fingerprint.wrapping_sub(replaced.fingerprint());
+                }
             }
             Record::Assigned { log, assignment } => {
                 let topic = self.topics.get_mut(&log.topic).map(Arc::make_mut);
@@ -141,6 +156,7 @@ impl State for Contents {
             Record::TopicDeleted { id } => {
                 if let Some(topic) = self.topics.remove(&id) {
                     self.ids.remove(&topic.name);
+                    self.fingerprint = self.fingerprint.wrapping_sub(topic.fingerprint());
                     for log in topic.logs() {
                         let remote = self.extents.remove(&log).map(|mut it| it.drop_remote());
                         self.release(remote.into_iter().flatten());

@@ -24,6 +24,11 @@ pub(crate) struct Topic {
 }
 
 impl Topic {
+    /// Ids are random, so sums of these tell sets of partitions apart.
+    pub fn fingerprint(&self) -> u128 {
+        self.id.as_u128().wrapping_mul(self.partitions.len() as u128)
+    }
+
     pub fn logs(&self) -> impl Iterator<Item = LogId> {
         (0..self.partitions.len() as i32).map(|partition| LogId { topic: self.id, partition })
     }

@@ -34,6 +34,7 @@ use self::limits::Limits;
 pub(crate) use self::stored::{Committed, Member, Offsets, Protocol};
 use self::stored::{Record, Stored};
 use self::turn::{Answer, Now};
+use crate::catalog::Catalog;
 use crate::clock::{Clock, Random, UnixMillis};
 use crate::config::GroupSettings;
 use crate::disk::{self, Home, Quorum, StateLog};
@@ -56,6 +57,7 @@ type Commit = BoxFuture<'static, disk::Result<()>>;
 pub(crate) struct Groups {
     coordinator: Mutex<Coordinator>,
     log: StateLog<Stored>,
+    catalog: Arc<Catalog>,
     /// The log's count of refusals when the coordinator last agreed with it.
     refusals_seen: AtomicU64,
     clock: Arc<dyn Clock>,
@@ -68,6 +70,7 @@ impl Groups {
     pub fn open(
         quorum: &Arc<Quorum>,
         settings: &GroupSettings,
+        catalog: Arc<Catalog>,
         clock: Arc<dyn Clock>,
         random: Random,
     ) -> disk::Result<Self> {
@@ -77,6 +80,7 @@ impl Groups {
         Ok(Self {
             coordinator: Mutex::new(coordinator),
             log,
+            catalog,
             refusals_seen: 0.into(),
             clock,
             unsynced_changes: Arc::new(Semaphore::new(UNSYNCED_CHANGES_MAX)),

@@ -5,7 +5,9 @@ use crate::clock::ManualClock;
 use crate::disk::MemoryDisk;
 
 fn open(disk: &MemoryDisk, clock: Arc<ManualClock>) -> Arc<Groups> {
-    let groups = Groups::open(&Quorum::alone(disk, "/"), &settings(), clock, Random::seeded(1));
+    let catalog = Catalog::open(&Quorum::alone(&MemoryDisk::default(), "/"), "catalog").unwrap();
+    let quorum = Quorum::alone(disk, "/");
+    let groups = Groups::open(&quorum, &settings(), catalog.into(), clock, Random::seeded(1));
     let groups = Arc::new(groups.unwrap());
     let timer = groups.clone();
     tokio::spawn(async move { timer.run().await });
