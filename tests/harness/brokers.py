@@ -112,9 +112,11 @@ class Ottla(Broker):
 
 
 class Kafka(Broker):
-    """One node that is both broker and controller."""
+    """One node that is both broker and controller. `features` are levels such as `NAME=0`."""
 
-    def __init__(self, directory: Path, settings: Mapping[str, object]) -> None:
+    def __init__(
+        self, directory: Path, settings: Mapping[str, object], features: Sequence[str] = ()
+    ) -> None:
         super().__init__(directory, settings)
         controller = free_address()
         properties = {
@@ -134,7 +136,8 @@ class Kafka(Broker):
         self._config = directory / "server.properties"
         self._config.write_text("".join(f"{key}={value}\n" for key, value in properties.items()))
         identity = ["--standalone", "--cluster-id", "b3R0bGEtdGVzdC1rYWZrYQ"]
-        run(TOOLS / "bin/kafka-storage", "format", *identity, "--config", self._config)
+        levels = [f"--feature={it}" for it in features]
+        run(TOOLS / "bin/kafka-storage", "format", *identity, *levels, "--config", self._config)
 
     def _command(self) -> Sequence[str | Path]:
         return [TOOLS / "bin/kafka-server-start", self._config]
