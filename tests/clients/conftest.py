@@ -2,10 +2,15 @@ import pytest
 
 pytest.register_assert_rewrite("clients", "helpers", "records")
 
-from clients import NAMES, PROGRAMS, all_clients  # noqa: E402
-from harness import Kafka, Minio, Ottla, Server, compile_java  # noqa: E402
+from clients import PROGRAMS, all_clients, names_with  # noqa: E402
+from harness import Kafka, Minio, Ottla, Server  # noqa: E402
+from harness.java import javac  # noqa: E402
 
 BROKERS = {"ottla": Ottla, "kafka": Kafka}
+SETTINGS = {
+    "group.initial.rebalance.delay.ms": 0,
+    "log.cleaner.backoff.ms": 200,
+}
 
 
 def pytest_addoption(parser):
@@ -18,8 +23,12 @@ def pytest_addoption(parser):
 
 
 def pytest_collection_modifyitems(config, items):
+    def needs_ottla(item):
+        # At its defaults, that release sends versions which Kafka 4 has dropped.
+        return item.get_closest_marker("ottla_only") or "sarama-1.38" in item.name
+
     if config.getoption("broker") != "ottla":
-        items[:] = [item for item in items if not item.get_closest_marker("ottla_only")]
+        items[:] = [item for item in items if not needs_ottla(item)]
 
 
 @pytest.hookimpl(wrapper=True)
@@ -37,8 +46,7 @@ def pytest_runtest_makereport(item):
 def broker(request, tmp_path_factory):
     """Shared, so tests use topics of their own, and leave it running."""
     start = BROKERS[request.config.getoption("broker")]
-    settings = {"group.initial.rebalance.delay.ms": 0}
-    with start(tmp_path_factory.mktemp("broker"), settings) as broker:
+    with start(tmp_path_factory.mktemp("broker"), SETTINGS) as broker:
         yield broker
 
 
@@ -46,8 +54,7 @@ def broker(request, tmp_path_factory):
 def own_broker(request, tmp_path):
     """For a test that kills the broker, changes its settings or waits for compaction."""
     start = BROKERS[request.config.getoption("broker")]
-    settings = {"group.initial.rebalance.delay.ms": 0, "log.cleaner.backoff.ms": 200}
-    with start(tmp_path / "broker", settings) as broker:
+    with start(tmp_path / "broker", SETTINGS) as broker:
         yield broker
 
 
@@ -60,11 +67,14 @@ def store(tmp_path):
 
 @pytest.fixture(scope="session")
 def clients(tmp_path_factory):
-    quick_start = ["-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1"]
     classes = tmp_path_factory.mktemp("classes")
-    return all_clients(compile_java(PROGRAMS / "JavaClient.java", classes, *quick_start))
+    javac([PROGRAMS / "JavaClient.java"], classes, "kafka")
+    clients = all_clients(classes)
+    yield clients
+    for client in clients.values():
+        client.program.close()
 
 
-@pytest.fixture(params=NAMES)
+@pytest.fixture(params=names_with())
 def client(request, clients):
     return clients[request.param]

@@ -2,6 +2,7 @@
 
 import struct
 from contextlib import closing
+from typing import NamedTuple
 
 from confluent_kafka import (
     Consumer,
@@ -29,6 +30,12 @@ def committed_offsets(broker, group):
     admin = AdminClient(connection(broker))
     reply = admin.list_consumer_group_offsets([ConsumerGroupTopicPartitions(group)])[group]
     return {each.partition: each.offset for each in reply.result().topic_partitions}
+
+
+def group_protocol(broker, group):
+    """What its members' `group.protocol` comes to."""
+    admin = AdminClient(connection(broker))
+    return admin.describe_consumer_groups([group])[group].result().type.name.lower()
 
 
 def produce(broker, topic, values, partition=0, settings=None, timestamps=None):
@@ -63,13 +70,21 @@ def read_all(broker, topic, partition=0):
             yield message.value()
 
 
-def stored_codecs(broker, topic):
-    """The codecs named in the headers of the batches on disk."""
-    codecs = set()
+class Batch(NamedTuple):
+    codec: str
+    offsets: int
+    records: int  # fewer than its offsets after compaction
+
+
+def stored_batches(broker, topic):
+    """What the headers of the batches on disk say."""
     for segment in broker.segments(topic):
         data, position = segment.read_bytes(), 0
         while position < len(data):
-            length, attributes = struct.unpack_from(">8xi9xh", data, position)
-            codecs.add(CODECS[attributes & 7])
+            length, attributes, last, count = struct.unpack_from(">8xi9xhi30xi", data, position)
+            yield Batch(CODECS[attributes & 7], last + 1, count)
             position += 12 + length
-    return codecs
+
+
+def stored_codecs(broker, topic):
+    return {batch.codec for batch in stored_batches(broker, topic)}

@@ -4,10 +4,14 @@ import time
 
 import pytest
 
+from clients import clients_with_each
 from harness.admin import create_topic
 from helpers import CODECS, stored_codecs
 
 FIELDS = ["partition", "offset", "ts", "key", "payload", "headers"]
+COUNT = 300
+# A topic that is set to zstd is refused below Fetch version 10.
+OLD_FETCHERS = {"kafka-python-2.0.2", "sarama-1.38"}
 
 
 def sample_records():
@@ -22,15 +26,16 @@ def sample_records():
             "payload": None if n % 10 == 7 else f"value-{n}-" * (40 + n),
             "headers": ["trace", "a", "trace", "b", "origin", "test"],
         }
-        for n in range(300)
+        for n in range(COUNT)
     ]
 
 
 def read(client, broker, topic):
-    return [{name: line[name] for name in FIELDS} for line in client.read(broker, topic)]
+    lines = client.read(broker, topic, COUNT - 1)
+    return [{name: line[name] for name in FIELDS} for line in lines]
 
 
-@pytest.mark.parametrize("codec", CODECS)
+@clients_with_each("codec", CODECS)
 def test_a_client_reads_back_what_it_wrote(broker, client, codec):
     topic, sent = create_topic(broker), sample_records()
 
@@ -58,6 +63,5 @@ def test_every_client_reads_what_the_broker_recompressed(broker, clients, sent_a
 
     assert stored_codecs(broker, topic) == {stored_as}
     for name, client in clients.items():
-        # It fetches at version 4, and a topic set to zstd is refused below version 10.
-        if (name, stored_as) != ("kafka-python-2.0.2", "zstd"):
+        if stored_as not in client.lacks and not (stored_as == "zstd" and name in OLD_FETCHERS):
             assert read(client, broker, topic) == sent, name

@@ -4,17 +4,12 @@ from contextlib import ExitStack
 
 import pytest
 
-from clients import NAMES
+from clients import clients_with_each
 from harness import wait_for
 from harness.admin import create_topic, end_offsets
-from helpers import committed_offsets, produce
+from helpers import committed_offsets, group_protocol, produce
 
 PARTITIONS = {0, 1, 2, 3}
-
-# kafka-python 2.0.2 has neither cooperative rebalancing nor static members.
-recent_clients = pytest.mark.parametrize(
-    "client", [name for name in NAMES if name != "kafka-python-2.0.2"], indirect=True
-)
 
 
 class Group:
@@ -23,15 +18,14 @@ class Group:
     def __init__(self, broker, client, directory, members):
         self.broker, self.client, self.directory, self.members = broker, client, directory, members
         self.topic = create_topic(broker, len(PARTITIONS))
-        self.joined = 0
+        self.joined, self.protocol = 0, None
 
-    def join(self, assignor, instance=None):
-        settings = {"partition.assignment.strategy": assignor}
-        if instance:
-            settings["group.instance.id"] = instance
+    def join(self, protocol, instance=None):
+        settings = {"group.instance.id": instance} if instance else {}
         self.joined += 1
+        self.protocol = "consumer" if protocol == "consumer" else "classic"
         log = self.directory / f"member-{self.joined}.log"
-        member = self.client.join(self.broker, self.topic, log, settings)
+        member = self.client.join(self.broker, self.topic, log, settings, protocol)
         self.members.enter_context(member)
         return member
 
@@ -52,6 +46,8 @@ class Group:
             return even and set().union(*shares) == PARTITIONS
 
         wait_for("an even assignment", shared)
+        # Some clients fall back to the classic protocol without a word.
+        assert group_protocol(self.broker, self.topic) == self.protocol
 
     def wait_until_committed(self):
         end = end_offsets(self.broker, self.topic)
@@ -82,8 +78,8 @@ def group(broker, client, tmp_path):
         print(log.name, *events[-20:], sep="\n")
 
 
-def test_eager_members_share_work_and_resume_after_a_restart(broker, client, group):
-    first, second = group.join(client.eager), group.join(client.eager)
+def test_eager_members_share_work_and_resume_after_a_restart(broker, group):
+    first, second = group.join("eager"), group.join("eager")
     group.check_that_work_is_shared_by(first, second)
     second.stop()
     group.check_that_work_is_shared_by(first)
@@ -92,14 +88,14 @@ def test_eager_members_share_work_and_resume_after_a_restart(broker, client, gro
     unread = group.write()
     broker.restart()
 
-    check_received(group.join(client.eager), unread)
+    check_received(group.join("eager"), unread)
 
 
-@recent_clients
-def test_a_cooperative_member_gives_up_only_what_moves(broker, client, group):
-    first = group.join(client.cooperative)
+@clients_with_each("protocol", ["cooperative", "consumer"])
+def test_an_incremental_member_gives_up_only_what_moves(broker, group, protocol):
+    first = group.join(protocol)
     group.wait_until_shared_by(first)
-    second = group.join(client.cooperative)
+    second = group.join(protocol)
     group.check_that_work_is_shared_by(first, second)
     moved = sorted(second.partitions())
     second.stop()
@@ -110,20 +106,21 @@ def test_a_cooperative_member_gives_up_only_what_moves(broker, client, group):
     unread = group.write()
     broker.restart()
 
-    check_received(group.join(client.cooperative), unread)
+    check_received(group.join(protocol), unread)
 
 
-@recent_clients
-def test_a_static_member_returns_without_a_rebalance(client, group):
-    first = group.join(client.eager, instance="first")
+@clients_with_each("protocol", ["eager", "consumer"], "static")
+def test_a_static_member_returns_without_a_rebalance(group, protocol):
+    first = group.join(protocol, instance="first")
     group.wait_until_shared_by(first)
-    second = group.join(client.eager, instance="second")
+    second = group.join(protocol, instance="second")
     group.check_that_work_is_shared_by(first, second)
     revoked, share = first.revoked(), second.partitions()
 
-    second.kill()
+    # The new protocol keeps an instance id for a member that has not said that it is away.
+    second.stop() if protocol == "consumer" else second.kill()
     unread = group.write()
-    returned = group.join(client.eager, instance="second")
+    returned = group.join(protocol, instance="second")
 
     check_received(returned, [place for place in unread if place[0] in share])
     group.wait_until_committed()
@@ -131,8 +128,9 @@ def test_a_static_member_returns_without_a_rebalance(client, group):
     assert first.revoked() == revoked
 
 
-def test_a_running_member_carries_on_when_the_broker_is_killed(broker, client, group):
-    member = group.join(client.eager)
+@clients_with_each("protocol", ["eager", "consumer"])
+def test_a_running_member_carries_on_when_the_broker_is_killed(broker, group, protocol):
+    member = group.join(protocol)
     group.check_that_work_is_shared_by(member)
     seen = len(member.received())
 

@@ -1,70 +1,129 @@
-"""kafka-python, current or 2.0.2, behind the command line that clients.py describes."""
+"""kafka-python, current or 2.0.2, behind the interface that clients.py describes."""
 
-import pkgutil
 from contextlib import closing
 
-from command_line import main, print_event, print_record, records_to_send
-from kafka import ConsumerRebalanceListener, KafkaConsumer, KafkaProducer, TopicPartition
+import kafka
+from calls import announcer, keywords, records_to_send, serve, show
+from kafka import KafkaAdminClient, KafkaConsumer, KafkaProducer, TopicPartition
+from kafka.admin import ConfigResource, NewPartitions, NewTopic
+from kafka.structs import OffsetAndMetadata
+
+OLD = kafka.__version__ == "2.0.2"
+transactional = None
 
 
-def keywords(settings):
-    def convert(key, value):
-        if key == "partition.assignment.strategy":
-            return [pkgutil.resolve_name(value)]
-        return int(value) if value.isdigit() else None if value == "none" else value
+def answer(request):
+    global transactional
+    settings = keywords(request.settings)
+    match request.call:
+        case "produce":
+            with closing(KafkaProducer(**settings)) as producer:
+                write(request, producer)
+        case "init":
+            if transactional:
+                transactional.close()
+            transactional = KafkaProducer(**settings)
+            transactional.init_transactions()
+        case "send":
+            transactional.begin_transaction()
+            write(request, transactional)
+        case "end":
+            end(request)
+        case "read" | "join" | "relay" | "offset_at" | "set_offset":
+            if request.call == "set_offset":
+                settings["group_id"] = request.topic
+            with closing(KafkaConsumer(**settings)) as consumer:
+                return consume(request, consumer)
+        case _:
+            with closing(KafkaAdminClient(**settings)) as admin:
+                return administer(request, admin)
 
-    return {key.replace(".", "_"): convert(key, value) for key, value in settings.items()}
 
-
-def produce(topic, settings):
-    producer = KafkaProducer(**keywords(settings))
-    replies = [
-        producer.send(topic, value, key, headers, partition, timestamp)
-        for partition, timestamp, key, value, headers in records_to_send()
-    ]
-    producer.flush()
-    for reply in replies:
+def write(request, producer):
+    for reply in [producer.send(**record) for record in records_to_send(request)]:
         reply.get()
-    producer.close()
 
 
-def read(topic, settings):
-    consumer = KafkaConsumer(**keywords(settings))
-    partition = TopicPartition(topic, 0)
-    consumer.assign([partition])
-    end = consumer.end_offsets([partition])[partition]
-    offset = 0
-    while offset < end:
-        for record in poll(consumer):
-            offset = record.offset + 1
-    consumer.close()
+def end(request):
+    transactional.commit_transaction() if request.commit else transactional.abort_transaction()
 
 
-class Announcer(ConsumerRebalanceListener):
-    def on_partitions_assigned(self, assigned):
-        print_event("assigned", assigned)
-
-    def on_partitions_revoked(self, revoked):
-        print_event("revoked", revoked)
-
-
-def join(topic, settings):
-    consumer = KafkaConsumer(**keywords(settings))
-    consumer.subscribe([topic], listener=Announcer())
-    consumer.partitions_for_topic(topic)  # or a leader may assign before it knows the topic
-    with closing(consumer):
-        while True:
-            poll(consumer)
+def consume(request, consumer):
+    first = TopicPartition(request.topic, 0)
+    match request.call:
+        case "read":
+            consumer.assign([first])
+            for record in poll(consumer):
+                if show(record) >= request.offset:
+                    break
+        case "join":
+            consumer.subscribe([request.topic], listener=announcer(kafka.ConsumerRebalanceListener))
+            consumer.partitions_for_topic(request.topic)  # or a leader may assign before it knows
+            for record in poll(consumer):
+                show(record)
+        case "relay":
+            consumer.subscribe([request.topic])
+            record = next(poll(consumer))
+            transactional.begin_transaction()
+            transactional.send(request.target, record.value).get()
+            offsets = {first: OffsetAndMetadata(record.offset + 1)}
+            transactional.send_offsets_to_transaction(offsets, consumer.group_metadata())
+            end(request)
+        case "offset_at":
+            return consumer.offsets_for_times({first: request.ts})[first].offset
+        case "set_offset":
+            consumer.commit({first: OffsetAndMetadata(request.offset, "")})
 
 
 def poll(consumer):
     # Release 3.0 loses an assignment that arrives between two polls, so no poll may time out.
-    records = [record for batch in consumer.poll(120_000).values() for record in batch]
-    for each in records:
-        print_record(
-            each.partition, each.offset, each.timestamp, each.key, each.value, each.headers
-        )
-    return records
+    while True:
+        for batch in consumer.poll(120_000).values():
+            yield from batch
 
 
-main(produce=produce, read=read, join=join)
+def administer(request, admin):
+    topic = group = request.topic
+    first = TopicPartition(topic, 0)
+    match request.call:
+        case "create_topic":
+            admin.create_topics([NewTopic(topic, request.count, 1, topic_configs=request.configs)])
+        case "partitions":
+            return len(admin.describe_topics([topic])[0]["partitions"])
+        case "add_partitions":
+            admin.create_partitions({topic: NewPartitions(request.count)})
+        case "delete_topic":
+            admin.delete_topics([topic])
+        case "configs" if OLD:
+            [reply] = admin.describe_configs([ConfigResource("topic", topic)])
+            return {name: value for name, value, *_ in reply.resources[0][-1]}
+        case "configs":
+            reply = admin.describe_configs([ConfigResource("topic", topic)], config_filter="all")
+            return {name: entry["value"] for name, entry in reply["topic"][topic].items()}
+        case "set_configs":
+            admin.alter_configs([ConfigResource("topic", topic, request.configs)])
+        case "delete_records":
+            admin.delete_records({first: request.offset})
+        case "groups" if OLD:
+            return [name for name, _ in admin.list_consumer_groups()]
+        case "groups":
+            return [each["group_id"] for each in admin.list_groups()]
+        case "assignment" if OLD:
+            [member] = admin.describe_consumer_groups([group])[0].members
+            return dict(member.member_assignment.assignment)[topic]
+        case "assignment":
+            [member] = admin.describe_groups([group])[group]["members"]
+            return member["member_assignment"]["assigned_partitions"][0]["partitions"]
+        case "delete_group":
+            admin.delete_consumer_groups([group]) if OLD else admin.delete_groups([group])
+        case "committed" if OLD:
+            return admin.list_consumer_group_offsets(group)[first].offset
+        case "committed":
+            return admin.list_group_offsets(group)[group][first].offset
+        case "delete_offset":
+            admin.delete_group_offsets(group, [first])
+        case _:
+            raise NotImplementedError(request.call)
+
+
+serve(answer)

@@ -1,0 +1,73 @@
+"""Every client reads across what compaction leaves: gaps, thinned batches and empty ones."""
+
+import time
+
+import pytest
+from confluent_kafka import Producer
+
+from clients import clients_with_each
+from harness import wait_for
+from harness.admin import connection, create_topic
+from harness.process import PATIENCE_SECONDS
+from helpers import stored_batches
+
+pytestmark = pytest.mark.xdist_group("compacted")
+
+# The keys of each batch. A producer writes those of one line; its last is kept even when empty.
+PRODUCERS = [
+    ["ab"],  # empty, at the start of the log
+    ["ba"],  # empty, right after another
+    ["cd", "ce", "afgbh"],  # gone, thinned at its start, thinned within and at its end
+    ["cg"],  # empty
+    ["cghid", "i"],  # the last is a tombstone
+]
+
+
+@pytest.fixture(scope="module")
+def compacted(broker):
+    """A topic, and the records that remain of it."""
+    configs = {"cleanup.policy": "compact", "min.cleanable.dirty.ratio": "0", "segment.ms": "60000"}
+    topic, latest = create_topic(broker, configs=configs), {}
+
+    def write(producer, keys, ts):
+        for n, key in enumerate(keys):
+            payload = None if keys == "i" else f"{key} of {keys} " * 20
+            record = {"ts": ts + n, "key": key, "payload": payload}
+
+            def remember(error, message, record=record):
+                assert error is None
+                latest[record["key"]] = {"offset": message.offset(), **record}
+
+            producer.produce(topic, payload, key, on_delivery=remember, timestamp=ts + n)
+        assert producer.flush(PATIENCE_SECONDS) == 0
+
+    now = int(time.time() * 1000)
+    settings = {"enable.idempotence": True, "compression.type": "gzip", "linger.ms": 60_000}
+    for batches in PRODUCERS:
+        producer = Producer({**connection(broker), **settings})
+        producer.list_topics(topic)
+        for keys in batches:
+            write(producer, keys, now)
+    write(producer, "z", now + 120_000)  # Its time closes the segment.
+
+    def thinned():
+        try:
+            batches = list(stored_batches(broker, topic))
+        except FileNotFoundError:  # The cleaner is swapping files.
+            return None
+        return batches if sum(batch.records for batch in batches) == len(latest) else None
+
+    batches = wait_for("compaction", thinned)
+    shapes = [(batch.records, batch.offsets) for batch in batches]
+    assert shapes == [(0, 2), (0, 2), (1, 2), (3, 5), (0, 2), (4, 5), (1, 1), (1, 1)]
+    return topic, sorted(latest.values(), key=lambda record: record["offset"])
+
+
+@clients_with_each("pace", ["at_once", "batch_by_batch"])
+def test_a_client_reads_a_compacted_topic_to_its_end(broker, client, compacted, pace):
+    topic, remaining = compacted
+    settings = {"max.partition.fetch.bytes": 100} if pace == "batch_by_batch" else {}
+
+    records = client.read(broker, topic, remaining[-1]["offset"], settings)
+
+    assert [{name: record[name] for name in remaining[0]} for record in records] == remaining
