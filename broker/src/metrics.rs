@@ -20,6 +20,8 @@ pub(crate) struct Metrics {
     pub download_failures: Counter,
     pub evictions: Counter,
     pub deleted_objects: Counter,
+    pub compacted_bytes: Counter,
+    pub compaction_failures: Counter,
     pub grace_bytes: Gauge,
     pub full_volumes: Gauge,
     pub failed_volumes: Gauge,
@@ -44,6 +46,8 @@ impl Metrics {
         Self {
             connections: add(registry, "connections", "Open Kafka connections"),
             grace_bytes: add(registry, "retention_grace_bytes", "Bytes deleted, but still kept"),
+            compacted_bytes: add(registry, "compaction_freed_bytes", "Bytes freed by compaction"),
+            compaction_failures: add(registry, "compaction_failures", "Compactions that failed"),
             full_volumes: add(registry, "full_volumes", "Volumes that refuse writes for space"),
             failed_volumes: add(
                 registry,

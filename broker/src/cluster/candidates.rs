@@ -134,11 +134,15 @@ impl Cluster {
             self.at_rest(id, scene.logs(&assignment.in_sync, id)).unwrap_or_default();
         let floor = self.core.catalog.read().extent(id).floor();
         let logs = replicas.iter().map(|replica| &replica.log);
-        if let Some(best) =
-            logs.max_by_key(|log| (log.written(), log.active().base_offset)).cloned()
+        if let Some(best) = logs
+            .max_by_key(|log| (log.written(), log.last_rewrite_id(), log.active().base_offset))
+            .cloned()
         {
-            let equals =
-                |log: &Arc<Log>| log.written() == best.written() && log.is_prefix_of(&best, floor);
+            let equals = |log: &Arc<Log>| {
+                log.written() == best.written()
+                    && log.is_prefix_of(&best, floor)
+                    && log.first_lacking(&best).is_none()
+            };
             replicas.retain(|it| Arc::ptr_eq(&it.log, &best) || equals(&it.log));
         }
         replicas

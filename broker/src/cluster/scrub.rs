@@ -102,7 +102,7 @@ impl Cluster {
             self.throttles.pay(bytes, || Vec::from_iter(rate.map(limit))).await;
 
             let Err(error) = outcome else { continue };
-            if log.is_deleted() || segment.base_offset < log.start_offset() || error.is_shortage() {
+            if log.is_deleted() || !log.holds(&segment) || error.is_shortage() {
                 segment.is_damaged.store(false, Relaxed);
                 return Ok(());
             }
@@ -148,15 +148,17 @@ impl Cluster {
         let (partitions, offset) = (&self.core.partitions, scrub.offset);
         for volume in partitions.volumes.all_working().iter().filter(|it| it.id != damaged) {
             if let Some(Ok(log)) = volume.log(id)
+                && let scrub = scrub.clone()
                 && let Ok(Some(batch)) =
-                    volume.fuse.run(Pace::Prompt, move || log.batch_at(offset)).await
-                && scrub.accepts(&batch)
+                    volume.fuse.run(Pace::Prompt, move || scrub.copy_from(&log)).await
             {
                 return Ok(Some(batch));
             }
         }
         let remote = self.core.catalog.read().extent(id).remote_from(offset).first().copied();
-        let Some(remote) = remote else { return Ok(None) };
+        let Some(remote) = remote.filter(|it| scrub.is_of(it.object.base_offset, it.size)) else {
+            return Ok(None);
+        };
         let batch = partitions.tier.batch_at(&remote, offset).await?;
         Ok(scrub.accepts(&batch).then(|| batch.to_vec()))
     }

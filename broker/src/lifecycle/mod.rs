@@ -3,6 +3,7 @@
 //! Every act is recorded in the catalog before anything is removed, so it can be interrupted at
 //! any point: the next pass, in this run or another, finishes it.
 
+mod compaction;
 mod evict;
 mod facts;
 mod grace;
@@ -46,7 +47,7 @@ use crate::config::Settings;
 use crate::disk::{self, StorageError};
 use crate::log::LogId;
 use crate::metrics::Metrics;
-use crate::partition::Partitions;
+use crate::partition::{Partitions, Topic};
 use crate::policy::Policies;
 use crate::tier::{ObjectId, Store, TierError};
 
@@ -163,6 +164,7 @@ impl Lifecycle {
         self.core.tasks.spawn(self.clone().keep_passing());
         self.core.tasks.spawn(self.clone().keep_sweeping());
         self.core.tasks.spawn(self.clone().keep_ending_graces());
+        self.core.tasks.spawn(self.clone().keep_compacting());
     }
 
     /// The passes take turns, so neither acts on facts that the other is changing.
@@ -181,7 +183,7 @@ impl Lifecycle {
                 _ = hotset.tick() => false,
             };
             let pass = async {
-                self.roll_aged_segments().await;
+                self.roll_aged_segments(|_| true).await;
                 if is_retention_due {
                     self.retention_pass().await
                 } else {
@@ -195,10 +197,10 @@ impl Lifecycle {
     }
 
     /// Closes the segments that have been open too long, which an idle partition never would.
-    async fn roll_aged_segments(&self) {
+    async fn roll_aged_segments(&self, is_wanted: impl Fn(&Topic) -> bool) {
         let now = self.core.clock.now();
         let mut rolled = false;
-        for topic in self.core.partitions.topics() {
+        for topic in self.core.partitions.topics().iter().filter(|it| is_wanted(it)) {
             for partition in topic.online() {
                 let active = partition.leader().log.active().summary();
                 if active.is_aged(partition.layout(&topic.config).segment_ms, now) {

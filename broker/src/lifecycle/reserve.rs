@@ -66,6 +66,16 @@ impl Core {
             || !volume.room().is_full.load(Relaxed) && self.look_again(volume, bytes).await
     }
 
+    /// A compacted segment may take half of the reserve, since it frees more than it takes.
+    pub async fn has_room_to_compact(self: &Arc<Self>, volume: &Arc<Volume>, bytes: u64) -> bool {
+        let (core, fuse, volume) = (self.clone(), &volume.fuse, volume.clone());
+        let look = move || {
+            let space = core.measure(&volume);
+            Ok(space.is_none_or(|it| it.free_bytes >= bytes + core.reserve(&it) / 2))
+        };
+        fuse.run(Pace::Prompt, look).await.unwrap_or(true)
+    }
+
     /// The limit is cautious, and may be a second old.
     async fn look_again(self: &Arc<Self>, volume: &Arc<Volume>, bytes: usize) -> bool {
         let (core, fuse, volume) = (self.clone(), &volume.fuse, volume.clone());

@@ -28,6 +28,7 @@ impl Lifecycle {
             let below = below.min(partition.last_stable_offset());
             summary.closed && summary.end_offset <= below && !segment.is_damaged.load(Relaxed)
         };
+        let _no_compaction = partition.copying.read().await;
         let Replica { volume, log, .. } = partition.leader();
         let Some(segment) = log.segment_at(offset).filter(is_due) else {
             return false;

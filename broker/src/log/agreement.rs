@@ -1,12 +1,14 @@
 //! How far one replica's log is the same as another's, told without reading either.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 
-use super::Log;
+use super::{Log, Segment};
 use crate::record::Offset;
 
 impl Log {
-    /// The offset up to which this log has the batches and the segments of `original`.
+    /// The offset up to which this log has the batches and the segments of `original`, or segments
+    /// that its compacted ones can replace.
     ///
     /// One leader epoch never gives out an offset twice, so equal epochs mean equal batches
     /// (KIP-101). It may be below the start of either log.
@@ -20,23 +22,39 @@ impl Log {
 
         let shared = own_start.max(original.start_offset())..end;
         let (own, theirs) = (self.boundaries(), original.boundaries());
+        let compacted_end = original.compacted_end().max(shared.start);
+        let unmerged = own.difference(&theirs).filter(|&&offset| offset >= compacted_end);
         let other_boundary =
-            (own.symmetric_difference(&theirs).copied()).filter(|offset| shared.contains(offset));
-        other_epoch.chain(other_boundary).fold(end, Offset::min)
+            theirs.difference(&own).chain(unmerged).copied().filter(|it| shared.contains(it));
+        let compacted_alone = (self.compacted_end() > compacted_end).then_some(compacted_end);
+        let agreed =
+            other_epoch.chain(other_boundary).chain(compacted_alone).fold(end, Offset::min);
+        let within = self.segment_at(agreed).filter(|it| it.summary().rewrite.is_some());
+        within.map_or(agreed, |compacted| compacted.base_offset)
     }
 
-    /// Whether the batches that `original` has beyond this log's end can be appended to it as it is.
-    /// It need not hold what is below `floor`.
+    /// Whether the batches that `original` has beyond this log's end can be appended to it, once it
+    /// [lacks](Self::first_lacking) no compacted segment. It need not hold what is below `floor`.
     pub fn is_prefix_of(&self, original: &Log, floor: Offset) -> bool {
         let (start, end) = (self.start_offset(), self.written());
         // A crash can keep a roll on one volume and lose it on another.
         let has_rolled_alone = start < end
             && self.active().base_offset == end
+            && end >= original.compacted_end()
             && !original.boundaries().contains(&end);
         start <= floor.max(original.start_offset())
             && end >= original.start_offset()
             && self.agrees_until(original) == end
             && !has_rolled_alone
+    }
+
+    /// The first of `original`'s compacted segments that this log should have, and does not.
+    pub fn first_lacking(&self, original: &Log) -> Option<Arc<Segment>> {
+        let (start, own) = (self.start_offset(), self.compacted());
+        let own = BTreeSet::from_iter(own.iter().filter_map(|it| Some(it.rewrite?.id)));
+        original.segments_from(start).into_iter().find(|segment| {
+            segment.summary().rewrite.is_some_and(|rewrite| !own.contains(&rewrite.id))
+        })
     }
 
     fn boundaries(&self) -> BTreeSet<Offset> {

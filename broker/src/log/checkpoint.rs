@@ -34,6 +34,10 @@ impl Mark {
     pub fn end_offset(&self) -> Offset {
         self.segments.last().map_or(0, |last| last.end_offset)
     }
+
+    pub fn compacted_end(&self) -> Offset {
+        self.segments.iter().rfind(|it| it.rewrite.is_some()).map_or(0, |last| last.end_offset)
+    }
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -118,8 +122,13 @@ pub(super) struct Capture {
 impl Capture {
     /// Must run on the thread that appends to `log`.
     pub fn of(log: Arc<Log>) -> Self {
+        Self::since(log, Offset::MAX)
+    }
+
+    /// Also takes in the segments from `offset` on, where those have changed.
+    pub fn since(log: Arc<Log>, offset: Offset) -> Self {
         // From one offset back, to take in a segment that was closed but not written to.
-        let segments = log.segments_from(log.checkpointed() - 1);
+        let segments = log.segments_from(log.checkpointed().min(offset) - 1);
         let record = Record::Log {
             log: log.id,
             start: log.start_offset(),

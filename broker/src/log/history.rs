@@ -1,5 +1,7 @@
 //! What a log remembers of its batches even after they are deleted or tiered.
 
+use std::ops::RangeBounds;
+
 use serde::{Deserialize, Serialize};
 
 use super::producers::Producers;
@@ -57,8 +59,8 @@ impl History {
         self.producers.expire(silent_since, &self.transactions.open);
     }
 
-    pub fn producer_states(&self) -> Vec<ProducerState> {
-        self.producers.states(&self.transactions.open)
+    pub fn producer_states(&self, ids: impl RangeBounds<i64>) -> Vec<ProducerState> {
+        self.producers.states(ids, &self.transactions.open)
     }
 
     pub(super) fn epochs_only(&self) -> Self {

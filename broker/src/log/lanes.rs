@@ -11,7 +11,7 @@ use super::journal::Journal;
 use super::room::Room;
 use super::syncer::{self, Run};
 use super::writer::{Append, Writer};
-use super::{History, Log};
+use super::{History, Log, Segment};
 use crate::disk::{Fuse, Lane, Pace, Result};
 use crate::record::Offset;
 
@@ -37,7 +37,16 @@ pub(super) enum Order {
     Append(Append),
     Roll { log: Arc<Log>, at: Offset },
     Adopt { log: Arc<Log>, history: Box<History> },
+    Splice(Box<Splice>),
     Checkpoint(Request),
+}
+
+/// Puts a compacted segment in place of others, and answers with those.
+pub(super) struct Splice {
+    pub log: Arc<Log>,
+    pub segment: Arc<Segment>,
+    pub history: Option<History>,
+    pub done: oneshot::Sender<Option<Vec<Arc<Segment>>>>,
 }
 
 pub(super) struct Request {
@@ -74,6 +83,7 @@ fn write_lane(shared: Arc<Shared>, syncer: Lane<Run>, checkpointer: Lane<Job>) -
                 Order::Append(append) => appends.push(append),
                 Order::Roll { log, at } => rolls.push((log, at)),
                 Order::Adopt { log, history } => writer.adopt(&log, *history),
+                Order::Splice(splice) => writer.splice(*splice),
                 Order::Checkpoint(request) => requests.push(request),
             }
         }

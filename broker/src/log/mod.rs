@@ -6,6 +6,8 @@
 
 mod agreement;
 mod checkpoint;
+mod compaction;
+mod draft;
 mod files;
 mod history;
 mod index;
@@ -33,6 +35,8 @@ mod writer;
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
+pub(crate) use compaction::Pass;
+pub(crate) use draft::{Draft, Piece};
 pub(crate) use files::Files;
 pub(crate) use history::History;
 pub(crate) use meter::Meter;

@@ -69,7 +69,8 @@ pub(super) fn recover(
             continue;
         }
         let dir = log_dir(logs_dir, expected.id, &expected.topic_name);
-        redo(&*files.disk, &dir, entries, expected.floor, mark.end_offset())?;
+        let unneeded = expected.floor.max(mark.compacted_end());
+        redo(&*files.disk, &dir, entries, unneeded, mark.end_offset())?;
         let synced = mark.synced.max(entries.last().map_or(0, |(last, _)| last.end_offset));
         mark.synced = synced.max(expected.floor);
         let log = recover_log(files, dir, expected, mark, now);
@@ -95,17 +96,17 @@ fn redo(
     disk: &dyn Disk,
     dir: &Path,
     entries: &[(Entry, Bytes)],
-    floor: Offset,
+    unneeded: Offset,
     checkpointed: Offset,
 ) -> Result<()> {
     for entries in entries.chunk_by(|a, b| a.0.segment == b.0.segment) {
-        let path = Segment::path(dir, entries[0].0.segment, "log");
+        let path = Segment::path(dir, &Summary::empty(entries[0].0.segment), "log");
         let mut len = len_if_present(disk, &path)?;
         let mut file = None;
         for (entry, bytes) in entries {
             let end = entry.position + bytes.len() as u64;
             let is_there = entry.end_offset <= checkpointed && end <= len;
-            let may_be_gone = entry.end_offset <= floor.min(checkpointed);
+            let may_be_gone = entry.end_offset <= unneeded.min(checkpointed);
             // A hole would disguise the loss of what came before.
             if bytes.is_empty() || may_be_gone || is_there || entry.position > len {
                 continue;
@@ -140,13 +141,12 @@ fn recover_log(
 ) -> Result<Arc<Log>> {
     let disk = &*files.disk;
     let names = if_present(disk.list(&dir))?.unwrap_or_default();
-    let on_disk: BTreeSet<Offset> =
-        names.iter().filter_map(|name| name.strip_suffix(".log")?.parse().ok()).collect();
+    let stems = BTreeSet::from_iter(names.iter().filter_map(|name| name.strip_suffix(".log")));
+    let is_on_disk = |summary: &Summary| stems.contains(&*summary.stem());
 
     // Removals are not synced, so a power cut may undo some and keep later ones.
-    let was_removed = |it: &Summary| {
-        it.size > 0 && it.end_offset <= expected.floor && !on_disk.contains(&it.base_offset)
-    };
+    let was_removed =
+        |it: &Summary| it.size > 0 && it.end_offset <= expected.floor && !is_on_disk(it);
     let kept = mark.segments.rsplit(was_removed).next().unwrap_or_default();
     kept.iter().try_for_each(|summary| check_length(disk, &dir, summary))?;
     let end_offset = mark.end_offset();
@@ -163,11 +163,11 @@ fn recover_log(
 
     let mut torn = Vec::new();
     let mut segment = log.active();
-    while on_disk.contains(&segment.base_offset) {
+    while is_on_disk(&segment.summary()) {
         let damage = read_tail(&log, &segment, expected.index_interval_bytes, now)?;
         torn.extend(damage.map(|damage| (segment.clone(), damage)));
         let summary = segment.summary();
-        if summary.size == 0 || !on_disk.contains(&summary.end_offset) {
+        if summary.size == 0 || !is_on_disk(&Summary::empty(summary.end_offset)) {
             break;
         }
         segment = log.roll();
@@ -200,7 +200,7 @@ fn recover_log(
 }
 
 fn check_length(disk: &dyn Disk, dir: &Path, summary: &Summary) -> Result<()> {
-    let path = Segment::path(dir, summary.base_offset, "log");
+    let path = Segment::path(dir, summary, "log");
     let len = len_if_present(disk, &path)?;
     if len >= summary.size {
         return Ok(());
@@ -238,13 +238,16 @@ fn read_tail(
     }
 }
 
-/// Removes what is left of evicted segments, and segments that lie beyond a cut.
+/// Removes what is left of evicted and replaced segments, drafts, and segments that lie beyond a cut.
 fn remove_strays(disk: &dyn Disk, log: &Log, names: &[String]) -> Result<()> {
-    let kept = log.start_offset()..=log.active().base_offset;
+    let kept = BTreeSet::from_iter(log.segments_from(0).iter().map(|it| it.summary().stem()));
     let is_stray = |name: &&String| {
-        name.split_once('.').is_some_and(|(offset, extension)| {
-            (extension == "log" || indexes::EXTENSIONS.contains(&extension))
-                && offset.parse().is_ok_and(|offset: Offset| !kept.contains(&offset))
+        name.rsplit_once('.').is_some_and(|(stem, extension)| {
+            let (offset, id) = stem.split_once('.').unwrap_or((stem, "0"));
+            let is_ours = offset.parse::<Offset>().is_ok() && u64::from_str_radix(id, 16).is_ok();
+            is_ours
+                && (extension == "log" || indexes::EXTENSIONS.contains(&extension))
+                && !kept.contains(stem)
         })
     };
     let strays: Vec<_> = names.iter().filter(is_stray).collect();

@@ -51,6 +51,8 @@ pub(crate) struct Log {
     deleted: AtomicBool,
     /// Held during a sync, since of two at once only one would learn of a write error.
     synced: Mutex<Result<Synced>>,
+    /// Held while a draft changes files.
+    drafting: Mutex<()>,
 }
 
 struct Synced {
@@ -88,6 +90,7 @@ impl Log {
             checkpointed: end_offset.into(),
             deleted: false.into(),
             synced: Mutex::new(Ok(Synced { end_offset, parents })),
+            drafting: Mutex::default(),
         })
     }
 
@@ -156,6 +159,9 @@ impl Log {
 
     /// The aborted transactions that overlap some stable `offsets` of one of its segments. Blocks.
     pub fn aborted(&self, segment: &Segment, offsets: Range<Offset>) -> Result<Vec<Aborted>> {
+        if segment.summary().rewrite.is_some() {
+            return Ok(Vec::new());
+        }
         let spanning = self.history.lock().transactions.spanning(&offsets);
         Ok(Aborted::within(&offsets, segment.aborted(&offsets)?.into_iter().chain(spanning)))
     }
@@ -177,6 +183,27 @@ impl Log {
         let segments = self.segments.lock();
         let index = segments.partition_point(|it| it.base_offset <= offset).checked_sub(1)?;
         Some(segments[index].clone())
+    }
+
+    /// Not so once the segment has been removed or replaced.
+    pub fn holds(&self, segment: &Arc<Segment>) -> bool {
+        self.segment_at(segment.base_offset).is_some_and(|it| Arc::ptr_eq(&it, segment))
+    }
+
+    /// Its compacted segments, which come before all others.
+    pub(super) fn compacted(&self) -> Vec<Summary> {
+        let segments = self.segments.lock();
+        segments.iter().map(|it| it.summary()).take_while(|it| it.rewrite.is_some()).collect()
+    }
+
+    /// 0 if no segment is compacted.
+    pub fn compacted_end(&self) -> Offset {
+        self.compacted().last().map_or(0, |last| last.end_offset)
+    }
+
+    /// Of two replicas, the one that was compacted last has the higher.
+    pub fn last_rewrite_id(&self) -> u64 {
+        self.compacted().iter().filter_map(|it| Some(it.rewrite?.id)).max().unwrap_or(0)
     }
 
     pub fn active(&self) -> Arc<Segment> {
@@ -205,6 +232,42 @@ impl Log {
         next
     }
 
+    /// Puts a closed segment in place of those with its offsets and returns them, unless it would
+    /// cut one in two or leave a hole. Past the log's end, no append may be on its way.
+    pub(super) fn splice(&self, new: Arc<Segment>) -> Option<Vec<Arc<Segment>>> {
+        let Summary { base_offset, end_offset, .. } = new.summary();
+        let written = self.written();
+        if written == base_offset && self.active().base_offset < written {
+            self.roll();
+        }
+        let mut segments = self.segments.lock();
+        let [first, after] =
+            [base_offset, end_offset].map(|at| segments.partition_point(|it| it.base_offset < at));
+        let starts_at =
+            |index: usize, at| segments.get(index).is_some_and(|it| it.base_offset == at);
+        let takes_the_end = after == segments.len() && end_offset >= written;
+        let fits = (first == 0 || starts_at(first, base_offset))
+            && (takes_the_end || starts_at(after, end_offset));
+        if !fits || first == after {
+            return None;
+        }
+        if takes_the_end {
+            segments.push_back(Segment::new(&self.files, &self.dir, Summary::empty(end_offset)));
+            self.queued.fetch_max(end_offset, Release);
+            self.mark_written(end_offset);
+            self.mark_committed(end_offset, 0);
+        }
+        let replaced = segments.drain(first..after).collect();
+        segments.insert(first, new);
+        Some(replaced)
+    }
+
+    /// For work on files that are none of its segments'.
+    pub(super) fn unless_deleted(&self, work: impl FnOnce() -> Result<()>) -> Result<()> {
+        let _drafting = self.drafting.lock();
+        if self.is_deleted() { Ok(()) } else { work() }
+    }
+
     pub(super) fn mark_written(&self, end_offset: Offset) {
         self.written.store(end_offset, Release);
         self.progress.written.notify_waiters();
@@ -224,6 +287,7 @@ impl Log {
     /// For a deleted log: once this returns, it never touches its files again.
     pub(super) fn await_last_write(&self) {
         drop(self.synced.lock());
+        drop(self.drafting.lock());
         self.segments_from(0).iter().for_each(|segment| _ = segment.disown_files());
     }
 

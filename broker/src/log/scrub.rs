@@ -7,9 +7,10 @@ use std::sync::Arc;
 use super::walk::{Expected, Walk};
 use super::{History, Log, Segment, Summary};
 use crate::disk::{Result, StorageError};
-use crate::record::{self, Limit, Offset};
+use crate::record::{self, Header, Offset};
 
 /// A check of what a segment held when it began.
+#[derive(Clone)]
 pub(crate) struct Scrub {
     segment: Arc<Segment>,
     summary: Summary,
@@ -36,10 +37,8 @@ impl Scrub {
 
     /// Checks about `bytes` more. After an error it stands at the bad batch. Blocks.
     pub fn advance(&mut self, bytes: u64) -> Result<()> {
-        let (file, until) = (self.segment.file.open()?, self.position + bytes);
-        // Reads go ahead, and must not fail at a good batch because a later one is missing.
-        let end = self.summary.size.min(file.len()?);
-        let mut walk = Walk::new(file, self.position..end, Expected::BaseOffset(self.offset));
+        let until = self.position + bytes;
+        let mut walk = self.walk(&self.segment)?;
         while self.position < until && !self.is_done() {
             let Some((header, _)) = walk.next_checked()? else {
                 return Err(walk.damage("the file ends too soon"));
@@ -55,32 +54,51 @@ impl Scrub {
         Ok(())
     }
 
-    /// Whether `batch` is whole, and is the one at which the check stands.
-    pub fn accepts(&self, batch: &[u8]) -> bool {
-        record::batches(batch).next().and_then(Result::ok).is_some_and(|(header, records)| {
-            (header.base_offset, header.size) == (self.offset, batch.len())
-                && self.position + header.size as u64 <= self.summary.size
-                && self.history.epoch_at(self.offset).is_none_or(|it| it == header.leader_epoch)
-                && header.check_crc(records).is_ok()
-        })
+    /// What `twin` has where the check stands, if it has the same segment. Blocks.
+    pub fn copy_from(&self, twin: &Log) -> Result<Option<Vec<u8>>> {
+        let is_same = |it: &Arc<Segment>| it.summary().stem() == self.summary.stem();
+        let Some(segment) = twin.segment_at(self.offset).filter(is_same) else { return Ok(None) };
+        let (mut walk, mut copy) = (self.walk(&segment)?, Vec::new());
+        // Where there are gaps, the fault may be in the offset of the next batch.
+        for _ in 0..1 + usize::from(self.summary.rewrite.is_some()) {
+            copy.extend(walk.next_checked()?.map_or(&[][..], |(_, batch)| batch));
+        }
+        Ok(self.accepts(&copy).then_some(copy))
     }
 
-    /// Writes a batch that it [accepts](Self::accepts) over the bad one. Blocks.
-    pub fn mend(&self, log: &Log, batch: &[u8]) -> Result<()> {
+    /// Whether an object of this base offset and size is a copy of the segment.
+    pub fn is_of(&self, base_offset: Offset, size: u64) -> bool {
+        (self.summary.base_offset, self.summary.size) == (base_offset, size)
+    }
+
+    /// Whether `batches` are whole, and begin with the one at which the check stands.
+    pub fn accepts(&self, batches: &[u8]) -> bool {
+        let has_gaps = self.summary.rewrite.is_some();
+        let is_good = |(header, records): (Header, &[u8])| {
+            let offset = header.base_offset;
+            (offset == self.offset || has_gaps && offset > self.offset)
+                && self.history.epoch_at(offset).is_none_or(|it| it == header.leader_epoch)
+                && header.check_crc(records).is_ok()
+        };
+        (1..=self.summary.size - self.position).contains(&(batches.len() as u64))
+            && record::batches(batches).all(|batch| batch.is_ok_and(is_good))
+    }
+
+    /// Writes batches that it [accepts](Self::accepts) over the bad one. Blocks.
+    pub fn mend(&self, log: &Log, batches: &[u8]) -> Result<()> {
         self.segment.change_files(|| {
             let file = self.segment.file.open_or_create()?;
-            file.write_at(self.position, batch)?;
+            file.write_at(self.position, batches)?;
             file.sync()?;
             log.files.disk.sync_dir(&log.dir)
         })
     }
-}
 
-impl Log {
-    /// The bytes of the batch that holds `offset`, unchecked, if it is on this disk. Blocks.
-    pub fn batch_at(&self, offset: Offset) -> Result<Option<Vec<u8>>> {
-        let one = Limit { end_offset: self.written(), bytes: 0, at_least_one: true };
-        let located = self.segment_at(offset).map(|segment| segment.locate(offset, one));
-        located.transpose()?.map(|(range, _)| range.read()).transpose()
+    /// From where the check stands, through its segment or a copy of it.
+    fn walk(&self, segment: &Segment) -> Result<Walk> {
+        let (file, mut readable) = (segment.file.open()?, self.summary);
+        // Reads go ahead, and must not fail at a good batch because a later one is missing.
+        readable.size = readable.size.min(file.len()?);
+        Ok(Walk::of(file, &readable, self.position, Expected::BaseOffset(self.offset)))
     }
 }

@@ -37,13 +37,13 @@ pub(crate) struct Segment {
 }
 
 impl Segment {
-    pub(super) fn path(dir: &Path, base_offset: Offset, extension: &str) -> PathBuf {
-        dir.join(format!("{base_offset:020}.{extension}"))
+    pub(super) fn path(dir: &Path, summary: &Summary, extension: &str) -> PathBuf {
+        dir.join(format!("{}.{extension}", summary.stem()))
     }
 
     /// Touches no file. An empty segment has none until its first write.
     pub(super) fn new(files: &Arc<Files>, dir: &Path, summary: Summary) -> Arc<Self> {
-        let file = |extension: &str| files.lazy(Self::path(dir, summary.base_offset, extension));
+        let file = |extension: &str| files.lazy(Self::path(dir, &summary, extension));
         Arc::new(Self {
             base_offset: summary.base_offset,
             file: file("log"),
@@ -71,6 +71,14 @@ impl Segment {
     pub(super) fn close(&self) {
         let mut summary = self.summary.lock();
         self.indexes.push(summary.close());
+    }
+
+    /// Closes a draft, which takes the times and the rewrite of its `outline`.
+    pub(super) fn close_as(&self, outline: &Summary) {
+        self.close();
+        let summary = &mut *self.summary.lock();
+        (summary.first_write, summary.last_write) = (outline.first_write, outline.last_write);
+        summary.rewrite = outline.rewrite;
     }
 
     pub(super) fn flush_indexes_if_due(&self) -> Result<()> {
@@ -102,8 +110,7 @@ impl Segment {
 
     /// All of the batches written so far.
     pub fn walk(&self) -> Result<Walk> {
-        let positions = 0..self.summary().size;
-        Ok(Walk::new(self.file.open()?, positions, Expected::BaseOffset(self.base_offset)))
+        Ok(Walk::of(self.file.open()?, &self.summary(), 0, Expected::BaseOffset(self.base_offset)))
     }
 
     /// The batches written so far, from the one that holds `offset`.
@@ -126,6 +133,7 @@ impl Segment {
             && header.end_offset() <= end_offset
         {
             let abort = transactions.add(&header, marker, self.base_offset);
+            let abort = abort.filter(|_| whole.rewrite.is_none());
             index(part.add(&header, abort, whole.slot_of(&header)));
         }
         Ok(part)
@@ -243,7 +251,7 @@ impl Segment {
             Some((offset, position)) => (Expected::LastOffset(offset), position),
             None => (Expected::BaseOffset(self.base_offset), 0),
         };
-        Ok(Walk::new(self.file.open()?, position..summary.size, expected))
+        Ok(Walk::of(self.file.open()?, summary, position, expected))
     }
 
     fn check_indexes(&self) -> Result<()> {

@@ -82,6 +82,22 @@ pub(crate) struct Summary {
     pub(super) time_index: Digest,
     #[serde(default, skip_serializing_if = "Digest::is_empty")]
     pub(super) abort_index: Digest,
+    /// Compacted segments are a log's first. They have gaps between batches, and no aborted record.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub rewrite: Option<Rewrite>,
+}
+
+/// What compaction has made of a segment.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Rewrite {
+    /// Rises within a log, by random steps. Segments with the same id have the same bytes.
+    pub(super) id: u64,
+    /// The keys of the records below this have been applied to all that comes before them.
+    pub(super) clean_end: Offset,
+    /// From here on it has only a batch without records.
+    pub records_end: Offset,
+    /// When the first of its tombstones and markers may go.
+    pub(super) horizon: Option<UnixMillis>,
 }
 
 impl Summary {
@@ -103,7 +119,20 @@ impl Summary {
             offset_index: Digest::default(),
             time_index: Digest::default(),
             abort_index: Digest::default(),
+            rewrite: None,
         }
+    }
+
+    /// The name of its files, without an extension.
+    pub(super) fn stem(&self) -> String {
+        match self.rewrite {
+            Some(Rewrite { id, .. }) => format!("{:020}.{id:x}", self.base_offset),
+            None => format!("{:020}", self.base_offset),
+        }
+    }
+
+    pub(super) fn index_bytes(&self) -> u64 {
+        (self.offset_index.entries * size_of::<OffsetEntry>()) as u64
     }
 
     /// Whether the segment has been open for `segment_ms` by the broker's clock.
@@ -126,8 +155,7 @@ impl Summary {
             && next.max_timestamp.saturating_sub(self.first_batch_timestamp) > layout.segment_ms;
         self.size > 0
             && (self.size + next.size as u64 > layout.segment_bytes
-                || (self.offset_index.entries * size_of::<OffsetEntry>()) as u64
-                    >= layout.index_bytes
+                || self.index_bytes() >= layout.index_bytes
                 || next.last_offset() - self.base_offset > i32::MAX.into()
                 || spans_too_long
                 || self.is_aged(layout.segment_ms, now))

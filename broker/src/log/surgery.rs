@@ -67,7 +67,7 @@ impl Volume {
     }
 
     /// The log without its batches from `end_offset` on, which must be above its start. Its last
-    /// segment is open again. `old` is of no further use.
+    /// segment is open again, unless it is compacted: one of those is never cut. `old` is of no further use.
     pub async fn truncate(&self, old: &Arc<Log>, end_offset: Offset) -> Result<Arc<Log>> {
         let _shared = self.surgery.read().await;
         self.checkpoint().await?;
@@ -81,6 +81,10 @@ impl Volume {
         };
         let (reading, mut transactions) = (last.clone(), old.history().transactions);
         let replay = move || {
+            if let whole @ Summary { rewrite: Some(_), .. } = reading.summary() {
+                transactions.rewind(whole.end_offset);
+                return Ok((whole, transactions));
+            }
             transactions.rewind(reading.base_offset);
             Ok((reading.replay(end_offset, &mut transactions, drop)?, transactions))
         };

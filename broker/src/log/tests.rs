@@ -116,7 +116,7 @@ impl Rig {
     }
 
     fn path(&self, base_offset: Offset, extension: &str) -> PathBuf {
-        Segment::path(&self.log(0).dir, base_offset, extension)
+        Segment::path(&self.log(0).dir, &Summary::empty(base_offset), extension)
     }
 
     fn flip(&self, path: &Path, position: u64) {

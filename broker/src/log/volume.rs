@@ -202,7 +202,7 @@ impl Volume {
         })
     }
 
-    fn push(&self, order: Order) {
+    pub(super) fn push(&self, order: Order) {
         if self.fuse.is_intact() {
             self.lanes.writer.push(order);
         }

@@ -3,6 +3,7 @@
 use std::fmt::Display;
 use std::sync::Arc;
 
+use super::Summary;
 use crate::disk::{File, Result, StorageError};
 use crate::record::{HEADER_BYTES, Header, Marker, Offset};
 
@@ -15,6 +16,8 @@ pub(crate) struct Walk {
     position: u64,
     end_position: u64,
     expected: Expected,
+    /// The end offset of a compacted segment, where a batch may begin later than is expected.
+    gaps_until: Option<Offset>,
     buffer: Vec<u8>,
     buffer_position: u64,
 }
@@ -33,7 +36,27 @@ impl Walk {
         expected: Expected,
     ) -> Self {
         let (position, end_position) = (positions.start, positions.end);
-        Self { file, position, end_position, expected, buffer: Vec::new(), buffer_position: 0 }
+        let buffer = Vec::new();
+        Self {
+            file,
+            position,
+            end_position,
+            expected,
+            gaps_until: None,
+            buffer,
+            buffer_position: 0,
+        }
+    }
+
+    /// From `position` to the end of the segment that `summary` describes.
+    pub(super) fn of(
+        file: Arc<dyn File>,
+        summary: &Summary,
+        position: u64,
+        expected: Expected,
+    ) -> Self {
+        let gaps_until = summary.rewrite.map(|_| summary.end_offset);
+        Self { gaps_until, ..Self::new(file, position..summary.size, expected) }
     }
 
     pub(super) fn file(&self) -> &Arc<dyn File> {
@@ -53,9 +76,12 @@ impl Walk {
         let header =
             Header::parse(self.bytes(HEADER_BYTES.min(left as usize), HEADERS_READ_BYTES)?)
                 .map_err(|cause| self.damage(cause))?;
-        let in_place = match self.expected {
-            Expected::BaseOffset(offset) => header.base_offset == offset,
-            Expected::LastOffset(offset) => header.last_offset() == offset,
+        let in_place = match (self.expected, self.gaps_until) {
+            (Expected::BaseOffset(offset), None) => header.base_offset == offset,
+            (Expected::BaseOffset(offset), Some(end)) => {
+                header.base_offset >= offset && header.end_offset() <= end
+            }
+            (Expected::LastOffset(offset), _) => header.last_offset() == offset,
         };
         if !in_place || header.last_offset_delta < 0 {
             return Err(self.damage("the batch has other offsets"));
@@ -75,6 +101,11 @@ impl Walk {
     /// Moves past the next batch and returns all of its bytes, with their CRC checked.
     pub fn next_checked(&mut self) -> Result<Option<(Header, &[u8])>> {
         let Some(header) = self.peek()? else { return Ok(None) };
+        if let Some(end_offset) = self.gaps_until
+            && !self.fits_before_next(&header, end_offset)?
+        {
+            return Err(self.damage("the batch or the next has other offsets"));
+        }
         let outcome =
             header.check_crc(&self.bytes(header.size, BATCHES_READ_BYTES)?[HEADER_BYTES..]);
         outcome.map_err(|cause| self.damage(cause))?;
@@ -98,6 +129,16 @@ impl Walk {
         let (Expected::BaseOffset(offset) | Expected::LastOffset(offset)) = self.expected;
         let detail = format!("at byte {}, offset {offset}: {cause}", self.position);
         StorageError::damaged(self.file.path(), detail)
+    }
+
+    /// Where there are gaps, only what follows a batch shows that its offset has not grown.
+    fn fits_before_next(&mut self, header: &Header, end_offset: Offset) -> Result<bool> {
+        let with_next_offset = header.size + size_of::<Offset>();
+        if self.position + with_next_offset as u64 > self.end_position {
+            return Ok(header.end_offset() == end_offset);
+        }
+        let next = self.bytes(with_next_offset, BATCHES_READ_BYTES)?.last_chunk();
+        Ok(next.is_some_and(|&next| header.end_offset() <= Offset::from_be_bytes(next)))
     }
 
     /// `len` bytes at the current position, which must be before the end.

@@ -8,9 +8,10 @@ use std::io::IoSlice;
 use std::sync::Arc;
 
 use super::checkpoint::Capture;
+use super::lanes::Splice;
 use super::syncer::Run;
 use super::{History, Log, LogId, Segment, Slot};
-use crate::disk::{Result, StorageError};
+use crate::disk::{File, Result, StorageError};
 use crate::record::{Batch, Offset};
 
 /// A batch that has its offsets, which must follow those of the log's previous append.
@@ -25,6 +26,8 @@ pub(crate) struct Append {
 pub(super) struct Writer {
     /// The logs that changed since they were last captured.
     dirty: BTreeMap<LogId, Arc<Log>>,
+    /// Of logs with a new segment below what a capture takes in.
+    spliced: Vec<Capture>,
     /// What the syncer must take over.
     pub unsynced: Vec<Run>,
     pub rolled: bool,
@@ -62,8 +65,19 @@ impl Writer {
         self.dirty.insert(log.id, log.clone());
     }
 
+    pub fn splice(&mut self, Splice { log, segment, history, done }: Splice) {
+        let base_offset = segment.base_offset;
+        let replaced = Some(segment).filter(|_| !log.is_deleted()).and_then(|it| log.splice(it));
+        if replaced.is_some() {
+            history.into_iter().for_each(|history| *log.history.lock() = history);
+            self.spliced.push(Capture::since(log, base_offset));
+        }
+        _ = done.send(replaced);
+    }
+
     pub fn capture(&mut self) -> Vec<Capture> {
-        std::mem::take(&mut self.dirty).into_values().map(Capture::of).collect()
+        let dirty = std::mem::take(&mut self.dirty).into_values().map(Capture::of);
+        self.spliced.drain(..).chain(dirty).collect()
     }
 
     fn write(&mut self, log: &Arc<Log>, segment: Arc<Segment>, run: &[Append]) -> Result<()> {
@@ -77,19 +91,7 @@ impl Writer {
                 format!("a batch was to go at offset {offset}, and has another; this is a bug");
             return Err(StorageError::damaged(segment.file.path(), detail));
         }
-        let file = if before.size == 0 {
-            log.files.disk.create_dir_all(&log.dir)?;
-            segment.file.open_or_create()?
-        } else {
-            segment.file.open()?
-        };
-        let headers: Vec<_> = run.iter().map(|append| append.batch.header.encode()).collect();
-        let mut parts: Vec<_> = (headers.iter().zip(run))
-            .flat_map(|(header, append)| {
-                [IoSlice::new(header), IoSlice::new(&append.batch.records)]
-            })
-            .collect();
-        file.write_vectored_at(before.size, &mut parts)?;
+        log.write_to(&segment, run.iter().map(|append| &append.batch))?;
 
         let mut history = log.history.lock();
         for Append { batch, slot, .. } in run {
@@ -114,5 +116,27 @@ impl Writer {
             log.mark_committed(after.end_offset, after.size - before.size);
         }
         Ok(())
+    }
+}
+
+impl Log {
+    /// Puts `batches` at the end of a segment's file, unknown to readers so far.
+    pub(super) fn write_to<'a>(
+        &self,
+        segment: &Segment,
+        batches: impl Iterator<Item = &'a Batch> + Clone,
+    ) -> Result<Arc<dyn File>> {
+        let position = segment.summary().size;
+        let file = if position == 0 {
+            self.files.disk.create_dir_all(&self.dir)?;
+            segment.file.open_or_create()?
+        } else {
+            segment.file.open()?
+        };
+        let headers = Vec::from_iter(batches.clone().map(|batch| batch.header.encode()));
+        let parts = headers.iter().zip(batches).flat_map(|(header, it)| [header, &it.records[..]]);
+        let mut parts = Vec::from_iter(parts.filter(|it| !it.is_empty()).map(IoSlice::new));
+        file.write_vectored_at(position, &mut parts)?;
+        Ok(file)
     }
 }

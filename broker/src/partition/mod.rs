@@ -16,8 +16,9 @@ use std::sync::{Arc, OnceLock};
 
 use arc_swap::{ArcSwap, Guard};
 use parking_lot::Mutex;
+use tokio::sync::RwLock;
 
-pub(crate) use append::{Acks, Appended};
+pub(crate) use append::Acks;
 pub(crate) use arrivals::Arrivals;
 use crew::Backlog;
 pub(crate) use crew::{Crew, Replica, Stage};
@@ -44,6 +45,9 @@ pub(crate) struct Partition {
     pub fetched: Meter,
     /// Of records appended, where the other two count bytes.
     pub records: Meter,
+    /// Shared by those who copy its segments, to a replica or to the tier. Compaction takes it whole
+    /// to replace some, and gives way to them.
+    pub copying: RwLock<()>,
     log_start: AtomicI64,
     high_watermark: AtomicI64,
     min_in_sync: AtomicUsize,
@@ -81,6 +85,7 @@ impl Partition {
             written: Meter::default(),
             fetched: Meter::default(),
             records: Meter::default(),
+            copying: RwLock::default(),
             log_start: log_start.into(),
             high_watermark: log.committed().into(),
             min_in_sync: 0.into(),

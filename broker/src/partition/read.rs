@@ -10,7 +10,7 @@ use std::task::Poll;
 use super::{Isolation, Partition, Partitions};
 use crate::clock::UnixMillis;
 use crate::disk::{self, FileRange, StorageError};
-use crate::log::Segment;
+use crate::log::{Segment, Summary};
 use crate::record::{Aborted, Found, Limit, NO_TIMESTAMP, Offset};
 use crate::tier::{Excerpt, Reader, TierError};
 use crate::wire::{ApiError, ErrorCode};
@@ -85,13 +85,21 @@ impl Partitions {
     pub fn read(
         &self,
         partition: &Partition,
-        from: Offset,
+        mut from: Offset,
         limit: Limit,
         isolation: Isolation,
         now: UnixMillis,
     ) -> Result<Read, ReadError> {
         let log = &partition.leader().log;
-        if let Some(segment) = log.segment_at(from) {
+        while let Some(segment) = log.segment_at(from) {
+            // Some clients never get past an answer that has batches but no record.
+            if let Summary { rewrite: Some(rewrite), end_offset, .. } = segment.summary()
+                && from >= rewrite.records_end
+                && end_offset < limit.end_offset
+            {
+                from = end_offset;
+                continue;
+            }
             partition.reads.note_segment(segment.base_offset, now);
             let read = segment.locate(from, limit).and_then(|(range, next_offset)| {
                 let aborted = match isolation {
@@ -102,10 +110,10 @@ impl Partitions {
             });
             match read {
                 Ok(read) => return Ok(read),
-                Err(error) if from >= log.start_offset() => {
+                Err(error) if log.holds(&segment) => {
                     return Err(self.report(partition, &segment, error));
                 }
-                Err(_evicted_meanwhile) => {}
+                Err(_evicted_or_compacted_meanwhile) => {}
             }
         }
         let catalog = self.catalog.read();
@@ -126,7 +134,8 @@ impl Partitions {
 
     /// Has a segment checked, and tells its reader to try again if another copy may mend it.
     fn report(&self, partition: &Partition, segment: &Segment, error: StorageError) -> ReadError {
-        let is_uploaded = segment.base_offset < self.catalog.read().extent(partition.id).floor();
+        let uploaded = self.catalog.read().extent(partition.id).remote.last().copied();
+        let is_uploaded = uploaded.is_some_and(|last| segment.base_offset < last.end_offset);
         let has_copy = is_uploaded || partition.crew().assigned > 1;
         if !has_copy || segment.is_beyond_repair.load(Relaxed) {
             return error.into();
@@ -150,7 +159,8 @@ impl Partitions {
         let high_watermark = partition.high_watermark();
         let mut from = partition.log_start();
         while from < high_watermark {
-            let local = partition.leader().log.segments_from(from);
+            let log = partition.leader().log;
+            let local = log.segments_from(from);
             let local_start = local[0].base_offset;
             let remote = (self.catalog.read().extent(partition.id).remote_from(from).iter())
                 .take_while(|segment| segment.end_offset <= local_start)
@@ -164,9 +174,9 @@ impl Partitions {
                 let summary = segment.summary();
                 summary.max_timestamp >= target && summary.size > 0
             }) {
-                let (base_offset, end_offset) = (segment.base_offset, segment.summary().end_offset);
-                let searched = disk::run(move || segment.find_time(from, target)).await;
-                if searched.is_err() && base_offset < partition.leader().log.start_offset() {
+                let (reading, end_offset) = (segment.clone(), segment.summary().end_offset);
+                let searched = disk::run(move || reading.find_time(from, target)).await;
+                if searched.is_err() && !log.holds(&segment) {
                     from = from.max(partition.log_start());
                     continue;
                 }
@@ -199,6 +209,20 @@ impl Partitions {
         };
         // The record may have been written a moment ago, and be waiting for its sync.
         _ = partition.acknowledge(partition.leader().log.written(), super::Acks::Committed).await;
-        self.find_time(partition, target).await
+        if let Some(found) = self.find_time(partition, target).await? {
+            return Ok(Some(found));
+        }
+        // It is below the log's start, in a segment that also has later offsets.
+        let (mut best, mut times) = (None, 0..target);
+        while !times.is_empty() {
+            let middle = times.start.midpoint(times.end - 1);
+            match self.find_time(partition, middle).await? {
+                Some(found) => {
+                    (best, times.start) = (Some(found), found.timestamp.saturating_add(1))
+                }
+                None => times.end = middle,
+            }
+        }
+        Ok(best)
     }
 }

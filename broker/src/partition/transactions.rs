@@ -103,7 +103,11 @@ impl Partition {
         self.head.lock().history.producers.knows(producer_id)
     }
 
+    pub fn producer(&self, id: i64) -> Option<ProducerState> {
+        self.head.lock().history.producer_states(id..=id).pop()
+    }
+
     pub fn producers(&self) -> Vec<ProducerState> {
-        self.head.lock().history.producer_states()
+        self.head.lock().history.producer_states(..)
     }
 }

@@ -2,10 +2,7 @@
 
 use bytes::{BufMut, Bytes};
 
-use super::{
-    BatchError, Compression, DECOMPRESSED_BYTES_MAX, Found, HEADER_BYTES, Header, NO_TIMESTAMP,
-    Offset, records,
-};
+use super::{BatchError, Compression, Found, HEADER_BYTES, Header, NO_TIMESTAMP, Offset, records};
 use crate::clock::UnixMillis;
 
 #[derive(Clone, Debug)]
@@ -53,6 +50,11 @@ impl Batch {
             return Ok(Self { header, records: bytes.slice(HEADER_BYTES..) });
         };
         Err(BatchError::Invalid(broken_rule))
+    }
+
+    /// From all of a stored batch's bytes.
+    pub fn copied(header: Header, whole: &[u8]) -> Self {
+        Self { header, records: Bytes::copy_from_slice(&whole[HEADER_BYTES..]) }
     }
 
     /// Checks the CRC and each record, and makes the header tell the truth about their times.
@@ -112,7 +114,7 @@ impl Batch {
 }
 
 impl Header {
-    /// The first record at or after offset `from` whose time is `target` or later.
+    /// Of a stored batch: the first record at or after offset `from` whose time is `target` or later.
     pub fn find_time(
         &self,
         records: &[u8],
@@ -120,7 +122,7 @@ impl Header {
         target: UnixMillis,
     ) -> Result<Option<Found>, BatchError> {
         let mut found = None;
-        records::for_each(self, records, DECOMPRESSED_BYTES_MAX, &mut 0, |record| {
+        records::for_each(self, records, u64::MAX, &mut 0, |record| {
             let offset = self.base_offset.saturating_add(record.offset_delta);
             let timestamp =
                 if self.has_log_append_time() { self.max_timestamp } else { record.timestamp };
@@ -153,7 +155,7 @@ mod tests {
     use proptest::prelude::*;
 
     use super::*;
-    use crate::record::{Builder, Codec};
+    use crate::record::{Builder, Codec, DECOMPRESSED_BYTES_MAX};
 
     const RULES: Rules = Rules {
         now: 5_000,

@@ -4,21 +4,34 @@ use super::records::put_varint;
 use super::{Batch, HEADER_BYTES, Header};
 use crate::clock::UnixMillis;
 
+/// A time, a key and a value.
+type Record = (UnixMillis, Option<Vec<u8>>, Option<Vec<u8>>);
+
 pub(crate) struct Builder {
-    records: Vec<(UnixMillis, Vec<u8>)>,
+    records: Vec<Record>,
     producer: (i64, i16, i32),
     is_transactional: bool,
 }
 
 impl Builder {
     pub fn values(values: &[&[u8]]) -> Self {
-        let records = values.iter().map(|value| (1_000, value.to_vec())).collect();
+        let records = values.iter().map(|value| (1_000, None, Some(value.to_vec()))).collect();
         Self::of(records)
     }
 
     pub fn times(times: &[UnixMillis]) -> Self {
-        let records = times.iter().map(|&time| (time, vec![b'v'; 200])).collect();
+        let records = times.iter().map(|&time| (time, None, Some(vec![b'v'; 200]))).collect();
         Self::of(records)
+    }
+
+    /// Keys and values, a millisecond apart.
+    pub fn keyed(records: &[(&str, Option<&str>)], first_time: UnixMillis) -> Self {
+        let records = (first_time..).zip(records);
+        Self::of(
+            records
+                .map(|(time, &(key, value))| (time, Some(key.into()), value.map(Vec::from)))
+                .collect(),
+        )
     }
 
     pub fn producer(self, id: i64, epoch: i16, sequence: i32) -> Self {
@@ -29,19 +42,22 @@ impl Builder {
         Self { is_transactional: true, ..self }
     }
 
-    fn of(records: Vec<(UnixMillis, Vec<u8>)>) -> Self {
+    fn of(records: Vec<Record>) -> Self {
         Self { records, producer: (-1, -1, -1), is_transactional: false }
     }
 
     pub fn build(self) -> Batch {
         let base_timestamp = self.records[0].0;
         let mut records = Vec::new();
-        for (offset_delta, (timestamp, value)) in (0..).zip(&self.records) {
+        for (offset_delta, (timestamp, key, value)) in (0..).zip(&self.records) {
             let mut record = vec![0];
-            for field in [timestamp - base_timestamp, offset_delta, -1, value.len() as i64] {
+            for field in [timestamp - base_timestamp, offset_delta] {
                 put_varint(&mut record, field);
             }
-            record.extend(value);
+            for field in [key, value] {
+                put_varint(&mut record, field.as_ref().map_or(-1, |it| it.len() as i64));
+                record.extend(field.iter().flatten());
+            }
             put_varint(&mut record, 0);
             put_varint(&mut records, record.len() as i64);
             records.extend(record);
@@ -54,7 +70,7 @@ impl Builder {
             attributes: 0,
             last_offset_delta: self.records.len() as i32 - 1,
             base_timestamp,
-            max_timestamp: self.records.iter().map(|(time, _)| *time).max().unwrap(),
+            max_timestamp: self.records.iter().map(|(time, ..)| *time).max().unwrap(),
             producer_id: self.producer.0,
             producer_epoch: self.producer.1,
             base_sequence: self.producer.2,

@@ -18,6 +18,7 @@ const CODEC_MASK: i16 = 0b111;
 const LOG_APPEND_TIME: i16 = 1 << 3;
 const TRANSACTIONAL: i16 = 1 << 4;
 const CONTROL: i16 = 1 << 5;
+const DELETE_HORIZON: i16 = 1 << 6;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) struct Header {
@@ -119,6 +120,11 @@ impl Header {
         self.attributes & LOG_APPEND_TIME != 0
     }
 
+    /// When compaction may drop its tombstones, or it if it is a marker.
+    pub fn delete_horizon(&self) -> Option<UnixMillis> {
+        (self.attributes & DELETE_HORIZON != 0).then_some(self.base_timestamp)
+    }
+
     pub fn check_crc(&self, records: &[u8]) -> Result<(), BatchError> {
         if self.crc == self.compute_crc(records) {
             Ok(())
@@ -130,6 +136,10 @@ impl Header {
     #[cfg(test)]
     pub(super) fn set_transactional(&mut self) {
         self.attributes |= TRANSACTIONAL;
+    }
+
+    pub(super) fn set_delete_horizon(&mut self, horizon: UnixMillis) {
+        (self.attributes, self.base_timestamp) = (self.attributes | DELETE_HORIZON, horizon);
     }
 
     pub(super) fn set_codec(&mut self, codec: Codec) {

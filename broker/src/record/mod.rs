@@ -1,6 +1,6 @@
 //! Kafka's v2 record batch: the unit that is produced, stored, uploaded and fetched.
 //!
-//! A batch's records are read to check them but never rebuilt; only its header is rewritten.
+//! A batch's records are read to check them, and only compaction ever rebuilds them.
 
 mod aborted;
 mod batch;
@@ -10,6 +10,7 @@ mod codec;
 mod header;
 mod marker;
 mod records;
+mod unpacked;
 
 pub(crate) use aborted::{Aborted, Open};
 pub(crate) use batch::{Batch, Rules, batches};
@@ -18,6 +19,7 @@ pub(crate) use builder::Builder;
 pub(crate) use codec::{Codec, Compression};
 pub(crate) use header::{HEADER_BYTES, Header};
 pub(crate) use marker::Marker;
+pub(crate) use unpacked::Unpacked;
 
 use crate::clock::UnixMillis;
 

@@ -2,7 +2,7 @@
 
 use std::io::{self, BufRead, BufReader, Read};
 
-use super::{BatchError, Codec, Header};
+use super::{BatchError, Codec, Header, Offset};
 use crate::clock::UnixMillis;
 
 type Result<T> = std::result::Result<T, BatchError>;
@@ -16,6 +16,33 @@ pub(super) struct Record {
     /// As the producer set it.
     pub timestamp: UnixMillis,
     pub has_key: bool,
+}
+
+/// A record of a batch that is decompressed in memory.
+pub(crate) struct Stored<'a> {
+    pub offset: Offset,
+    pub key: Option<&'a [u8]>,
+    pub has_value: bool,
+    pub(super) attributes: u8,
+    pub(super) timestamp: UnixMillis,
+    /// All that follows the timestamp.
+    pub(super) rest: &'a [u8],
+}
+
+pub(super) fn split<'a>(
+    &Header { base_offset, base_timestamp, record_count, .. }: &Header,
+    plain: &'a [u8],
+) -> impl Iterator<Item = Result<Stored<'a>>> + use<'a> {
+    let mut records = Input { source: plain, position: 0 };
+    (0..record_count).map(move |_| {
+        let mut record = Input { source: records.field()?.ok_or(CUT_SHORT)?, position: 0 };
+        let attributes = record.byte()?;
+        let timestamp = base_timestamp.wrapping_add(record.varlong(10)?);
+        let rest = record.source;
+        let offset = base_offset.saturating_add(record.varint()?);
+        let (key, value) = (record.field()?, record.field()?);
+        Ok(Stored { offset, key, has_value: value.is_some(), attributes, timestamp, rest })
+    })
 }
 
 /// Fails once the records have decompressed to more than `bytes_max`. Whatever they came to is
@@ -49,13 +76,21 @@ pub(super) fn put_varint(out: &mut Vec<u8>, value: i64) {
     out.push(zigzag as u8);
 }
 
-fn unreadable(cause: io::Error) -> BatchError {
+pub(super) fn unreadable(cause: io::Error) -> BatchError {
     BatchError::Unreadable(cause.to_string())
 }
 
 struct Input<R> {
     source: R,
     position: u64,
+}
+
+impl<'a> Input<&'a [u8]> {
+    /// Bytes that follow their length, unless that stands for null.
+    fn field(&mut self) -> Result<Option<&'a [u8]>> {
+        let Ok(len) = usize::try_from(self.varint()?) else { return Ok(None) };
+        self.source.split_off(..len).ok_or(CUT_SHORT).map(Some)
+    }
 }
 
 impl<R: BufRead> Input<R> {

@@ -4,7 +4,6 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
-use bytes::Bytes;
 use tokio::sync::Semaphore;
 use tokio::time::sleep;
 
@@ -12,7 +11,7 @@ use super::{CHECK_INTERVAL, CatchUp, Halt};
 use crate::disk::{self, Pace};
 use crate::log::{Append, Log, Segment, Slot};
 use crate::partition::Replica;
-use crate::record::{Batch, HEADER_BYTES, Offset};
+use crate::record::{Batch, Offset};
 
 const STEP_BYTES_MAX: u64 = 1 << 20;
 /// The copy is synced this often, so that no one sync holds up the volume's producers for long.
@@ -32,6 +31,7 @@ impl CatchUp {
         backlog_end: Offset,
         turns: Option<&Semaphore>,
     ) -> Result<(), Halt> {
+        self.copy_compacted(log, turns).await?;
         loop {
             self.trim(log, turns).await?;
             let is_backlog = log.written() < backlog_end;
@@ -69,32 +69,19 @@ impl CatchUp {
             return Ok(Step::Level);
         }
         let _turn = self.turn(turns).await?;
-        let (cluster, Replica { volume: source, log: original, .. }) =
-            (self.cluster.clone(), self.partition.leader());
-        let (from, end) = (log.written(), until.min(original.written()));
+        let (cluster, leader) = (self.cluster.clone(), self.partition.leader());
+        let (from, end) = (log.written(), until.min(leader.log.written()));
         let limits = cluster.limits(&self.copying()?);
         let rate = limits.iter().map(|limit| limit.bytes_per_second).min().filter(|_| is_throttled);
         let bytes_max = rate.map_or(STEP_BYTES_MAX, |rate| STEP_BYTES_MAX.min(rate / 4));
 
-        let segment = original.segment_at(from).ok_or(Halt::Evicted)?;
+        let segment = leader.log.segment_at(from).ok_or(Halt::Evicted)?;
         if self.volume.room().is_full.load(Relaxed) {
             return Ok(Step::NoRoom);
         }
         let reading = segment.clone();
-        let batches =
-            match source.fuse.run(Pace::Prompt, move || read(&reading, from..end, bytes_max)).await
-            {
-                Ok(batches) => batches,
-                Err(_) if from < original.start_offset() => return Err(Halt::Evicted),
-                Err(_failed) if !source.fuse.is_intact() => {
-                    sleep(CHECK_INTERVAL).await;
-                    return Err(Halt::Overtaken);
-                }
-                Err(error) => {
-                    cluster.core.partitions.suspect(&segment);
-                    return Err(Halt::Source(error));
-                }
-            };
+        let read = move || read(&reading, from..end, bytes_max);
+        let batches = self.read_from(&leader, &segment, read).await?;
         let bytes: usize = batches.iter().map(|(batch, _)| batch.header.size).sum();
         if !cluster.core.has_room(&self.volume, bytes).await {
             return Ok(Step::NoRoom);
@@ -105,14 +92,39 @@ impl CatchUp {
             self.volume.append(append, cluster.core.clock.now());
         }
         self.wait_until(|| log.is_at_rest()).await?;
-        self.copied_bytes += bytes as u64;
         self.unsynced_bytes += bytes as u64;
-        cluster.core.metrics.copied_bytes.inc_by(bytes as u64);
-        if is_throttled {
-            let limits = || self.copying().map_or(Vec::new(), |it| cluster.limits(&it));
-            cluster.throttles.pay(bytes as u64, limits).await;
-        }
+        self.count(bytes as u64, is_throttled).await;
         Ok(if log.written() >= end { Step::Level } else { Step::Behind })
+    }
+
+    /// Runs `read` on a segment of the leader's, and tells what its failure means for the copy.
+    pub(super) async fn read_from<T: Send + 'static>(
+        &self,
+        Replica { volume, log, .. }: &Replica,
+        segment: &Arc<Segment>,
+        read: impl FnOnce() -> disk::Result<T> + Send + 'static,
+    ) -> Result<T, Halt> {
+        match volume.fuse.run(Pace::Prompt, read).await {
+            Ok(read) => Ok(read),
+            Err(_) if !log.holds(segment) => Err(Halt::Evicted),
+            Err(_failed) if !volume.fuse.is_intact() => {
+                sleep(CHECK_INTERVAL).await;
+                Err(Halt::Overtaken)
+            }
+            Err(error) => {
+                self.cluster.core.partitions.suspect(segment);
+                Err(Halt::Source(error))
+            }
+        }
+    }
+
+    pub(super) async fn count(&mut self, bytes: u64, is_throttled: bool) {
+        self.copied_bytes += bytes;
+        self.cluster.core.metrics.copied_bytes.inc_by(bytes);
+        if is_throttled {
+            let limits = || self.copying().map_or(Vec::new(), |it| self.cluster.limits(&it));
+            self.cluster.throttles.pay(bytes, limits).await;
+        }
     }
 }
 
@@ -128,11 +140,10 @@ fn read(
         && (bytes == 0 || bytes < bytes_max)
         && let Some((header, whole)) = walk.next_checked()?
     {
-        let records = Bytes::copy_from_slice(&whole[HEADER_BYTES..]);
         if header.base_offset != next {
             break;
         }
-        batches.push((Batch { header, records }, summary.slot_of(&header)));
+        batches.push((Batch::copied(header, whole), summary.slot_of(&header)));
         (bytes, next) = (bytes + header.size as u64, header.end_offset());
     }
     if batches.is_empty() {

@@ -3,6 +3,7 @@
 //! Only what the leader had when this began is throttled. What arrives later would be written to
 //! the replica anyway, so a throttle below the producers' rate still lets it finish.
 
+mod compacted;
 mod copy;
 
 use std::sync::Arc;
@@ -100,6 +101,8 @@ impl CatchUp {
             if is_move { self.unless_overtaken(moves.acquire()).await?.ok() } else { None };
         let turns = Some(&*catch_ups).filter(|_| !is_move);
 
+        let partition = self.partition.clone();
+        let _no_compaction = self.unless_overtaken(partition.copying.read()).await?;
         let backlog_end = self.partition.leader().log.written();
         loop {
             let log = self.align(turns).await?;

@@ -1,6 +1,7 @@
 //! Idempotence: each producer's last batches on one partition, and what may follow them.
 
 use std::collections::{BTreeMap, VecDeque};
+use std::ops::RangeBounds;
 
 use serde::{Deserialize, Serialize};
 
@@ -168,8 +169,8 @@ impl Producers {
         }
     }
 
-    pub(super) fn states(&self, open: &Open) -> Vec<ProducerState> {
-        let states = self.0.iter().filter_map(|(&id, producer)| {
+    pub(super) fn states(&self, ids: impl RangeBounds<i64>, open: &Open) -> Vec<ProducerState> {
+        let states = self.0.range(ids).filter_map(|(&id, producer)| {
             let last_sequence = |batch| (sequence_after(batch) - 1) & i32::MAX;
             Some(ProducerState {
                 id,
