@@ -147,6 +147,8 @@ fn topics_are_described_page_by_page() {
         let response =
             client.call(0, &request.with_response_partition_limit(limit).with_cursor(cursor));
         let topics = response.topics.iter().map(|topic| {
+            let is_refused = error(topic.error_code) == Some(InvalidRequest);
+            assert_eq!(topic.topic_authorized_operations == i32::MIN, is_refused);
             let indexes = Vec::from_iter(topic.partitions.iter().map(|it| it.partition_index));
             let outcome =
                 error(topic.error_code).map_or(format!("{indexes:?}"), |it| format!(" {it:?}"));

@@ -19,6 +19,7 @@ pub(super) async fn handle(cx: &Context, mut request: Request) -> Response {
         wishes.extend(asked.partitions.iter_mut().map(|asked| {
             let (log, assignment) = find(&topic, asked.partition_index)?;
             if !allow_replication_factor_change && let Some(replicas) = &asked.replicas {
+                cx.node.check_replicas(replicas)?;
                 check_same_factor(assignment, replicas)?;
             }
             Ok(Reassignment { log, to: asked.replicas.take().map(Target::new) })

@@ -28,6 +28,7 @@ pub(super) async fn handle(cx: &Context, request: Request) -> Response {
             name,
             error_code: error.code,
             error_message: Some(error.message),
+            configs: Some(Vec::new()),
             ..ResponseTopic::default()
         }));
     }

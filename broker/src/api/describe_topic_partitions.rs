@@ -50,7 +50,10 @@ pub(super) async fn handle(cx: &Context, request: Request) -> Response {
             Err(_deleted_meanwhile) if is_about_all => {}
             Err(error) => {
                 let code = unknown_topic(&name, error).code;
-                response.topics.push(failed(name, code));
+                let topic_authorized_operations = TOPIC_OPERATIONS;
+                response
+                    .topics
+                    .push(ResponseTopic { topic_authorized_operations, ..failed(name, code) });
             }
         }
     }

@@ -34,7 +34,6 @@ pub(super) async fn handle(cx: &Context, request: Request) -> Response {
             });
         ResponseTopic { topic, partition_result: partition_result.collect() }
     });
-    let results = results.filter(|it| !is_about_all || !it.partition_result.is_empty());
     Response { error_code, replica_election_results: results.collect(), ..Response::default() }
 }
 

@@ -20,7 +20,8 @@ fn elect(
     let topics = partitions.map(|partitions| vec![topic.with_partitions(partitions.into())]);
     let request = ElectLeadersRequest::default().with_topic_partitions(topics);
     let response = client.call(2, &request.with_election_type(election));
-    let results = response.replica_election_results.iter().flat_map(|it| &it.partition_result);
+    // The topic is listed even if none of its partitions is.
+    let results = response.replica_election_results[0].partition_result.iter();
     results.map(|it| (it.partition_id, error(it.error_code))).collect()
 }
 

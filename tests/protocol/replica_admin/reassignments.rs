@@ -149,6 +149,7 @@ fn a_request_can_forbid_a_change_of_the_replication_factor() {
         error(response.responses[0].partitions[0].error_code)
     };
     assert_eq!(strictly(("t", 1, Some(&[2]))), Some(InvalidReplicationFactor));
+    assert_eq!(strictly(("t", 1, Some(&[9]))), Some(InvalidReplicaAssignment));
     assert_eq!(strictly(("t", 1, Some(&[2, 1]))), None);
     // The partition on the move has three replicas, but only for now.
     assert_eq!(strictly(("t", 0, Some(&[1, 2, 3]))), Some(InvalidReplicationFactor));
