@@ -62,6 +62,17 @@ fn a_topics_codec_replaces_any_other_and_changes_no_record() {
     assert!(broker.metric("ottla_policy_calls_total", &[r#"decision="compression""#]) >= 30.0);
 }
 
+/// Some clients write the two version fields in the wrong byte order.
+#[test]
+fn framed_snappy_is_told_by_its_magic_bytes_alone() {
+    let broker = Broker::start();
+    let mut client = broker.client();
+    client.create_topic("logs", 1, &[("compression.type", "uncompressed")]);
+    let batch = Batch::of(log_lines()).codec(Codec::SnappyXerial);
+    client.append("logs", &batch.forge(field::RECORDS + 8, b"\x01\0\0\0\x01\0\0\0"));
+    assert!(client.values("logs") == log_lines());
+}
+
 /// The Java client refuses linked blocks.
 #[test]
 fn lz4_is_written_in_independent_blocks() {

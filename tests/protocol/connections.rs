@@ -38,14 +38,16 @@ fn a_client_from_the_future_is_told_which_versions_to_fall_back_to() {
     assert_eq!(own.min_version..=own.max_version, client.versions::<ApiVersionsRequest>());
 }
 
+#[track_caller]
+fn covers(advertised: RangeInclusive<i16>, needed: &[i16]) {
+    assert!(needed.iter().all(|version| advertised.contains(version)), "{advertised:?}");
+}
+
 /// Such a client turns a feature off, with at most a notice, unless it sees these very versions.
 #[test]
 fn the_versions_that_old_librdkafka_looks_for_are_advertised() {
     let broker = Broker::start();
     let mut client = broker.client();
-    let covers = |advertised: RangeInclusive<i16>, needed: &[i16]| {
-        assert!(needed.iter().all(|version| advertised.contains(version)), "{advertised:?}");
-    };
     covers(client.versions::<ProduceRequest>(), &[0, 3, 7]);
     covers(client.versions::<FetchRequest>(), &[4, 10]);
     covers(client.versions::<ListOffsetsRequest>(), &[1]);
@@ -57,6 +59,23 @@ fn the_versions_that_old_librdkafka_looks_for_are_advertised() {
     covers(client.versions::<LeaveGroupRequest>(), &[0]);
     covers(client.versions::<OffsetFetchRequest>(), &[1]);
     covers(client.versions::<OffsetCommitRequest>(), &[1, 2]);
+}
+
+/// Those of librdkafka, the Java client, kafka-python 2.0.2 and kafkajs that have no alternative.
+#[test]
+fn the_versions_that_clients_cannot_do_without_are_advertised() {
+    let broker = Broker::start();
+    let mut client = broker.client();
+    covers(client.versions::<AddPartitionsToTxnRequest>(), &[0]);
+    covers(client.versions::<AddOffsetsToTxnRequest>(), &[0]);
+    covers(client.versions::<OffsetForLeaderEpochRequest>(), &[2]);
+    covers(client.versions::<ConsumerGroupHeartbeatRequest>(), &[1]);
+    covers(client.versions::<TxnOffsetCommitRequest>(), &[3]);
+    covers(client.versions::<CreateTopicsRequest>(), &[3, 4]);
+    covers(client.versions::<DeleteTopicsRequest>(), &[1]);
+    covers(client.versions::<JoinGroupRequest>(), &[1, 2]);
+    // Later versions of other APIs go by topic id, which Metadata gives from version 10.
+    covers(client.versions::<MetadataRequest>(), &[0, 10]);
 }
 
 #[test]

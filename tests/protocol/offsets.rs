@@ -140,6 +140,36 @@ fn a_time_finds_the_first_record_at_or_after_it_however_unordered_the_log() {
     check(&broker.stop().start());
 }
 
+#[test]
+fn the_times_of_one_batch_may_lie_decades_apart() {
+    let broker = Broker::start();
+    let mut client = broker.client();
+    client.create_topic("events", 1, &[]);
+    let now = now_ms();
+    client.append("events", &Batch::of(["a", "b"]).timestamps([1, now]));
+    assert_eq!(find(&mut client, "events", 2), (1, now));
+}
+
+#[test]
+fn each_partition_is_answered_in_request_order_and_errors_keep_their_index() {
+    let broker = Broker::start();
+    let mut client = broker.client();
+    client.create_topic("events", 3, &[]);
+    let unknown = Some(UnknownTopicOrPartition);
+    let expected = [(2, None), (9, unknown), (0, None), (-1, unknown)];
+
+    let (mut list, mut ends) = (list_offsets_request("events", LATEST), epoch_request(-1, 0));
+    let (time, end) = (list.topics[0].partitions.remove(0), ends.topics[0].partitions.remove(0));
+    for (index, _) in expected {
+        list.topics[0].partitions.push(time.clone().with_partition_index(index));
+        ends.topics[0].partitions.push(end.clone().with_partition(index));
+    }
+    let listed = client.call(7, &list).topics.remove(0).partitions;
+    assert!(listed.iter().map(|it| (it.partition_index, error(it.error_code))).eq(expected));
+    let ended = client.call(4, &ends).topics.remove(0).partitions;
+    assert!(ended.iter().map(|it| (it.partition, error(it.error_code))).eq(expected));
+}
+
 /// Older releases of sarama leave it at -1.
 #[test]
 fn a_wrong_max_timestamp_in_the_header_is_corrected() {

@@ -4,7 +4,7 @@ use std::fs::{self, OpenOptions};
 use std::io::Write;
 use std::path::Path;
 
-use kafka_protocol::ResponseError::KafkaStorageError;
+use kafka_protocol::ResponseError::{KafkaStorageError, NotLeaderOrFollower};
 
 use crate::harness::*;
 
@@ -103,6 +103,28 @@ fn damage_in_synced_data_is_reported_at_every_start_and_never_cut() {
     let setup = assert_set_aside(setup, &segment).stop();
     flip_a_bit(&segment);
     assert!(setup.start().client().values("events") == values);
+}
+
+#[test]
+fn a_client_too_old_for_the_storage_error_gets_one_that_it_retries() {
+    let broker = start();
+    broker.client().fill("events", 3);
+    let setup = broker.kill();
+    flip_a_bit(&setup.segments("events")[0]);
+
+    let broker = setup.start();
+    let mut client = broker.client();
+    let produce = produce_request("events", 0, Batch::of(["a"]).encode());
+    let fetch = fetch_request("events", &[(0, 0)]);
+    for (produce_version, fetch_version, expected) in
+        [(3, 5, NotLeaderOrFollower), (4, 6, KafkaStorageError)]
+    {
+        let codes = [
+            client.call(produce_version, &produce).responses[0].partition_responses[0].error_code,
+            client.call(fetch_version, &fetch).responses[0].partitions[0].error_code,
+        ];
+        assert_eq!(codes.map(error), [Some(expected); 2]);
+    }
 }
 
 #[test]

@@ -95,6 +95,10 @@ fn too_few_replicas_in_sync_refuse_acks_all_and_hold_the_high_watermark() {
         &produce_request(TOPIC, 0, Batch::of(["one"]).encode()).with_acks(1),
     );
     assert_eq!(client.values(TOPIC), ["all"], "consumers see only what enough replicas have");
+    assert_eq!(client.offset(TOPIC, LATEST), 1);
+    // Up to the end of the log an offset is in range, and must not make a consumer start over.
+    let ahead = client.fetch(TOPIC, 0, 2);
+    assert_eq!((error(ahead.error_code), records(&ahead.records).len()), (None, 0));
     assert_eq!(broker.metric("ottla_under_replicated_partitions", &[]), 1.0);
 
     broker.volume("online 2");

@@ -72,6 +72,23 @@ fn retention_by_time_follows_the_records_timestamps() {
 }
 
 #[test]
+fn retention_goes_by_the_brokers_time_on_a_topic_that_stamps_it() {
+    let broker = Setup::new().brisk().start();
+    let mut client = broker.client();
+    let (an_hour, stamping) = (("retention.ms", "3600000"), "message.timestamp.type");
+    client.create_topic("stamped", 1, &[an_hour, (stamping, "LogAppendTime")]);
+    client.create_topic("control", 1, &[an_hour]);
+    let old = Batch::of(["a"]).timestamps([now_ms() - 86_400_000]);
+    client.append("stamped", &old);
+    // The second expiry takes a pass that began after the first append.
+    for end in 1..=2 {
+        client.append("control", &old);
+        eventually("the other topic expires", || client.offset("control", EARLIEST) == end);
+    }
+    assert_eq!(client.values("stamped"), ["a"]);
+}
+
+#[test]
 fn offsets_go_on_after_everything_has_expired() {
     let broker = Setup::new().brisk().start();
     let mut client = broker.client();

@@ -220,6 +220,18 @@ fn while_the_store_is_down_retention_still_frees_the_disk() {
 }
 
 #[test]
+fn a_producer_is_remembered_after_its_records_have_left_the_disk() {
+    let broker = setup().start();
+    let mut client = broker.client();
+    client.create_topic("events", 1, &[("local.retention.bytes", "1")]);
+    let batch = Batch::of(["once"]).producer(client.new_producer(), 0, 0);
+    client.append("events", &batch);
+    client.fill("events", 3);
+    eventually("it is evicted", || client.offset("events", EARLIEST_LOCAL) > 0);
+    assert_eq!(broker.kill().start().client().append("events", &batch), 0);
+}
+
+#[test]
 fn a_damaged_object_is_never_served() {
     let broker = setup().start();
     let values = fill_and_evict(&broker);
