@@ -224,17 +224,6 @@ fn the_broker_names_itself_as_coordinator() {
 }
 
 #[test]
-fn there_is_no_coordinator_for_transactions() {
-    let (_broker, mut client) = start();
-    let request = FindCoordinatorRequest::default().with_key_type(1).with_key(text("payments"));
-    for (version, expected) in [(2, TransactionalIdAuthorizationFailed), (3, InvalidRequest)] {
-        let response = client.call(version, &request);
-        assert_eq!(error(response.error_code), Some(expected));
-        assert!(response.error_message.unwrap().contains("transactions"));
-    }
-}
-
-#[test]
 fn a_member_joins_at_every_version() {
     let (_broker, mut client) = start();
     for version in versions::<JoinGroupRequest>(&mut client) {

@@ -4,22 +4,33 @@
 //! stored together or not at all. Retention is the broker's to decide, so the commit time of
 //! version 1 and the retention time of versions 2 to 4 are ignored.
 
+use uuid::Uuid;
+
 use super::Context;
-use crate::group::{Committed, Identity, Offsets};
+use crate::group::{CommitRequest, Committed, Identity, Offsets};
 use crate::wire::ErrorCode;
 use crate::wire::offset_commit::{
-    Request, RequestTopic, Response, ResponsePartition, ResponseTopic,
+    Request, RequestPartition, RequestTopic, Response, ResponsePartition, ResponseTopic,
 };
 
 pub(super) async fn handle(cx: &Context, request: Request) -> Response {
-    let mut offsets = Offsets::new();
-    let mut topics: Vec<_> =
-        request.topics.into_iter().map(|topic| screen(cx, topic, &mut offsets)).collect();
+    let mut screen = Screen::new(cx);
+    let topics = request.topics.into_iter().map(|RequestTopic { name, topic_id, partitions }| {
+        let partitions = partitions.into_iter().map(|partition| ResponsePartition {
+            partition_index: partition.partition_index,
+            error_code: screen.admit(&name, (cx.version >= 10).then_some(topic_id), partition),
+        });
+        ResponseTopic { partitions: partitions.collect(), name, topic_id }
+    });
+    let mut topics: Vec<_> = topics.collect();
 
-    let who = Identity::new(&request.member_id, &request.group_instance_id);
-    let generation = request.generation_id_or_member_epoch;
-    let error_code = match cx.node.groups.commit(&request.group_id, who, generation, offsets).await
-    {
+    let commit = CommitRequest {
+        who: Identity::new(&request.member_id, &request.group_instance_id),
+        generation: request.generation_id_or_member_epoch,
+        offsets: screen.offsets,
+        knows_member_epochs: cx.version >= 9,
+    };
+    let error_code = match cx.node.groups.commit(&request.group_id, commit).await {
         Ok(()) => ErrorCode::NONE,
         Err(ErrorCode::GROUP_ID_NOT_FOUND) if cx.version < 9 => ErrorCode::ILLEGAL_GENERATION,
         Err(error_code) => error_code,
@@ -32,37 +43,41 @@ pub(super) async fn handle(cx: &Context, request: Request) -> Response {
     Response { topics, ..Default::default() }
 }
 
-/// Moves the topic's acceptable offsets to `offsets`, and gives each of the others its error.
-fn screen(cx: &Context, asked: RequestTopic, offsets: &mut Offsets) -> ResponseTopic {
-    let catalog = cx.node.catalog.read();
-    let topic = match cx.version {
-        10.. => catalog.topic_by_id(asked.topic_id).ok_or(ErrorCode::UNKNOWN_TOPIC_ID),
-        _ => catalog.topic(&asked.name).ok_or(ErrorCode::UNKNOWN_TOPIC_OR_PARTITION),
-    };
-    let committed_at_ms = cx.node.groups.now();
-    let partitions = asked.partitions.into_iter().map(|partition| {
-        let partition_index = partition.partition_index;
-        let metadata = partition.committed_metadata.unwrap_or_default();
-        let error_code = match topic {
-            Err(error_code) => error_code,
-            Ok(topic) if !(0..topic.partitions.len() as i32).contains(&partition_index) => {
+/// Gathers the acceptable offsets of a request.
+pub(super) struct Screen<'a> {
+    cx: &'a Context,
+    pub offsets: Offsets,
+}
+
+impl<'a> Screen<'a> {
+    pub fn new(cx: &'a Context) -> Self {
+        Self { cx, offsets: Offsets::new() }
+    }
+
+    /// Takes the offset or says why not. The topic goes by its id, if the request has one.
+    pub fn admit(&mut self, name: &str, id: Option<Uuid>, asked: RequestPartition) -> ErrorCode {
+        let node = &self.cx.node;
+        let catalog = node.catalog.read();
+        let metadata = asked.committed_metadata.unwrap_or_default();
+        match id.map_or_else(|| catalog.topic(name), |id| catalog.topic_by_id(id)) {
+            None if id.is_some() => ErrorCode::UNKNOWN_TOPIC_ID,
+            None => ErrorCode::UNKNOWN_TOPIC_OR_PARTITION,
+            Some(topic) if !(0..topic.partitions.len() as i32).contains(&asked.partition_index) => {
                 ErrorCode::UNKNOWN_TOPIC_OR_PARTITION
             }
-            Ok(_) if metadata.len() > cx.node.settings.groups.offset_metadata_max_bytes => {
+            Some(_) if metadata.len() > node.settings.groups.offset_metadata_max_bytes => {
                 ErrorCode::OFFSET_METADATA_TOO_LARGE
             }
-            Ok(topic) => {
+            Some(topic) => {
                 let committed = Committed {
-                    offset: partition.committed_offset,
-                    leader_epoch: partition.committed_leader_epoch,
+                    offset: asked.committed_offset,
+                    leader_epoch: asked.committed_leader_epoch,
                     metadata,
-                    committed_at_ms,
+                    committed_at_ms: node.groups.now(),
                 };
-                offsets.entry(topic.id).or_default().insert(partition_index, committed);
+                self.offsets.entry(topic.id).or_default().insert(asked.partition_index, committed);
                 ErrorCode::NONE
             }
-        };
-        ResponsePartition { partition_index, error_code }
-    });
-    ResponseTopic { partitions: partitions.collect(), name: asked.name, topic_id: asked.topic_id }
+        }
+    }
 }

@@ -2,22 +2,25 @@
 //! Version 8 asks for several groups, and version 10 names topics by id.
 //!
 //! No offset, no such group and no such topic name all read as -1. A group or a partition that is
-//! named twice is answered once. Without transactions every offset is stable, and the member
-//! fields of version 9 concern only groups of the newer protocol.
+//! named twice is answered once. From version 7 a consumer can ask not to be given an offset that
+//! an open transaction may replace. From version 9 a member of a consumer group names its epoch.
 
 use std::collections::HashSet;
 
+use uuid::Uuid;
+
 use super::Context;
-use crate::group::Committed;
+use crate::group::GroupOffsets;
 use crate::wire::ErrorCode;
 use crate::wire::offset_fetch::{
     Request, RequestTopic, Response, ResponseGroup, ResponsePartition, ResponseTopic,
 };
 
 pub(super) async fn handle(cx: &Context, mut request: Request) -> Response {
-    let fetch = |group: &str, topics| match topics {
-        Some(topics) => named(cx, group, topics),
-        None => all(cx, group),
+    let require_stable = request.require_stable;
+    let fetch = |group: &str, topics: Option<Vec<RequestTopic>>| {
+        let reading = Reading { offsets: &cx.node.groups.offsets(group), require_stable };
+        topics.map_or_else(|| reading.all(cx), |topics| reading.named(cx, topics))
     };
     if cx.version < 8 {
         return Response { topics: fetch(&request.group_id, request.topics), ..Default::default() };
@@ -32,43 +35,55 @@ pub(super) async fn handle(cx: &Context, mut request: Request) -> Response {
     Response { groups: groups.collect(), ..Default::default() }
 }
 
-fn named(cx: &Context, group: &str, topics: Vec<RequestTopic>) -> Vec<ResponseTopic> {
-    let (catalog, offsets) = (cx.node.catalog.read(), cx.node.groups.offsets(group));
-    let mut seen = HashSet::new();
-    let answer = |RequestTopic { name, topic_id, mut partition_indexes }| {
-        let by_id = cx.version >= 10;
-        let topic = if by_id { catalog.topic_by_id(topic_id) } else { catalog.topic(&name) };
-        let error_code = match topic {
-            None if by_id => ErrorCode::UNKNOWN_TOPIC_ID,
-            _ => ErrorCode::NONE,
+struct Reading<'a> {
+    offsets: &'a GroupOffsets,
+    require_stable: bool,
+}
+
+impl Reading<'_> {
+    fn named(&self, cx: &Context, topics: Vec<RequestTopic>) -> Vec<ResponseTopic> {
+        let (catalog, by_id) = (cx.node.catalog.read(), cx.version >= 10);
+        let mut seen = HashSet::new();
+        let answer = |RequestTopic { name, topic_id, partition_indexes }| {
+            let topic = if by_id { catalog.topic_by_id(topic_id) } else { catalog.topic(&name) };
+            let partitions = partition_indexes.into_iter().filter_map(|index| match topic {
+                Some(it) => seen.insert((it.id, index)).then(|| self.partition(it.id, index)),
+                None if by_id => Some(no_offset(index, ErrorCode::UNKNOWN_TOPIC_ID)),
+                None => Some(no_offset(index, ErrorCode::NONE)),
+            });
+            ResponseTopic { name, topic_id, partitions: partitions.collect() }
         };
-        partition_indexes.retain(|index| topic.is_none_or(|topic| seen.insert((topic.id, *index))));
-        let committed = topic.and_then(|topic| offsets.get(&topic.id));
-        let partitions = partition_indexes.into_iter().map(|index| ResponsePartition {
-            error_code,
-            ..partition(index, committed.and_then(|committed| committed.get(&index)))
-        });
-        ResponseTopic { name, topic_id, partitions: partitions.collect() }
-    };
-    topics.into_iter().map(answer).collect()
-}
-
-fn all(cx: &Context, group: &str) -> Vec<ResponseTopic> {
-    let (catalog, offsets) = (cx.node.catalog.read(), cx.node.groups.offsets(group));
-    let topics = offsets.iter().filter_map(|(&topic_id, committed)| {
-        let name = catalog.topic_by_id(topic_id)?.name.clone();
-        let partitions = committed.iter().map(|(&index, it)| partition(index, Some(it))).collect();
-        Some(ResponseTopic { name, topic_id, partitions })
-    });
-    topics.collect()
-}
-
-fn partition(partition_index: i32, committed: Option<&Committed>) -> ResponsePartition {
-    ResponsePartition {
-        partition_index,
-        committed_offset: committed.map_or(-1, |it| it.offset),
-        committed_leader_epoch: committed.map_or(-1, |it| it.leader_epoch),
-        metadata: Some(committed.map(|it| it.metadata.clone()).unwrap_or_default()),
-        error_code: ErrorCode::NONE,
+        topics.into_iter().map(answer).collect()
     }
+
+    fn all(&self, cx: &Context) -> Vec<ResponseTopic> {
+        let catalog = cx.node.catalog.read();
+        let topics = self.offsets.committed.iter().filter_map(|(&topic_id, committed)| {
+            let name = catalog.topic_by_id(topic_id)?.name.clone();
+            let partitions = committed.keys().map(|&index| self.partition(topic_id, index));
+            Some(ResponseTopic { name, topic_id, partitions: partitions.collect() })
+        });
+        topics.collect()
+    }
+
+    fn partition(&self, topic_id: Uuid, partition_index: i32) -> ResponsePartition {
+        if self.require_stable && !self.offsets.is_stable(topic_id, partition_index) {
+            return no_offset(partition_index, ErrorCode::UNSTABLE_OFFSET_COMMIT);
+        }
+        match self.offsets.get(topic_id, partition_index) {
+            None => no_offset(partition_index, ErrorCode::NONE),
+            Some(committed) => ResponsePartition {
+                partition_index,
+                committed_offset: committed.offset,
+                committed_leader_epoch: committed.leader_epoch,
+                metadata: Some(committed.metadata.clone()),
+                error_code: ErrorCode::NONE,
+            },
+        }
+    }
+}
+
+fn no_offset(partition_index: i32, error_code: ErrorCode) -> ResponsePartition {
+    let metadata = Some(String::new());
+    ResponsePartition { partition_index, error_code, metadata, ..Default::default() }
 }

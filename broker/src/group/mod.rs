@@ -8,37 +8,35 @@ mod classic;
 mod coordinator;
 mod deadlines;
 mod limits;
+mod offsets;
+mod request;
 mod stored;
 #[cfg(test)]
 mod tests;
 mod turn;
 
-use std::collections::HashMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
 use futures_util::future::{BoxFuture, FutureExt};
-use ottla_policy_sdk::{self as sdk, Timestamp};
-use parking_lot::{MappedRwLockReadGuard, Mutex, RwLockReadGuard};
+use parking_lot::Mutex;
 use tokio::sync::{Notify, Semaphore};
 use tokio::time::{Instant, timeout_at};
-use uuid::Uuid;
 
 pub(crate) use self::classic::{
-    Description, Identity, JoinReply, JoinRequest, Joined, MemberDescription, Summary, SyncRequest,
-    Synced,
+    Description, JoinReply, JoinRequest, Joined, MemberDescription, Summary, SyncRequest, Synced,
 };
 use self::coordinator::Coordinator;
 use self::limits::Limits;
-pub(crate) use self::stored::{Committed, Member, Offsets, Protocol};
-use self::stored::{Record, Stored};
-use self::turn::{Answer, Now};
+pub(crate) use self::request::{CommitRequest, Identity};
+use self::stored::Stored;
+pub(crate) use self::stored::{Committed, GroupOffsets, Member, Offsets, Protocol};
+use self::turn::{Answer, Now, World};
 use crate::catalog::Catalog;
 use crate::clock::{Clock, Random, UnixMillis};
 use crate::config::GroupSettings;
 use crate::disk::{self, Home, Quorum, StateLog};
-use crate::log::LogId;
 use crate::wire::ErrorCode;
 
 pub(crate) const FILE_NAME: &str = "groups.state";
@@ -100,31 +98,22 @@ impl Groups {
         }
     }
 
-    /// Drops the offsets of topics that no longer exist. `is_live` must consult the catalog as it
-    /// is when called: an older copy would not know a topic that has just been created.
-    pub async fn retain_topics(&self, is_live: impl Fn(Uuid) -> bool) {
-        let mut topic_ids = self.log.read().topic_ids();
-        topic_ids.retain(|id| !is_live(*id));
-        if !topic_ids.is_empty() {
-            // Offsets that stay behind are harmless: no topic will have their id again.
-            _ = self.log.commit(vec![Record::TopicsDeleted { topic_ids }]).await;
-        }
-    }
-
     /// Waits for the rest of the group if the member sets off a rebalance or meets one.
     pub async fn join(&self, group: &str, request: JoinRequest) -> Result<JoinReply, ErrorCode> {
-        let answer = self.change(|coordinator, now| coordinator.join(group, request, now)).await?;
+        let answer =
+            self.change(|coordinator, world| coordinator.join(group, request, world)).await?;
         self.await_answer(answer).await
     }
 
     /// Waits for the leader's assignment.
     pub async fn sync(&self, group: &str, request: SyncRequest<'_>) -> Result<Synced, ErrorCode> {
-        let answer = self.change(|coordinator, now| coordinator.sync(group, request, now)).await?;
+        let answer =
+            self.change(|coordinator, world| coordinator.sync(group, request, world)).await?;
         self.await_answer(answer).await
     }
 
     pub fn heartbeat(&self, group: &str, who: Identity, generation: i32) -> Result<(), ErrorCode> {
-        self.step(|coordinator, now| coordinator.heartbeat(group, who, generation, now)).0
+        self.step(|coordinator, world| coordinator.heartbeat(group, who, generation, world)).0
     }
 
     /// Gives one result for each of `leavers`.
@@ -133,21 +122,7 @@ impl Groups {
         group: &str,
         leavers: &[Identity<'_>],
     ) -> Result<Vec<Result<(), ErrorCode>>, ErrorCode> {
-        self.change(|coordinator, now| coordinator.leave(group, leavers, now)).await
-    }
-
-    /// Stores all of `offsets` or none. A negative `generation` commits from outside the group.
-    pub async fn commit(
-        &self,
-        group: &str,
-        who: Identity<'_>,
-        generation: i32,
-        offsets: Offsets,
-    ) -> Result<(), ErrorCode> {
-        self.change(|coordinator, now| {
-            coordinator.commit(group, who, generation, offsets, &self.log.read(), now)
-        })
-        .await
+        self.change(|coordinator, world| coordinator.leave(group, leavers, world)).await
     }
 
     /// Gives a volume a copy of what is stored.
@@ -165,36 +140,9 @@ impl Groups {
         self.clock.now()
     }
 
-    /// The group's synced offsets. Commits wait while this is held.
-    pub fn offsets(&self, group: &str) -> MappedRwLockReadGuard<'_, Offsets> {
-        static NONE: Offsets = Offsets::new();
-        RwLockReadGuard::map(self.log.read(), |stored| {
-            stored.groups.get(group).map_or(&NONE, |group| &group.offsets)
-        })
-    }
-
-    /// Every group's synced offsets, as policies see them. The locks are taken for one group at a
-    /// time, so that no heartbeat or commit waits for all of this.
-    pub fn commits_by_log(&self) -> HashMap<LogId, Vec<sdk::Commit>> {
-        let groups = Vec::from_iter(self.log.read().groups.keys().cloned());
-        let mut commits = HashMap::<_, Vec<_>>::new();
-        for group in groups {
-            let alive = self.coordinator.lock().has_members(&group);
-            for (&topic, partitions) in &*self.offsets(&group) {
-                for (&partition, committed) in partitions {
-                    let commit = sdk::Commit::new(group.clone(), committed.offset)
-                        .with_time(Timestamp::from_millis(committed.committed_at_ms))
-                        .with_alive(alive);
-                    commits.entry(LogId { topic, partition }).or_default().push(commit);
-                }
-            }
-        }
-        commits
-    }
-
     /// Gives one result for each of `groups`.
     pub async fn delete(&self, groups: &[String]) -> Vec<Result<(), ErrorCode>> {
-        let delete = |coordinator: &mut Coordinator, _| {
+        let delete = |coordinator: &mut Coordinator, _: World| {
             Ok(groups.iter().map(|group| coordinator.delete(group)).collect())
         };
         self.change(delete).await.unwrap_or_else(|error| vec![Err(error); groups.len()])
@@ -210,17 +158,19 @@ impl Groups {
 
     /// Feeds one event to the state machine. Its records are queued before the lock is released,
     /// so the log has them in the order in which they happened. Returns their commit, if any.
-    fn step<T>(&self, event: impl FnOnce(&mut Coordinator, Now) -> T) -> (T, Option<Commit>) {
+    fn step<T>(&self, event: impl FnOnce(&mut Coordinator, World) -> T) -> (T, Option<Commit>) {
         let mut coordinator = self.coordinator.lock();
         let before = coordinator.next_deadline();
-        let (now, refusals) =
-            (Now { instant: Instant::now(), wall: self.now() }, self.log.status().refusals);
+        let refusals = self.log.status().refusals;
+        let (catalog, stored) = (self.catalog.read(), self.log.read());
+        let now = Now { instant: Instant::now(), wall: self.now() };
+        let world = World { now, catalog: &catalog, stored: &stored };
         // What the log has refused never happened. Members go on as they would after a restart.
         if refusals != self.refusals_seen.load(Relaxed) && self.log.failure().is_none() {
             self.refusals_seen.store(refusals, Relaxed);
-            coordinator.start_over(&self.log.read(), now);
+            coordinator.start_over(world);
         }
-        let result = event(&mut coordinator, now);
+        let result = event(&mut coordinator, world);
         let after = coordinator.next_deadline();
         if after.is_some_and(|after| before.is_none_or(|before| after < before)) {
             self.deadline_moved_up.notify_one();
@@ -232,7 +182,7 @@ impl Groups {
     /// A [`Self::step`] that ends only once all that has happened so far is synced.
     async fn change<T>(
         &self,
-        event: impl FnOnce(&mut Coordinator, Now) -> Result<T, ErrorCode>,
+        event: impl FnOnce(&mut Coordinator, World) -> Result<T, ErrorCode>,
     ) -> Result<T, ErrorCode> {
         let permit =
             self.unsynced_changes.clone().acquire_owned().await.map_err(|_| UNAVAILABLE)?;

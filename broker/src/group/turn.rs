@@ -5,7 +5,8 @@ use tokio::sync::oneshot;
 use tokio::time::Instant;
 
 use super::limits::Limits;
-use super::stored::Record;
+use super::stored::{Record, Stored};
+use crate::catalog::Contents;
 use crate::clock::{Random, UnixMillis};
 use crate::config::GroupSettings;
 use crate::wire::ErrorCode;
@@ -17,8 +18,18 @@ pub(super) struct Now {
     pub wall: UnixMillis,
 }
 
+/// What lies outside the coordinator, as it is during one event.
+#[derive(Clone, Copy)]
+pub(super) struct World<'a> {
+    pub now: Now,
+    pub catalog: &'a Contents,
+    /// Lacks the records that are still on their way to the disk.
+    pub stored: &'a Stored,
+}
+
 pub(super) struct Turn<'a> {
     pub now: Now,
+    pub catalog: &'a Contents,
     pub settings: &'a GroupSettings,
     pub limits: &'a Limits,
     pub random: &'a Random,

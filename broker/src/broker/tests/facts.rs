@@ -7,7 +7,7 @@ use tokio::net::TcpStream;
 
 use super::*;
 use crate::broker::Broker;
-use crate::group::{Committed, Identity, JoinRequest, Member, Protocol};
+use crate::group::{CommitRequest, Committed, Identity, JoinRequest, Member, Protocol};
 
 #[tokio::test]
 async fn a_partition_names_its_replicas_and_the_groups_that_committed_to_it() {
@@ -19,8 +19,9 @@ async fn a_partition_names_its_replicas_and_the_groups_that_committed_to_it() {
         let committed =
             Committed { offset, leader_epoch: 0, metadata: String::new(), committed_at_ms: now };
         let offsets = [(topic, [(partition, committed)].into())].into();
-        let outsider = Identity { member_id: "", instance_id: None };
-        broker.groups.commit(group, outsider, -1, offsets).await.unwrap();
+        let who = Identity { member_id: "", instance_id: None };
+        let request = CommitRequest { who, generation: -1, offsets, knows_member_epochs: true };
+        broker.groups.commit(group, request).await.unwrap();
     }
     let member = Member {
         instance_id: None,

@@ -29,6 +29,7 @@ use self::members::{MEMBER_BYTES, Members};
 use self::rebalance::InitialDelay;
 pub(crate) use self::sync::{SyncRequest, Synced};
 use super::deadlines::Deadlines;
+use super::request::Identity;
 use super::stored::{Generation, GroupId, MemberId, Record};
 use super::turn::{Turn, Waiter};
 use crate::clock::UnixMillis;
@@ -41,20 +42,6 @@ pub(crate) enum GroupState {
     PreparingRebalance,
     CompletingRebalance,
     Stable,
-}
-
-/// Who a request says it comes from.
-#[derive(Clone, Copy)]
-pub(crate) struct Identity<'a> {
-    /// Empty if the client has none yet.
-    pub member_id: &'a str,
-    pub instance_id: Option<&'a str>,
-}
-
-impl<'a> Identity<'a> {
-    pub fn new(member_id: &'a str, instance_id: &'a Option<String>) -> Self {
-        Self { member_id, instance_id: instance_id.as_deref() }
-    }
 }
 
 #[derive(Default)]

@@ -1,6 +1,7 @@
 //! How a member stays in the group, by heartbeats and commits, and how it goes.
 
 use super::{ClassicGroup, GroupState, Identity};
+use crate::group::request::CommitRequest;
 use crate::group::stored::MemberId;
 use crate::group::turn::Turn;
 use crate::wire::ErrorCode;
@@ -20,18 +21,20 @@ impl ClassicGroup {
         }
     }
 
-    /// Checks that `who` may commit offsets now. A commit counts as a heartbeat.
+    /// Checks that the offsets may be committed now. A plain commit counts as a heartbeat.
     pub fn allow_commit(
         &mut self,
-        who: Identity,
-        generation: i32,
+        request: &CommitRequest,
+        in_transaction: bool,
         turn: &Turn,
     ) -> Result<(), ErrorCode> {
-        // Admin tools, and consumers that pick their own partitions, commit from outside.
-        if generation < 0 && self.state == GroupState::Empty {
+        if request.needs_no_member(self.state == GroupState::Empty, in_transaction) {
             return Ok(());
         }
-        let id = self.identify_in(generation, who)?;
+        let id = self.identify_in(request.generation, request.who)?;
+        if in_transaction {
+            return Ok(());
+        }
         // Members commit as they give partitions up, so a rebalance that is still being prepared
         // allows it. After that, nobody knows what they own until they have synced.
         if self.state == GroupState::CompletingRebalance {

@@ -8,6 +8,7 @@ mod rebalance;
 mod shell;
 mod simulation;
 mod static_members;
+mod transactions;
 
 use std::fmt::Debug;
 use std::time::Duration;
@@ -18,7 +19,9 @@ use tokio::time::Instant;
 use uuid::Uuid;
 
 use super::classic::GroupState;
+use super::stored::Record;
 use super::*;
+use crate::catalog::Contents;
 use crate::disk::State;
 
 const GROUP: &str = "g";
@@ -113,6 +116,10 @@ fn offset_at(partition: i32, offset: i64, committed_at_ms: UnixMillis) -> Offset
     [(TOPIC, [(partition, committed)].into())].into()
 }
 
+fn commit_request(who: Identity, generation: i32, offsets: Offsets) -> CommitRequest {
+    CommitRequest { who, generation, offsets, knows_member_epochs: true }
+}
+
 /// A request that has been made, as its client sees it.
 struct Call<T>(Result<Answer<T>, ErrorCode>);
 
@@ -164,6 +171,7 @@ impl Call<JoinReply> {
 struct Scene {
     coordinator: Coordinator,
     stored: Stored,
+    catalog: Contents,
     settings: GroupSettings,
     limits: Limits,
     random: Random,
@@ -179,11 +187,12 @@ impl Scene {
         let (stored, random) = (Stored::default(), Random::seeded(1));
         let coordinator = Coordinator::restore(&stored, settings.clone(), limits, random.clone());
         let now = Now { instant: Instant::now(), wall: 1_700_000_000_000 };
-        Self { coordinator, stored, settings, limits, random, now }
+        Self { coordinator, stored, catalog: Contents::default(), settings, limits, random, now }
     }
 
-    fn step<T>(&mut self, event: impl FnOnce(&mut Coordinator, &Stored, Now) -> T) -> T {
-        let result = event(&mut self.coordinator, &self.stored, self.now);
+    fn step<T>(&mut self, event: impl FnOnce(&mut Coordinator, World) -> T) -> T {
+        let world = World { now: self.now, catalog: &self.catalog, stored: &self.stored };
+        let result = event(&mut self.coordinator, world);
         self.coordinator.check_invariants();
         for record in self.coordinator.take_records() {
             let text = serde_json::to_string(&record).unwrap();
@@ -199,7 +208,7 @@ impl Scene {
         assert_eq!(rebuilt, self.stored);
         self.coordinator =
             Coordinator::restore(&rebuilt, self.settings.clone(), self.limits, self.random.clone());
-        self.step(|coordinator, _, now| coordinator.resume(now));
+        self.step(|coordinator, world| coordinator.resume(world));
     }
 
     fn pass(&mut self, time: Duration) {
@@ -208,7 +217,7 @@ impl Scene {
             let next = self.coordinator.next_deadline().unwrap_or(end).clamp(self.now.instant, end);
             self.now.wall += (next - self.now.instant).as_millis() as i64;
             self.now.instant = next;
-            self.step(|coordinator, _, now| coordinator.handle_timeouts(now));
+            self.step(|coordinator, world| coordinator.handle_timeouts(world));
             if next == end {
                 return;
             }
@@ -229,7 +238,7 @@ impl Scene {
     }
 
     fn join_group(&mut self, group: &str, request: JoinRequest) -> Call<JoinReply> {
-        Call(self.step(|coordinator, _, now| coordinator.join(group, request, now)))
+        Call(self.step(|coordinator, world| coordinator.join(group, request, world)))
     }
 
     fn sync(&mut self, id: &str, generation: i32, shares: &[(&str, &str)]) -> Call<Synced> {
@@ -237,7 +246,7 @@ impl Scene {
     }
 
     fn sync_with(&mut self, request: SyncRequest) -> Call<Synced> {
-        Call(self.step(|coordinator, _, now| coordinator.sync(GROUP, request, now)))
+        Call(self.step(|coordinator, world| coordinator.sync(GROUP, request, world)))
     }
 
     fn heartbeat(&mut self, id: &str, generation: i32) -> Result<(), ErrorCode> {
@@ -245,11 +254,11 @@ impl Scene {
     }
 
     fn heartbeat_as(&mut self, who: Identity, generation: i32) -> Result<(), ErrorCode> {
-        self.step(|coordinator, _, now| coordinator.heartbeat(GROUP, who, generation, now))
+        self.step(|coordinator, world| coordinator.heartbeat(GROUP, who, generation, world))
     }
 
     fn leave(&mut self, who: Identity) -> Result<(), ErrorCode> {
-        self.step(|coordinator, _, now| coordinator.leave(GROUP, &[who], now))?.remove(0)
+        self.step(|coordinator, world| coordinator.leave(GROUP, &[who], world))?.remove(0)
     }
 
     /// Commits to partition 0.
@@ -264,17 +273,16 @@ impl Scene {
         generation: i32,
         offsets: Offsets,
     ) -> Result<(), ErrorCode> {
-        self.step(|coordinator, stored, now| {
-            coordinator.commit(group, who, generation, offsets, stored, now)
-        })
+        let request = commit_request(who, generation, offsets);
+        self.step(|coordinator, world| coordinator.commit(group, request, None, world))
     }
 
     fn delete(&mut self) -> Result<(), ErrorCode> {
-        self.step(|coordinator, _, _| coordinator.delete(GROUP))
+        self.step(|coordinator, _| coordinator.delete(GROUP))
     }
 
     fn committed(&self) -> Option<i64> {
-        self.stored.offset(GROUP, TOPIC, 0).map(|committed| committed.offset)
+        self.stored.offsets(GROUP).get(TOPIC, 0).map(|committed| committed.offset)
     }
 
     fn state(&self) -> Option<GroupState> {

@@ -270,7 +270,7 @@ fn the_last_to_leave_empties_the_group_for_any_protocol() {
     let mut scene = Scene::new();
     let [a, b] = scene.settle([newcomer("a"), newcomer("b")]);
     let leavers = [who(&a), who("stranger"), who(&b), who(&a)];
-    let results = scene.step(|coordinator, _, now| coordinator.leave(GROUP, &leavers, now));
+    let results = scene.step(|coordinator, world| coordinator.leave(GROUP, &leavers, world));
     let unknown = Err(ErrorCode::UNKNOWN_MEMBER_ID);
     assert_eq!(results, Ok(vec![Ok(()), unknown, Ok(()), unknown]));
     scene.restart();

@@ -22,7 +22,7 @@ async fn join(groups: &Groups, name: &str) -> Arc<str> {
 }
 
 fn committed(groups: &Groups) -> Option<i64> {
-    Some(groups.offsets(GROUP).get(&TOPIC)?[&0].offset)
+    Some(groups.offsets(GROUP).get(TOPIC, 0)?.offset)
 }
 
 #[tokio::test(start_paused = true)]
@@ -48,7 +48,7 @@ async fn what_was_answered_survives_a_power_cut_wherever_the_disk_fails() {
             tokio::time::sleep(MILLISECOND).await;
             groups.sync(GROUP, sync_request(&a, 1, &[(&b, "share")])).await
         });
-        let commit = groups.commit(GROUP, who(&b), 1, offset_at(0, 5, 0)).await;
+        let commit = groups.commit(GROUP, commit_request(who(&b), 1, offset_at(0, 5, 0))).await;
         assert_eq!(committed(&groups).is_some(), commit.is_ok());
 
         let groups = open(&disk.cut_power(changes), ManualClock::at(0));
@@ -72,7 +72,7 @@ async fn what_was_answered_survives_a_power_cut_wherever_the_disk_fails() {
 async fn offsets_expire_by_the_wall_clock() {
     let clock = ManualClock::at(0);
     let groups = open(&MemoryDisk::default(), clock.clone());
-    groups.commit(GROUP, OUTSIDER, -1, offset_at(0, 5, 0)).await.unwrap();
+    groups.commit(GROUP, commit_request(OUTSIDER, -1, offset_at(0, 5, 0))).await.unwrap();
     tokio::time::sleep(EXPIRY_CHECK_INTERVAL * 2).await;
     assert_eq!(committed(&groups), Some(5));
     clock.advance(RETENTION);
@@ -86,9 +86,9 @@ async fn the_offsets_of_a_deleted_topic_go_for_good() {
     let groups = open(&disk, ManualClock::at(0));
     let mut offsets = offset_at(0, 5, 0);
     offsets.insert(deleted, offsets[&TOPIC].clone());
-    groups.commit(GROUP, OUTSIDER, -1, offsets).await.unwrap();
+    groups.commit(GROUP, commit_request(OUTSIDER, -1, offsets)).await.unwrap();
     groups.retain_topics(|id| id != deleted).await;
     let groups = open(&disk.cut_power(0), ManualClock::at(0));
-    assert_eq!(*groups.offsets(GROUP), offset_at(0, 5, 0));
+    assert_eq!(groups.offsets(GROUP).committed, offset_at(0, 5, 0));
     assert_eq!(groups.log.read().offset_bytes, limits::ENTRY_BYTES);
 }

@@ -5,6 +5,8 @@
 //! Offsets and generations are separate records, so a group can change its protocol and keep
 //! its offsets.
 
+mod offsets;
+
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
@@ -12,35 +14,29 @@ use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
-use super::limits::ENTRY_BYTES;
+pub(super) use self::offsets::{ByPartition, Pending, entries};
+pub(crate) use self::offsets::{Committed, GroupOffsets, Offsets};
 use crate::clock::UnixMillis;
 use crate::disk::State;
 
 pub(crate) type GroupId = Arc<str>;
 pub(crate) type MemberId = Arc<str>;
 
-/// By topic id and partition. A topic that is created again has a new id, and so no offsets.
-pub(crate) type Offsets = BTreeMap<Uuid, BTreeMap<i32, Committed>>;
-
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub(super) enum Record {
     /// Replaces the group's offsets for these partitions, and keeps its others.
     OffsetsCommitted { group: GroupId, offsets: Offsets },
+    /// Adds offsets that wait for the end of their producers' transactions.
+    OffsetsPending { group: GroupId, offsets: ByPartition<Vec<Pending>> },
+    /// Commits or drops the producer's pending offsets.
+    TransactionEnded { group: GroupId, producer_id: i64, commit: bool },
     /// Replaces the group's generation.
     ClassicGeneration { group: GroupId, generation: Generation },
     /// Drops the group's generation and offsets.
     GroupDeleted { group: GroupId },
     /// Drops every group's offsets for these topics.
     TopicsDeleted { topic_ids: BTreeSet<Uuid> },
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub(crate) struct Committed {
-    pub offset: i64,
-    pub leader_epoch: i32,
-    pub metadata: String,
-    pub committed_at_ms: UnixMillis,
 }
 
 /// The outcome of a rebalance: either every member has its assignment, or none is left.
@@ -84,29 +80,30 @@ pub(super) struct Stored {
 #[derive(Debug, Default, PartialEq)]
 pub(super) struct StoredGroup {
     pub generation: Option<Generation>,
-    pub offsets: Offsets,
+    pub offsets: GroupOffsets,
 }
 
 impl Stored {
-    pub fn offset(&self, group: &str, topic_id: Uuid, partition: i32) -> Option<&Committed> {
-        self.groups.get(group)?.offsets.get(&topic_id)?.get(&partition)
-    }
-
-    /// By how much committing `offsets` would raise `offset_bytes`.
-    pub fn growth(&self, group: &str, offsets: &Offsets) -> usize {
-        let replaced = offsets.iter().flat_map(|(topic_id, partitions)| {
-            partitions.keys().filter_map(|partition| self.offset(group, *topic_id, *partition))
-        });
-        bytes_of(offsets.values().flat_map(BTreeMap::values)).saturating_sub(bytes_of(replaced))
+    pub fn offsets(&self, group: &str) -> &GroupOffsets {
+        static NONE: GroupOffsets = GroupOffsets::NONE;
+        self.groups.get(group).map_or(&NONE, |group| &group.offsets)
     }
 
     pub fn topic_ids(&self) -> BTreeSet<Uuid> {
-        self.groups.values().flat_map(|group| group.offsets.keys().copied()).collect()
+        let offsets = self.groups.values().map(|group| &group.offsets);
+        offsets.flat_map(|it| it.committed.keys().chain(it.pending.keys())).copied().collect()
     }
-}
 
-fn bytes_of<'a>(offsets: impl IntoIterator<Item = &'a Committed>) -> usize {
-    offsets.into_iter().map(|committed| ENTRY_BYTES + committed.metadata.len()).sum()
+    /// Keeps `offset_bytes` in step, and keeps no group that has nothing in it.
+    fn change_offsets(&mut self, id: GroupId, change: impl FnOnce(&mut GroupOffsets)) {
+        let group = self.groups.entry(id.clone()).or_default();
+        self.offset_bytes -= group.offsets.bytes();
+        change(&mut group.offsets);
+        self.offset_bytes += group.offsets.bytes();
+        if group.generation.is_none() && group.offsets.is_empty() {
+            self.groups.remove(&id);
+        }
+    }
 }
 
 impl State for Stored {
@@ -117,28 +114,25 @@ impl State for Stored {
     fn apply(&mut self, record: Record) {
         match record {
             Record::OffsetsCommitted { group, offsets } => {
-                let kept = &mut self.groups.entry(group).or_default().offsets;
-                for (topic_id, partitions) in offsets {
-                    self.offset_bytes += bytes_of(partitions.values());
-                    let kept = kept.entry(topic_id).or_default();
-                    for (partition, committed) in partitions {
-                        self.offset_bytes -= bytes_of(&kept.insert(partition, committed));
-                    }
-                }
+                self.change_offsets(group, |it| it.commit(offsets));
+            }
+            Record::OffsetsPending { group, offsets } => {
+                self.change_offsets(group, |it| it.stage(offsets));
+            }
+            Record::TransactionEnded { group, producer_id, commit } => {
+                self.change_offsets(group, |it| it.end_transaction(producer_id, commit));
             }
             Record::ClassicGeneration { group, generation } => {
                 self.groups.entry(group).or_default().generation = Some(generation);
             }
             Record::GroupDeleted { group } => {
-                let dropped = self.groups.remove(&group).unwrap_or_default().offsets;
-                self.offset_bytes -= bytes_of(dropped.values().flat_map(BTreeMap::values));
+                self.offset_bytes -= self.groups.remove(&group).map_or(0, |it| it.offsets.bytes());
             }
-            Record::TopicsDeleted { topic_ids } => self.groups.retain(|_, group| {
-                for (_, dropped) in group.offsets.extract_if(.., |id, _| topic_ids.contains(id)) {
-                    self.offset_bytes -= bytes_of(dropped.values());
+            Record::TopicsDeleted { topic_ids } => {
+                for group in Vec::from_iter(self.groups.keys().cloned()) {
+                    self.change_offsets(group, |it| it.drop_where(|id, _| topic_ids.contains(&id)));
                 }
-                group.generation.is_some() || !group.offsets.is_empty()
-            }),
+            }
         }
     }
 
@@ -148,9 +142,14 @@ impl State for Stored {
             if let Some(generation) = group.generation.clone() {
                 records.push(Record::ClassicGeneration { group: id.clone(), generation });
             }
-            if !group.offsets.is_empty() {
-                let offsets = group.offsets.clone();
+            if !group.offsets.committed.is_empty() {
+                let offsets = group.offsets.committed.clone();
                 records.push(Record::OffsetsCommitted { group: id.clone(), offsets });
+            }
+            // After those, or they would overtake these.
+            if !group.offsets.pending.is_empty() {
+                let offsets = group.offsets.pending.clone();
+                records.push(Record::OffsetsPending { group: id.clone(), offsets });
             }
         }
         records

@@ -4,20 +4,22 @@
 //! After any call, the caller stores [`Coordinator::take_records`] and calls
 //! [`Coordinator::handle_timeouts`] at [`Coordinator::next_deadline`].
 
-use std::collections::BTreeMap;
+mod offsets;
+
+use std::collections::{BTreeMap, BTreeSet};
 use std::mem;
 use std::time::Duration;
 
 use tokio::time::Instant;
 
 use super::classic::{
-    ClassicGroup, Description, GroupState, Identity, JoinReply, JoinRequest, Summary, SyncRequest,
-    Synced,
+    ClassicGroup, Description, GroupState, JoinReply, JoinRequest, Summary, SyncRequest, Synced,
 };
 use super::deadlines::Deadlines;
 use super::limits::Limits;
-use super::stored::{GroupId, Offsets, Record, Stored};
-use super::turn::{Answer, Now, Turn};
+use super::request::Identity;
+use super::stored::{GroupId, Record, Stored};
+use super::turn::{Answer, Turn, World};
 use crate::clock::{Random, UnixMillis};
 use crate::config::GroupSettings;
 use crate::wire::ErrorCode;
@@ -43,9 +45,15 @@ pub(super) struct Coordinator {
 struct Group {
     membership: ClassicGroup,
     committed_at: Option<UnixMillis>,
+    /// The producers that have offsets pending.
+    open_transactions: BTreeSet<i64>,
 }
 
 impl Group {
+    fn is_idle(&self) -> bool {
+        self.membership.is_idle() && self.open_transactions.is_empty()
+    }
+
     /// When the group's retention ends if it stays idle; `None` if nothing of it was ever stored.
     fn expiry(&self, retention: Duration) -> Option<UnixMillis> {
         let last_used = self.committed_at.max(self.membership.settled_at())?;
@@ -71,9 +79,9 @@ impl Coordinator {
                 Some(generation) => ClassicGroup::restore(id.clone(), generation),
                 None => ClassicGroup::new(id.clone()),
             };
-            let offsets = group.offsets.values().flat_map(BTreeMap::values);
-            let committed_at = offsets.map(|committed| committed.committed_at_ms).max();
-            groups.insert(id.clone(), Group { membership, committed_at });
+            let committed_at = group.offsets.last_commit();
+            let open_transactions = group.offsets.all_pending().map(|it| it.producer_id).collect();
+            groups.insert(id.clone(), Group { membership, committed_at, open_transactions });
         }
         Self {
             settings,
@@ -88,14 +96,15 @@ impl Coordinator {
     }
 
     /// Forgets all that is not in `stored`.
-    pub fn start_over(&mut self, stored: &Stored, now: Now) {
-        *self = Self::restore(stored, self.settings.clone(), self.limits, self.random.clone());
-        self.resume(now);
+    pub fn start_over(&mut self, world: World) {
+        *self =
+            Self::restore(world.stored, self.settings.clone(), self.limits, self.random.clone());
+        self.resume(world);
     }
 
-    pub fn resume(&mut self, now: Now) {
+    pub fn resume(&mut self, world: World) {
         for id in self.groups.keys().cloned().collect::<Vec<_>>() {
-            self.update(&id, now, |group, turn| group.membership.resume(turn));
+            self.update(&id, world, |group, turn| group.membership.resume(turn));
         }
     }
 
@@ -108,11 +117,11 @@ impl Coordinator {
         self.timeouts.earliest()
     }
 
-    pub fn handle_timeouts(&mut self, now: Now) {
-        while let Some(id) = self.timeouts.pop_due(now.instant) {
-            self.update(&id, now, |group, turn| group.membership.handle_timeouts(turn));
+    pub fn handle_timeouts(&mut self, world: World) {
+        while let Some(id) = self.timeouts.pop_due(world.now.instant) {
+            self.update(&id, world, |group, turn| group.membership.handle_timeouts(turn));
         }
-        while let Some(id) = self.expiries.pop_due(now.wall) {
+        while let Some(id) = self.expiries.pop_due(world.now.wall) {
             tracing::info!(group = ?id, "an unused group has expired, with any offsets that it had");
             self.forget(&id);
             self.records.push(Record::GroupDeleted { group: id });
@@ -123,21 +132,21 @@ impl Coordinator {
         &mut self,
         id: &str,
         join: JoinRequest,
-        now: Now,
+        world: World,
     ) -> Result<Answer<JoinReply>, ErrorCode> {
         if join.member_id.is_empty() && !id.is_empty() {
             self.create_if_missing(id)?;
         }
-        self.for_member(id, now, |group, turn| group.join(join, turn))
+        self.for_member(id, world, |group, turn| group.join(join, turn))
     }
 
     pub fn sync(
         &mut self,
         id: &str,
         sync: SyncRequest,
-        now: Now,
+        world: World,
     ) -> Result<Answer<Synced>, ErrorCode> {
-        self.for_member(id, now, |group, turn| group.sync(sync, turn))
+        self.for_member(id, world, |group, turn| group.sync(sync, turn))
     }
 
     pub fn heartbeat(
@@ -145,51 +154,21 @@ impl Coordinator {
         id: &str,
         who: Identity,
         generation: i32,
-        now: Now,
+        world: World,
     ) -> Result<(), ErrorCode> {
-        self.for_member(id, now, |group, turn| group.heartbeat(who, generation, turn))
+        self.for_member(id, world, |group, turn| group.heartbeat(who, generation, turn))
     }
 
     pub fn leave(
         &mut self,
         id: &str,
         leavers: &[Identity],
-        now: Now,
+        world: World,
     ) -> Result<Vec<Result<(), ErrorCode>>, ErrorCode> {
-        match self.for_member(id, now, |group, turn| Ok(group.leave(leavers, turn))) {
+        match self.for_member(id, world, |group, turn| Ok(group.leave(leavers, turn))) {
             Err(error @ ErrorCode::UNKNOWN_MEMBER_ID) => Ok(vec![Err(error); leavers.len()]),
             results => results,
         }
-    }
-
-    pub fn commit(
-        &mut self,
-        id: &str,
-        who: Identity,
-        generation: i32,
-        offsets: Offsets,
-        stored: &Stored,
-        now: Now,
-    ) -> Result<(), ErrorCode> {
-        if stored.growth(id, &offsets)
-            > self.limits.offset_bytes.saturating_sub(stored.offset_bytes)
-        {
-            tracing::warn!(group = ?id, "refused a commit: offsets hold all the memory they may");
-            return Err(ErrorCode::INVALID_COMMIT_OFFSET_SIZE);
-        }
-        if generation < 0 {
-            self.create_if_missing(id)?;
-        }
-        let result = self.update(id, now, |group, turn| {
-            group.membership.allow_commit(who, generation, turn)?;
-            if !offsets.is_empty() {
-                group.committed_at = group.committed_at.max(Some(now.wall));
-                let group = group.membership.id().clone();
-                turn.records.push(Record::OffsetsCommitted { group, offsets });
-            }
-            Ok(())
-        });
-        result.unwrap_or(Err(ErrorCode::GROUP_ID_NOT_FOUND))
     }
 
     pub fn delete(&mut self, id: &str) -> Result<(), ErrorCode> {
@@ -226,21 +205,22 @@ impl Coordinator {
             return Err(ErrorCode::COORDINATOR_NOT_AVAILABLE);
         }
         self.bytes = bytes;
-        self.groups.insert(membership.id().clone(), Group { membership, committed_at: None });
+        let group = Group { membership, committed_at: None, open_transactions: BTreeSet::new() };
+        self.groups.insert(group.membership.id().clone(), group);
         Ok(())
     }
 
     fn for_member<T>(
         &mut self,
         id: &str,
-        now: Now,
+        world: World,
         event: impl FnOnce(&mut ClassicGroup, &mut Turn) -> Result<T, ErrorCode>,
     ) -> Result<T, ErrorCode> {
         // For the sake of old clients, the empty id may hold offsets. It may not have members.
         if id.is_empty() {
             return Err(ErrorCode::INVALID_GROUP_ID);
         }
-        let result = self.update(id, now, |group, turn| event(&mut group.membership, turn));
+        let result = self.update(id, world, |group, turn| event(&mut group.membership, turn));
         result.unwrap_or(Err(ErrorCode::UNKNOWN_MEMBER_ID))
     }
 
@@ -248,13 +228,14 @@ impl Coordinator {
     fn update<T>(
         &mut self,
         id: &str,
-        now: Now,
+        world: World,
         event: impl FnOnce(&mut Group, &mut Turn) -> T,
     ) -> Option<T> {
         let group = self.groups.get_mut(id)?;
         let others_bytes = self.bytes - group.membership.bytes();
         let mut turn = Turn {
-            now,
+            now: world.now,
+            catalog: world.catalog,
             settings: &self.settings,
             limits: &self.limits,
             random: &self.random,
@@ -268,7 +249,7 @@ impl Coordinator {
             Some(deadline) => self.timeouts.set(group.membership.id(), deadline),
             None => drop(self.timeouts.cancel(id)),
         }
-        if !group.membership.is_idle() {
+        if !group.is_idle() {
             self.expiries.cancel(id);
         } else if let Some(expiry) = group.expiry(self.settings.offsets_retention) {
             self.expiries.set(group.membership.id(), expiry);
@@ -293,10 +274,12 @@ impl Coordinator {
             self.bytes,
             self.groups.values().map(|group| group.membership.bytes()).sum::<usize>()
         );
-        assert_eq!(self.timeouts.len() + self.expiries.len(), self.groups.len());
-        for (id, Group { membership, .. }) in &self.groups {
-            membership.check_invariants();
-            assert_eq!(self.expiries.contains(id), membership.is_idle());
+        let idle = self.groups.values().filter(|group| group.is_idle());
+        let busy = self.groups.values().filter(|group| !group.membership.is_idle());
+        assert_eq!((self.expiries.len(), self.timeouts.len()), (idle.count(), busy.count()));
+        for (id, group) in &self.groups {
+            group.membership.check_invariants();
+            assert_eq!(self.expiries.contains(id), group.is_idle());
         }
     }
 }

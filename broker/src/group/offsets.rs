@@ -1,0 +1,79 @@
+//! The part of the shell that stores and reads offsets.
+
+use std::collections::HashMap;
+
+use ottla_policy_sdk::{self as sdk, Timestamp};
+use parking_lot::{MappedRwLockReadGuard, RwLockReadGuard};
+use uuid::Uuid;
+
+use super::stored::{GroupOffsets, Record, entries};
+use super::{CommitRequest, Groups};
+use crate::log::LogId;
+use crate::wire::ErrorCode;
+
+impl Groups {
+    /// Stores all of the offsets or none.
+    pub async fn commit(&self, group: &str, request: CommitRequest<'_>) -> Result<(), ErrorCode> {
+        self.change(|coordinator, world| coordinator.commit(group, request, None, world)).await
+    }
+
+    /// Stores the offsets as pending. The transaction must not end before this returns.
+    pub async fn commit_in_transaction(
+        &self,
+        group: &str,
+        producer_id: i64,
+        request: CommitRequest<'_>,
+    ) -> Result<(), ErrorCode> {
+        self.change(|coordinator, world| {
+            coordinator.commit(group, request, Some(producer_id), world)
+        })
+        .await
+    }
+
+    /// Commits or drops whatever the producer has pending in the group.
+    pub async fn end_transaction(
+        &self,
+        group: &str,
+        producer_id: i64,
+        commit: bool,
+    ) -> Result<(), ErrorCode> {
+        self.change(|coordinator, world| {
+            coordinator.end_transaction(group, producer_id, commit, world);
+            Ok(())
+        })
+        .await
+    }
+
+    /// Drops the offsets of topics that no longer exist. `is_live` must consult the catalog as it
+    /// is when called: an older copy would not know a topic that has just been created.
+    pub async fn retain_topics(&self, is_live: impl Fn(Uuid) -> bool) {
+        let mut topic_ids = self.log.read().topic_ids();
+        topic_ids.retain(|id| !is_live(*id));
+        if !topic_ids.is_empty() {
+            // Offsets that stay behind are harmless: no topic will have their id again.
+            _ = self.log.commit(vec![Record::TopicsDeleted { topic_ids }]).await;
+        }
+    }
+
+    /// The group's synced offsets. Commits wait while this is held.
+    pub fn offsets(&self, group: &str) -> MappedRwLockReadGuard<'_, GroupOffsets> {
+        RwLockReadGuard::map(self.log.read(), |stored| stored.offsets(group))
+    }
+
+    /// Every group's synced offsets, as policies see them. The locks are taken for one group at a
+    /// time, so that no heartbeat or commit waits for all of this.
+    pub fn commits_by_log(&self) -> HashMap<LogId, Vec<sdk::Commit>> {
+        let groups = Vec::from_iter(self.log.read().groups.keys().cloned());
+        let mut commits = HashMap::<_, Vec<_>>::new();
+        for group in groups {
+            let alive = self.coordinator.lock().has_members(&group);
+            for (topic, partition, committed) in entries(&self.offsets(&group).committed) {
+                let commit = sdk::Commit::new(group.clone(), committed.offset)
+                    .with_time(Timestamp::from_millis(committed.committed_at_ms))
+                    .with_alive(alive);
+                commits.entry(LogId { topic, partition }).or_default().push(commit);
+            }
+        }
+        commits
+    }
+}

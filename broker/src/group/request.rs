@@ -1,0 +1,35 @@
+//! What requests say alike to groups of either kind.
+
+use super::stored::Offsets;
+
+/// Who a request says it comes from.
+#[derive(Clone, Copy)]
+pub(crate) struct Identity<'a> {
+    /// Empty if the client has none yet.
+    pub member_id: &'a str,
+    pub instance_id: Option<&'a str>,
+}
+
+impl<'a> Identity<'a> {
+    pub fn new(member_id: &'a str, instance_id: &'a Option<String>) -> Self {
+        Self { member_id, instance_id: instance_id.as_deref() }
+    }
+}
+
+pub(crate) struct CommitRequest<'a> {
+    pub who: Identity<'a>,
+    /// Or the member's epoch. A negative one commits from outside the group.
+    pub generation: i32,
+    pub offsets: Offsets,
+    /// Whether the request is of a version that a member under the consumer protocol may use.
+    pub knows_member_epochs: bool,
+}
+
+impl CommitRequest<'_> {
+    /// Admin tools, and consumers that pick their own partitions, commit from outside an empty
+    /// group. A producer that predates KIP-447 names no member, whatever the group's state.
+    pub(super) fn needs_no_member(&self, group_is_empty: bool, in_transaction: bool) -> bool {
+        let is_nameless = self.who.member_id.is_empty() && self.who.instance_id.is_none();
+        self.generation < 0 && (group_is_empty || (in_transaction && is_nameless))
+    }
+}
