@@ -17,6 +17,7 @@ mod partition;
 mod policy;
 mod record;
 mod tier;
+mod txn;
 mod wire;
 
 #[doc(hidden)]

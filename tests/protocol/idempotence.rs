@@ -41,15 +41,6 @@ fn no_producer_id_is_handed_out_twice() {
 }
 
 #[test]
-fn a_transactional_id_is_refused() {
-    let (_broker, mut client, _) = start();
-    let request = InitProducerIdRequest::default().with_transactional_id(Some(text("orders")));
-    let response = client.call(4, &request.with_transaction_timeout_ms(60_000));
-    assert!(error(response.error_code).is_some_and(|error| !error.is_retriable()), "{response:?}");
-    assert_eq!(response.producer_id, -1);
-}
-
-#[test]
 fn a_retry_of_any_of_the_last_five_batches_gets_its_first_offset_back() {
     let (_broker, mut client, id) = start();
     client.append("events", &Batch::of(["from someone else"]));

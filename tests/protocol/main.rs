@@ -23,3 +23,4 @@ mod segments;
 mod space;
 mod startup;
 mod tiering;
+mod transactions;

@@ -197,18 +197,6 @@ fn a_batch_that_breaks_the_rules_is_refused_and_leaves_no_trace() {
 }
 
 #[test]
-fn a_transactional_batch_is_refused() {
-    let broker = Broker::start();
-    let mut client = broker.client();
-    client.create_topic("events", 1, &[]);
-    let batch = Batch::of(["a"]).producer(client.new_producer(), 0, 0);
-    assert!(
-        refusal(&mut client, "events", batch.forge(field::ATTRIBUTES, [0, 0x10]).encode())
-            .is_some()
-    );
-}
-
-#[test]
 fn a_batch_must_fit_the_topics_limit_and_a_segment() {
     let broker = Broker::start();
     let mut client = broker.client();

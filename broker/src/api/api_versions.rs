@@ -1,9 +1,16 @@
-//! ApiVersions. No features are announced, so clients use the classic protocols.
+//! ApiVersions, and the features by which clients choose the newer protocols.
 
 use super::Context;
 use super::dispatch::SERVED;
 use crate::wire::ErrorCode;
-use crate::wire::api_versions::{ApiVersion, Request, Response};
+use crate::wire::api_versions::{
+    ApiVersion, FinalizedFeature, Request, Response, SupportedFeature,
+};
+
+/// Each has one level, which cannot be changed. Clients of the older protocols are served anyway.
+const FEATURES: [(&str, i16); 2] = [("group.version", 1), ("transaction.version", 2)];
+/// The Java client ignores finalized features that come without an epoch.
+const FEATURES_EPOCH: i64 = 1;
 
 pub(super) async fn handle(cx: &Context, request: Request) -> Response {
     // KIP-1242: a client may say whom it means to reach, and is sent back if that is not us.
@@ -32,5 +39,22 @@ fn served(error_code: ErrorCode) -> Response {
         max_version: *versions.end(),
     }));
     api_keys.sort_unstable_by_key(|api| api.api_key);
-    Response { error_code, api_keys, ..Response::default() }
+    let supported = FEATURES.map(|(name, level)| SupportedFeature {
+        name: name.into(),
+        min_version: level,
+        max_version: level,
+    });
+    let finalized = FEATURES.map(|(name, level)| FinalizedFeature {
+        name: name.into(),
+        min_version_level: level,
+        max_version_level: level,
+    });
+    Response {
+        error_code,
+        api_keys,
+        supported_features: supported.into(),
+        finalized_features_epoch: FEATURES_EPOCH,
+        finalized_features: finalized.into(),
+        ..Response::default()
+    }
 }

@@ -1,8 +1,54 @@
-//! DescribeTransactions. A placeholder.
+//! DescribeTransactions. Kafka also lists a partition of `__consumer_offsets` for each group in a
+//! transaction; there is no such topic here.
+
+use std::collections::{BTreeMap, HashSet};
 
 use super::Context;
-use crate::wire::describe_transactions::{Request, Response};
+use crate::txn::{Entry, Participant, Participants};
+use crate::wire::ErrorCode;
+use crate::wire::describe_transactions::{
+    Request, Response, ResponseTopicData, ResponseTransactionState,
+};
 
-pub(super) async fn handle(_: &Context, _: Request) -> Response {
-    Response::default()
+pub(super) async fn handle(cx: &Context, mut request: Request) -> Response {
+    // Repeating an id would make the reply any size.
+    let mut seen = HashSet::new();
+    request.transactional_ids.retain(|id| seen.insert(id.clone()));
+    let states = request.transactional_ids.into_iter().map(|id| describe(cx, id));
+    Response { transaction_states: states.collect(), ..Response::default() }
+}
+
+fn describe(cx: &Context, transactional_id: String) -> ResponseTransactionState {
+    let Some(Entry { status, participants }) = cx.node.transactions.describe(&transactional_id)
+    else {
+        let error_code = match transactional_id.as_str() {
+            "" => ErrorCode::INVALID_REQUEST,
+            _ => ErrorCode::TRANSACTIONAL_ID_NOT_FOUND,
+        };
+        return ResponseTransactionState { error_code, transactional_id, ..Default::default() };
+    };
+    ResponseTransactionState {
+        error_code: ErrorCode::NONE,
+        transactional_id,
+        transaction_state: status.phase.name().into(),
+        transaction_timeout_ms: status.timeout_ms,
+        transaction_start_time_ms: status.started_at_ms.unwrap_or(-1),
+        producer_id: status.producer.id,
+        producer_epoch: status.producer.epoch,
+        topics: topics_among(cx, &participants),
+    }
+}
+
+/// Without those that have been deleted.
+fn topics_among(cx: &Context, participants: &Participants) -> Vec<ResponseTopicData> {
+    let (catalog, mut topics) = (cx.node.catalog.read(), BTreeMap::<&str, Vec<i32>>::new());
+    for participant in participants {
+        if let Participant::Partition(log) = participant
+            && let Some(topic) = catalog.topic_by_id(log.topic)
+        {
+            topics.entry(&topic.name).or_default().push(log.partition);
+        }
+    }
+    let topics = topics.into_iter();
+    topics.map(|(name, partitions)| ResponseTopicData { topic: name.into(), partitions }).collect()
 }

@@ -1,10 +1,10 @@
-//! FindCoordinator: groups are spread over the brokers that are online.
+//! FindCoordinator: groups and transactional ids are spread over the brokers that are online.
 //!
-//! All share one coordinator, so a group loses nothing when its broker goes, and a member that
+//! Those share one coordinator of each kind, so nothing is lost when a broker goes, and a client that
 //! still talks to an earlier one is answered all the same.
 //!
-//! There are no transactions and no share groups. Their keys get an error that clients do not
-//! retry, with a message that says so.
+//! There are no share groups. Their keys get an error that clients do not retry, with a message that
+//! says so.
 
 use super::Context;
 use crate::cluster::Endpoint;
@@ -15,18 +15,10 @@ const GROUP: i8 = 0;
 const TRANSACTION: i8 = 1;
 const SHARE: i8 = 2;
 
-const NO_TRANSACTIONS: &str = "This broker does not support transactions.";
-
 pub(super) async fn handle(cx: &Context, request: Request) -> Response {
     let endpoints = cx.node.endpoints();
     let find = |key: &str| match request.key_type {
-        GROUP => group_coordinator(&endpoints, key),
-        // librdkafka stops at version 2, and retries every other code until it times out.
-        TRANSACTION if cx.version <= 2 => Coordinator {
-            error_code: ErrorCode::TRANSACTIONAL_ID_AUTHORIZATION_FAILED,
-            ..refusal(NO_TRANSACTIONS)
-        },
-        TRANSACTION => refusal(NO_TRANSACTIONS),
+        GROUP | TRANSACTION => coordinator(&endpoints, key),
         SHARE => refusal("This broker does not support share groups."),
         _ => refusal("The key type is unknown."),
     };
@@ -36,14 +28,14 @@ pub(super) async fn handle(cx: &Context, request: Request) -> Response {
     Response { error_code, error_message, node_id, host, port, coordinators, ..Default::default() }
 }
 
-/// The broker that scores highest for the group. So only its own groups move when one comes or goes.
-pub(super) fn coordinator_of<'a>(endpoints: &'a [Endpoint], group: &str) -> Option<&'a Endpoint> {
-    let seed = u64::from(crc32c::crc32c(group.as_bytes())) << 32;
+/// The broker that scores highest for the key. So only its own keys move when one comes or goes.
+pub(super) fn coordinator_of<'a>(endpoints: &'a [Endpoint], key: &str) -> Option<&'a Endpoint> {
+    let seed = u64::from(crc32c::crc32c(key.as_bytes())) << 32;
     endpoints.iter().max_by_key(|it| fastrand::Rng::with_seed(seed | it.id as u64).u64(..))
 }
 
-fn group_coordinator(endpoints: &[Endpoint], group: &str) -> Coordinator {
-    let Some(Endpoint { id, host, port, .. }) = coordinator_of(endpoints, group) else {
+fn coordinator(endpoints: &[Endpoint], key: &str) -> Coordinator {
+    let Some(Endpoint { id, host, port, .. }) = coordinator_of(endpoints, key) else {
         return Coordinator {
             error_code: ErrorCode::COORDINATOR_NOT_AVAILABLE,
             ..refusal("No broker is online.")

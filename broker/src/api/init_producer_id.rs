@@ -1,24 +1,31 @@
-//! InitProducerId, for idempotent producers. As in Kafka, each call gives a new id.
+//! InitProducerId. Without a transactional id, each call gives a new producer id, as in Kafka.
 //!
-//! A transactional id is refused with an error that no client retries.
+//! With one, it fences whoever had that id, and answers once any transaction of theirs is aborted.
+//! Version 6, for two-phase commits (KIP-939), is left out.
 
 use super::Context;
+use super::transactional::Dialect;
+use crate::txn::Producer;
 use crate::wire::ErrorCode;
 use crate::wire::init_producer_id::{Request, Response};
 
+const DIALECT: Dialect = Dialect { fenced_since: Some(4), abortable_since: 5 };
+
 pub(super) async fn handle(cx: &Context, request: Request) -> Response {
-    let error_code = match request.transactional_id.as_deref() {
-        Some("") => ErrorCode::INVALID_REQUEST,
-        Some(_) => ErrorCode::UNSUPPORTED_VERSION,
-        None if (request.producer_id == -1) != (request.producer_epoch == -1) => {
-            ErrorCode::INVALID_REQUEST
-        }
-        None => match cx.node.producer_ids.next(&cx.node.catalog).await {
-            Ok(producer_id) => {
-                return Response { producer_id, producer_epoch: 0, ..Response::default() };
-            }
-            Err(_logged) => ErrorCode::COORDINATOR_NOT_AVAILABLE,
-        },
+    let outcome = init(cx, request).await;
+    let error_code = DIALECT.code(cx, &outcome);
+    let Producer { id, epoch } = outcome.unwrap_or(Producer::NONE);
+    Response { error_code, producer_id: id, producer_epoch: epoch, ..Response::default() }
+}
+
+async fn init(cx: &Context, request: Request) -> Result<Producer, ErrorCode> {
+    let claim = match (request.producer_id, request.producer_epoch) {
+        (-1, -1) => None,
+        (-1, _) | (_, -1) => return Err(ErrorCode::INVALID_REQUEST),
+        (id, epoch) => Some(Producer { id, epoch }),
     };
-    Response { error_code, ..Response::default() }
+    match request.transactional_id {
+        Some(id) => cx.node.transactions.init(&id, request.transaction_timeout_ms, claim).await,
+        None => cx.node.transactions.new_producer().await,
+    }
 }

@@ -51,6 +51,7 @@ mod receive;
 mod send;
 mod sync_group;
 mod throttles;
+mod transactional;
 mod txn_offset_commit;
 mod write_txn_markers;
 
@@ -67,7 +68,8 @@ use self::budget::Budget;
 use crate::cluster::{Cluster, Endpoint};
 use crate::group::Groups;
 use crate::lifecycle::{Core, Topics};
-use crate::partition::{Partition, Presence, ProducerIds, Topic};
+use crate::partition::{Partition, Presence, Topic};
+use crate::txn::Transactions;
 use crate::wire::ApiError;
 
 /// What every connection shares: the [`Core`], and what only requests need.
@@ -76,7 +78,7 @@ pub(crate) struct Node {
     pub cluster: Arc<Cluster>,
     pub topics: Topics,
     pub groups: Arc<Groups>,
-    producer_ids: ProducerIds,
+    pub transactions: Arc<Transactions>,
     altering_throttles: throttles::Turn,
     budget: Budget,
     /// Bounds the decompressions that run at once, and with that their memory.
@@ -89,18 +91,19 @@ impl Node {
         cluster: Arc<Cluster>,
         topics: Topics,
         groups: Arc<Groups>,
+        transactions: Arc<Transactions>,
         files_max: usize,
     ) -> Self {
         let core = cluster.core.clone();
         let cores = std::thread::available_parallelism().map_or(1, Into::into);
         Self {
             budget: Budget::new(core.settings.memory_budget, files_max),
-            producer_ids: ProducerIds::default(),
             codec_slots: Semaphore::new(cores),
             altering_throttles: throttles::Turn::default(),
             core,
             topics,
             groups,
+            transactions,
             cluster,
         }
     }

@@ -11,6 +11,7 @@ use bytes::Bytes;
 use tokio::time::{Instant, timeout_at};
 
 use super::budget::Lease;
+use super::transactional::Transaction;
 use super::{Context, Node};
 use crate::disk;
 use crate::partition::{Acks, Partition, Topic};
@@ -53,11 +54,16 @@ pub(super) async fn pay_for_reply(cx: &Context, request: &Request) -> Lease {
     }
 }
 
-pub(super) async fn append(cx: &Context, request: Request) -> Appending {
+pub(super) async fn append(cx: &Context, mut request: Request) -> Appending {
     let (acks, version) = (request.acks, cx.version);
     let timeout = Duration::from_millis(request.timeout_ms.max(0) as u64).max(TIMEOUT_MIN);
     let (mut response, mut awaited) = (Response::default(), Vec::new());
     let mut allowance = REQUEST_DECOMPRESSED_BYTES_MAX;
+    let transaction = match request.transactional_id.take() {
+        // Boxed, so that other producers do not pay for its size.
+        Some(id) => Some(Box::pin(Transaction::of(cx, &request, id)).await),
+        None => None,
+    };
     for wanted in request.topic_data {
         let topic = cx.node.topic(&wanted.name, (version >= 13).then_some(wanted.topic_id));
         let mut partition_responses = Vec::with_capacity(wanted.partition_data.len());
@@ -66,6 +72,7 @@ pub(super) async fn append(cx: &Context, request: Request) -> Appending {
             match append_one(
                 cx,
                 acks,
+                transaction.as_ref(),
                 &topic,
                 records.unwrap_or_default(),
                 &mut allowance,
@@ -130,6 +137,7 @@ fn fail(answer: &mut ResponsePartition, error: ApiError, version: i16) {
 async fn append_one(
     cx: &Context,
     acks: i16,
+    transaction: Option<&Transaction>,
     topic: &Result<Arc<Topic>, ApiError>,
     records: Bytes,
     allowance: &mut u64,
@@ -164,6 +172,11 @@ async fn append_one(
     let mut batch =
         prepare(node, sent, rules, allowance, compression, config.max_message_bytes).await?;
 
+    // The transaction cannot end between this check and the append.
+    let turn = match header.is_transactional() {
+        true => Some(Transaction::admit(transaction, cx, partition, &header).await?),
+        false => None,
+    };
     let min_in_sync = if acks == -1 { config.min_in_sync } else { 0 };
     let admitting = async {
         partition.check_in_sync(min_in_sync, ErrorCode::NOT_ENOUGH_REPLICAS)?;
@@ -180,6 +193,7 @@ async fn append_one(
         batch.records = lease.attach(batch.records);
     }
     let appended = partition.append(batch, config, now)?;
+    drop(turn);
     if is_unpaid {
         partition.acknowledge(appended.end_offset, Acks::Committed).await?;
     }
@@ -210,8 +224,6 @@ fn admit(cx: &Context, topic: &Topic, batch: &Batch, codec: Codec) -> Result<(),
         )
     } else if codec == Codec::Zstd && cx.version < 7 {
         (ErrorCode::UNSUPPORTED_COMPRESSION_TYPE, "zstd needs Produce version 7".into())
-    } else if batch.header.is_transactional() {
-        (ErrorCode::INVALID_TXN_STATE, "transactions are not supported".into())
     } else {
         return Ok(());
     };

@@ -93,13 +93,14 @@ impl Broker {
         let settings = Arc::new(settings);
         let survey = Survey::take(&settings, &surroundings.disk).await?;
         let (http_listener, http_address) = cluster::listen(&settings.http, "--http").await?;
-        let Storage { cluster, groups, registry } =
+        let Storage { cluster, groups, transactions, registry } =
             Storage::open(settings, survey, surroundings).await?;
         let lifecycle = Lifecycle::new(cluster.core.clone());
         lifecycle.check_store_at_start().await?;
 
         let topics = Topics::new(lifecycle.clone());
-        let node = Arc::new(Node::new(cluster.clone(), topics, groups, descriptors / 8));
+        let node =
+            Arc::new(Node::new(cluster.clone(), topics, groups, transactions, descriptors / 8));
         cluster.start();
         lifecycle.start();
         start_upkeep(&node);
@@ -131,6 +132,8 @@ fn start_upkeep(node: &Arc<Node>) {
     node.topics.resume_deletions();
     let [timers, offsets, policies, gauges] = [(); 4].map(|()| node.clone());
     node.tasks.spawn(async move { timers.groups.run().await });
+    let coordinator = node.clone();
+    node.tasks.spawn(async move { coordinator.transactions.run(&coordinator.partitions).await });
     node.tasks.spawn(async move {
         loop {
             offsets

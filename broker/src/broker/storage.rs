@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use futures_util::FutureExt;
 use prometheus_client::registry::Registry;
 
 use super::StartError;
@@ -16,7 +17,9 @@ use crate::log::Files;
 use crate::metrics::Metrics;
 use crate::partition::Partitions;
 use crate::policy::{self, Places, Policies};
+use crate::record::Marker;
 use crate::tier::{Reader, Store};
+use crate::txn::{MarkGroup, Transactions};
 
 /// Everything outside the broker that its storage depends on.
 pub(crate) struct Surroundings {
@@ -38,6 +41,7 @@ impl Surroundings {
 pub(crate) struct Storage {
     pub cluster: Arc<Cluster>,
     pub groups: Arc<Groups>,
+    pub transactions: Arc<Transactions>,
     pub registry: Registry,
 }
 
@@ -53,17 +57,18 @@ impl Storage {
         let founding = Founding::begin(survey, &settings, disk, random).await?;
 
         let (quorum, cluster_id) = (founding.quorum.clone(), founding.cluster_id.clone());
-        let (core, groups, registry) = disk::run(move || {
+        let ((core, groups, transactions), registry) = disk::run(move || {
             let mut registry = Registry::default();
             let opened = open_state(settings, &quorum, &cluster_id, surroundings, &mut registry);
-            opened.map(|(core, groups)| (core, groups, registry))
+            opened.map(|state| (state, registry))
         })
         .await?;
-        let cluster = founding.finish(core.clone(), groups.clone(), files).await?;
+        let cluster =
+            founding.finish(core.clone(), groups.clone(), transactions.clone(), files).await?;
         let (cluster_id, data_dir) =
             (core.catalog.read().cluster_id.clone(), core.settings.data_dir.display());
         tracing::info!(cluster_id, %data_dir, tier = core.store.location, "storage opened");
-        Ok(Self { cluster, groups, registry })
+        Ok(Self { cluster, groups, transactions, registry })
     }
 }
 
@@ -74,11 +79,18 @@ fn open_state(
     cluster_id: &str,
     Surroundings { clock, random, store, .. }: Surroundings,
     registry: &mut Registry,
-) -> Result<(Arc<Core>, Arc<Groups>), StartError> {
+) -> Result<(Arc<Core>, Arc<Groups>, Arc<Transactions>), StartError> {
     let catalog = Arc::new(Catalog::open(quorum, catalog::FILE_NAME)?);
     let groups =
         Groups::open(quorum, &settings.groups, catalog.clone(), clock.clone(), random.clone())?;
     let groups = Arc::new(groups);
+    let transactions = Transactions::open(
+        quorum,
+        settings.transactions,
+        catalog.clone(),
+        clock.clone(),
+        mark_group(groups.clone()),
+    )?;
     let policies = open_policies(&settings, quorum, clock.clone(), registry)?;
     let store =
         Arc::new(store.map_or_else(|| Store::open(&settings.tier.location, cluster_id), Ok)?);
@@ -101,7 +113,14 @@ fn open_state(
         random,
         metrics,
     };
-    Ok((core.into(), groups))
+    Ok((core.into(), groups, transactions.into()))
+}
+
+fn mark_group(groups: Arc<Groups>) -> MarkGroup {
+    Box::new(move |group, Marker { producer_id, commit, .. }| {
+        let groups = groups.clone();
+        async move { groups.end_transaction(&group, producer_id, commit).await }.boxed()
+    })
 }
 
 fn open_policies(

@@ -114,6 +114,7 @@ impl Cluster {
         let (core, copy) = (self.core.clone(), home.clone());
         disk::run(move || core.policies.attach(copy)).await?;
         self.groups.attach(home.clone()).await?;
+        self.transactions.attach(home.clone()).await?;
         self.core.catalog.attach(home.clone()).await?;
         if self.post(home.id, |post| post.needs_identity) == Some(false) {
             self.write_identity(home).await?;

@@ -22,6 +22,7 @@ use crate::disk::{self, Disk, Quorum, Stamp};
 use crate::group::Groups;
 use crate::lifecycle::Core;
 use crate::log::{Files, Volume};
+use crate::txn::Transactions;
 
 /// Between the survey and the cluster, the mirrored state is opened on this quorum.
 pub(crate) struct Founding {
@@ -65,6 +66,7 @@ impl Founding {
         self,
         core: Arc<Core>,
         groups: Arc<Groups>,
+        transactions: Arc<Transactions>,
         files: Arc<Files>,
     ) -> Result<Arc<Cluster>, VolumeError> {
         let Self { quorum, cluster_id, survey, ports, watchdog } = self;
@@ -85,6 +87,7 @@ impl Founding {
             core,
             ports,
             groups,
+            transactions,
             quorum,
             files,
         });

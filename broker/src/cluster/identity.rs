@@ -9,14 +9,14 @@ use serde::{Deserialize, Serialize};
 use crate::catalog::{self, Contents, Member, Standing};
 use crate::disk::{Disk, Home, Lock, Position, Stamp, StateFile, StorageError, if_present};
 use crate::log::{self, CHECKPOINT_FILE};
-use crate::{group, policy};
+use crate::{group, policy, txn};
 
 const LOCK_FILE: &str = "lock";
 const IDENTITY_FILE: &str = "volume.json";
 /// Of the layout of a volume and of the data directory. The files in them have versions of their own.
 pub(super) const VERSION: u32 = 1;
-const STATE_FILES: [&str; 4] =
-    [catalog::FILE_NAME, CHECKPOINT_FILE, group::FILE_NAME, policy::FILE_NAME];
+const STATE_FILES: [&str; 5] =
+    [catalog::FILE_NAME, CHECKPOINT_FILE, group::FILE_NAME, txn::FILE_NAME, policy::FILE_NAME];
 
 /// Why a directory cannot be used as it is.
 #[derive(Debug, thiserror::Error)]
@@ -146,7 +146,13 @@ impl Identity {
 
     /// The mirrored files, which are about to be written over.
     pub fn set_state_aside(disk: &dyn Disk, home: &Home, label: u64) -> Result<(), StorageError> {
-        let names = [catalog::FILE_NAME, group::FILE_NAME, policy::FILE_NAME, policy::MODULES_DIR];
+        let names = [
+            catalog::FILE_NAME,
+            group::FILE_NAME,
+            txn::FILE_NAME,
+            policy::FILE_NAME,
+            policy::MODULES_DIR,
+        ];
         names
             .iter()
             .try_for_each(|name| log::set_aside(disk, &home.dir, label, &home.dir.join(name)))

@@ -66,6 +66,7 @@ use crate::disk::{self, Fuse, Home, Lock, Quorum, Stamp};
 use crate::group::Groups;
 use crate::lifecycle::Core;
 use crate::log::{Files, LogId};
+use crate::txn::Transactions;
 
 /// How many partitions are copied to one volume at a time: for moves, and as many for the rest.
 const COPIES_PER_VOLUME: usize = 5;
@@ -76,6 +77,7 @@ pub(crate) struct Cluster {
     pub core: Arc<Core>,
     pub ports: Ports,
     groups: Arc<Groups>,
+    transactions: Arc<Transactions>,
     quorum: Arc<Quorum>,
     files: Arc<Files>,
     witness: witness::Witness,

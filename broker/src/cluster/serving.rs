@@ -120,6 +120,11 @@ impl Cluster {
         drop(lock);
         let core = self.core.clone();
         let policies = disk::run(move || core.policies.let_go_of_failed_volumes());
-        _ = tokio::join!(policies, self.groups.flush(), self.core.catalog.commit(Vec::new()));
+        _ = tokio::join!(
+            policies,
+            self.groups.flush(),
+            self.transactions.flush(),
+            self.core.catalog.commit(Vec::new())
+        );
     }
 }

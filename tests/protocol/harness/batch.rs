@@ -87,6 +87,7 @@ pub struct Batch {
     codec: Codec,
     /// Id, epoch and first sequence.
     producer: (i64, i16, i32),
+    is_transactional: bool,
     body: Option<Vec<u8>>,
     forgeries: Vec<(usize, Vec<u8>)>,
 }
@@ -102,6 +103,7 @@ impl Batch {
             headers: Vec::new(),
             codec: Codec::None,
             producer: (-1, -1, -1),
+            is_transactional: false,
             body: None,
             forgeries: Vec::new(),
         }
@@ -131,6 +133,10 @@ impl Batch {
         Self { producer: (id, epoch, first_sequence), ..self }
     }
 
+    pub fn transactional(self) -> Self {
+        Self { is_transactional: true, ..self }
+    }
+
     /// Puts these bytes, as they are, in place of the compressed records.
     pub fn body(self, body: Vec<u8>) -> Self {
         Self { body: Some(body), ..self }
@@ -151,7 +157,7 @@ impl Batch {
         batch.put_i32(-1);
         batch.put_i8(2);
         batch.put_u32(0);
-        batch.put_i16(self.codec.id());
+        batch.put_i16(self.codec.id() | i16::from(self.is_transactional) << 4);
         batch.put_i32(count - 1);
         batch.put_i64(self.timestamps.first().copied().unwrap_or(-1));
         batch.put_i64(self.timestamps.iter().copied().max().unwrap_or(-1));

@@ -23,6 +23,7 @@ use crate::lifecycle::{Core, Lifecycle, NewTopic, Topics};
 use crate::partition::{Acks, Isolation, Partition, Read};
 use crate::record::{self, Builder, Limit, Offset};
 use crate::tier::Store;
+use crate::txn::Transactions;
 
 const PUPPET: &[u8] = include_bytes!("../../../../tests/policies/puppet/puppet.wasm");
 
@@ -53,6 +54,7 @@ struct Running {
     core: Arc<Core>,
     cluster: Arc<Cluster>,
     groups: Arc<Groups>,
+    transactions: Arc<Transactions>,
     lifecycle: Arc<Lifecycle>,
     topics: Topics,
 }
@@ -108,11 +110,19 @@ impl Site {
             open_files_max: 8,
         };
         let survey = Survey::take(&settings, &surroundings.disk).await?;
-        let Storage { cluster, groups, .. } = Storage::open(settings, survey, surroundings).await?;
+        let Storage { cluster, groups, transactions, .. } =
+            Storage::open(settings, survey, surroundings).await?;
         let core = cluster.core.clone();
         let lifecycle = Lifecycle::new(core.clone());
         lifecycle.check_store_at_start().await?;
-        Ok(Running { core, cluster, groups, topics: Topics::new(lifecycle.clone()), lifecycle })
+        Ok(Running {
+            core,
+            cluster,
+            groups,
+            transactions,
+            topics: Topics::new(lifecycle.clone()),
+            lifecycle,
+        })
     }
 
     /// With four closed segments in `t`, and offset 16 in the active one.

@@ -5,6 +5,7 @@ mod moves;
 mod repair;
 mod simulation;
 mod starts;
+mod transactions;
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;

@@ -4,7 +4,7 @@ use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 
 use super::*;
 
-const VOLUMES: i32 = 4;
+pub(super) const VOLUMES: i32 = 4;
 
 #[tokio::test(flavor = "multi_thread")]
 async fn every_acknowledged_record_is_there_once_and_in_order_on_every_replica() {
@@ -55,7 +55,7 @@ async fn produce(broker: &Running, acknowledged: &mut i32, is_over: &AtomicBool)
 }
 
 /// Any of these may be refused.
-async fn disturb(site: &Site, broker: &Running, random: &mut fastrand::Rng) {
+pub(super) async fn disturb(site: &Site, broker: &Running, random: &mut fastrand::Rng) {
     let (volume, cluster) = (random.i32(1..=VOLUMES), &broker.cluster);
     let action = random.u8(..9);
     eprintln!(

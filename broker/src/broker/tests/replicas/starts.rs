@@ -64,7 +64,10 @@ async fn of_two_the_survivor_goes_on_and_a_start_sees_if_both_have() {
         .iter()
         .flat_map(|it| site.disk.list(&site.dir(1).join("set-aside").join(it)).unwrap());
     let kept = std::collections::BTreeSet::from_iter(kept);
-    assert!(kept.iter().eq(["catalog", "groups.state", "policies.state", "t-0"]), "{kept:?}");
+    assert!(
+        kept.iter().eq(["catalog", "groups.state", "policies.state", "t-0", "transactions.state"]),
+        "{kept:?}"
+    );
     site.stop(broker).await;
     assert_eq!(site.run().await.states(), [Online; 2]);
 }

@@ -1,0 +1,269 @@
+//! A transaction is all or nothing, whenever the power or a volume goes.
+
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+
+use futures_util::future::join_all;
+
+use super::simulation::{VOLUMES, disturb};
+use super::*;
+use crate::group::{CommitRequest, Committed, Identity};
+use crate::partition::Isolation;
+use crate::txn::{Flow, Participant, Producer};
+
+const ID: &str = "app";
+const GROUP: &str = "billing";
+
+impl Site {
+    async fn run_coordinator(&self) -> Running {
+        let broker = self.run().await;
+        let (core, transactions) = (broker.core.clone(), broker.transactions.clone());
+        broker.core.tasks.spawn(async move { transactions.run(&core.partitions).await });
+        broker
+    }
+
+    /// With two partitions in `t`, and a transaction that has written 1 to both and to the group.
+    async fn run_transaction(&self, replicas: &[i32]) -> (Running, Producer) {
+        let broker = self.run_coordinator().await;
+        let assignments = vec![replicas.into(), replicas.iter().rev().copied().collect()];
+        let new = NewTopic { name: "t".into(), assignments, ..NewTopic::default() };
+        broker.topics.create(new, false).await.unwrap();
+        let producer = broker.transactions.init(ID, 60_000, None).await.unwrap();
+        broker.write_everywhere(producer, 1).await.unwrap();
+        (broker, producer)
+    }
+}
+
+impl Running {
+    /// As a record's time in each partition, and as the group's offset.
+    async fn write_everywhere(&self, producer: Producer, value: i64) -> Result<(), ErrorCode> {
+        let (transactions, partitions) = (&self.transactions, &self.core.partitions);
+        let logs = [0, 1].map(|partition| LogId { partition, ..self.log() });
+        let group = Participant::Group(GROUP.into());
+        let all = logs.map(Participant::Partition).into_iter().chain([group.clone()]);
+        transactions.enlist(ID, producer, all.collect(), partitions).await?;
+        for log in logs {
+            let (topic, partition) = partitions.get(log).ok_or(ErrorCode::LEADER_NOT_AVAILABLE)?;
+            let batch = Builder::times(&[value]).producer(producer.id, producer.epoch, 0);
+            let turn = transactions.admit(ID, producer, &Participant::Partition(log)).await?;
+            let appended = partition.append(batch.transactional().build(), &topic.config, 0);
+            drop(turn);
+            let end_offset = appended.map_err(|error| error.code)?.end_offset;
+            partition.acknowledge(end_offset, Acks::Committed).await.map_err(|error| error.code)?;
+        }
+
+        let (metadata, committed_at_ms) = (String::new(), self.core.clock.now());
+        let offset = Committed { offset: value, leader_epoch: -1, metadata, committed_at_ms };
+        let offsets = [(self.log().topic, [(0, offset)].into())].into();
+        let who = Identity::new("", &None);
+        let request = CommitRequest { who, generation: -1, offsets, knows_member_epochs: true };
+        let _turn = transactions.admit(ID, producer, &group).await?;
+        self.groups.commit_in_transaction(GROUP, producer.id, request).await
+    }
+
+    async fn end(&self, producer: Producer, commit: bool) -> Result<Producer, ErrorCode> {
+        self.transactions.end(ID, producer, commit, Flow::Version2).await
+    }
+
+    fn phase(&self) -> &'static str {
+        self.transactions.describe(ID).unwrap().status.phase.name()
+    }
+
+    /// What a `read_committed` consumer gets.
+    fn committed_in(&self, partition: i32) -> Vec<i64> {
+        let (_, partition) = self.core.partitions.get(LogId { partition, ..self.log() }).unwrap();
+        let end_offset = partition.last_stable_offset();
+        let (limit, mut values, mut from) =
+            (Limit { end_offset, bytes: 1 << 20, at_least_one: true }, Vec::new(), 0);
+        while from < end_offset {
+            let read =
+                self.core.partitions.read(&partition, from, limit, Isolation::ReadCommitted, 0);
+            let Ok(Read::Disk { range, next_offset, aborted }) = read else { panic!("at {from}") };
+            for (header, _) in record::batches(&range.read().unwrap()).map(Result::unwrap) {
+                let mut spans = aborted.iter().map(|it| it.first_offset..it.last_offset);
+                if !header.is_control() && !spans.any(|span| span.contains(&header.base_offset)) {
+                    values.push(header.max_timestamp);
+                }
+            }
+            from = next_offset;
+        }
+        values
+    }
+
+    #[track_caller]
+    fn assert_committed(&self, values: &[i64]) {
+        assert_eq!([self.committed_in(0), self.committed_in(1)], [values; 2]);
+        let offset = self.groups.offsets(GROUP).get(self.log().topic, 0).map(|it| it.offset);
+        assert_eq!(offset, values.last().copied());
+    }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn the_power_may_go_at_any_step_of_a_commit() {
+    for replicas in [&[1][..], &[1, 2, 3]] {
+        let mut phases_found = std::collections::BTreeSet::new();
+        for changes in 0.. {
+            let mut site = Site::with_volumes(replicas.len(), &[]);
+            let (broker, producer) = site.run_transaction(replicas).await;
+            site.disk.fail_after(changes);
+            tokio::select! {
+                _ = broker.end(producer, true) => {}
+                () = eventually(|| broker.core.catalog.failure().is_some()) => {}
+            }
+            let (was_acknowledged, was_complete) =
+                (broker.phase() != "Ongoing", broker.phase() == "CompleteCommit");
+            site.cut_power(broker, changes).await;
+
+            // Without the task that writes markers, to see what the power cut has left.
+            let broker = site.run().await;
+            phases_found.insert(broker.phase());
+            match broker.phase() {
+                "Ongoing" if was_acknowledged => panic!("a decision was lost at step {changes}"),
+                "Ongoing" => broker.assert_committed(&[]),
+                "CompleteCommit" => broker.assert_committed(&[1]),
+                _ => {}
+            }
+            site.stop(broker).await;
+
+            let broker = site.run_coordinator().await;
+            assert_eq!(broker.end(producer, true).await, Ok(Producer { epoch: 1, ..producer }));
+            eventually(|| broker.phase() == "CompleteCommit").await;
+            broker.assert_committed(&[1]);
+            site.stop(broker).await;
+            if was_complete {
+                break;
+            }
+        }
+        assert!(phases_found.iter().eq(&["CompleteCommit", "Ongoing", "PrepareCommit"]));
+    }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_commit_that_meets_a_leaders_failure_is_completed_by_the_others() {
+    for ailment in [Ailment::Fails, Ailment::Hangs] {
+        let mut site = Site::with_volumes(3, &["replica.lag.time.max.ms=2000"]);
+        let (broker, producer) = site.run_transaction(&[1, 2, 3]).await;
+        site.afflict(1, ailment);
+        broker.end(producer, true).await.unwrap();
+        eventually(|| broker.phase() == "CompleteCommit" && broker.assignment().leader == 2).await;
+        broker.assert_committed(&[1]);
+
+        // The volume that missed all that must not bring the transaction back.
+        site.cut_power(broker, 0).await;
+        let broker = site.run_coordinator().await;
+        assert_eq!(broker.phase(), "CompleteCommit");
+        broker.assert_committed(&[1]);
+    }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn without_a_majority_the_outcome_stays_open_and_the_producer_is_told_to_retry() {
+    for times_out in [false, true] {
+        let mut site = Site::with_volumes(3, &[]);
+        let (broker, producer) = site.run_transaction(&[1, 2, 3]).await;
+        // The decision reaches volume 1, and is refused.
+        [2, 3].into_iter().for_each(|volume| site.afflict(volume, Ailment::Fails));
+        for _ in 0..2 {
+            assert_eq!(broker.end(producer, true).await, Err(ErrorCode::COORDINATOR_NOT_AVAILABLE));
+        }
+        broker.assert_committed(&[]);
+
+        if times_out {
+            site.clock.advance(MINUTE);
+        }
+        for volume in [2, 3] {
+            site.fail(&broker, volume).await;
+        }
+        for volume in [2, 3] {
+            site.mend(volume);
+            broker.cluster.bring_online(volume, false).await.unwrap();
+        }
+        if !times_out {
+            broker.end(producer, true).await.unwrap();
+        }
+        eventually(|| broker.phase().starts_with("Complete")).await;
+        site.cut_power(broker, 0).await;
+        let broker = site.run_coordinator().await;
+        assert_eq!(broker.phase(), if times_out { "CompleteAbort" } else { "CompleteCommit" });
+        broker.assert_committed(if times_out { &[] } else { &[1] });
+    }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn transactions_share_syncs() {
+    let site = Site::with_volumes(1, &[]);
+    let broker = site.start().await;
+    broker.transactions.new_producer().await.unwrap();
+    let (ids, before) = (Vec::from_iter((0..100).map(|it| it.to_string())), site.disk.file_syncs());
+    site.afflict(1, Ailment::Hangs);
+    let inits = ids.iter().map(|id| broker.transactions.init(id, 1000, None).boxed());
+    let mut inits = Vec::from_iter(inits);
+    assert!(inits.iter_mut().all(|it| tokio::task::unconstrained(it).now_or_never().is_none()));
+    site.mend(1);
+    assert!(join_all(inits).await.iter().all(Result::is_ok));
+    assert!(site.disk.file_syncs() - before < 10);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn random_failures_moves_and_power_cuts_split_no_transaction_and_lose_no_commit() {
+    let seeds = std::env::var("OTTLA_SEEDS").map_or(6, |count| count.parse().unwrap());
+    for seed in 0..seeds {
+        eprintln!("seed {seed}");
+        let mut random = fastrand::Rng::with_seed(seed);
+        let mut site = Site::with_volumes(VOLUMES as usize, &[]);
+        let (mut broker, _) = site.run_transaction(&[1, 2, 3]).await;
+        let mut outcomes = BTreeMap::from([(1, Some(false))]);
+        for _life in 0..4 {
+            let is_over = AtomicBool::new(false);
+            let disturbing = async {
+                for _ in 0..random.usize(1..10) {
+                    disturb(&site, &broker, &mut random).await;
+                }
+                site.disk.fail_after(random.u64(..60));
+                tokio::time::sleep(Duration::from_millis(random.u64(..20))).await;
+                is_over.store(true, SeqCst);
+            };
+            tokio::join!(transact(&broker, &mut outcomes, &is_over), disturbing);
+            site.cut_power(broker, random.u64(..)).await;
+            broker = site.run_coordinator().await;
+        }
+
+        for volume in 1..=VOLUMES {
+            broker.cluster.bring_online(volume, false).await.unwrap();
+        }
+        site.clock.advance(MINUTE);
+        eventually(|| {
+            let topic = broker.core.partitions.topic("t").unwrap();
+            let is_stable =
+                |it: &&Arc<Partition>| it.last_stable_offset() == it.leader().log.written();
+            topic.online().filter(is_stable).count() == 2
+                && (broker.phase() == "Empty" || broker.phase().starts_with("Complete"))
+        })
+        .await;
+        let found = broker.committed_in(0);
+        outcomes.retain(|value, outcome| outcome.unwrap_or(found.contains(value)));
+        broker.assert_committed(&Vec::from_iter(outcomes.into_keys()));
+    }
+}
+
+/// Notes for each value whether it was committed, as far as its producer can know.
+async fn transact(
+    broker: &Running,
+    outcomes: &mut BTreeMap<i64, Option<bool>>,
+    is_over: &AtomicBool,
+) {
+    let mut producer = Err(ErrorCode::PRODUCER_FENCED);
+    while !is_over.load(SeqCst) {
+        let value = outcomes.len() as i64 + 1;
+        producer = match producer {
+            Err(_) => broker.transactions.init(ID, 60_000, None).await,
+            Ok(producer) => {
+                let commit =
+                    broker.write_everywhere(producer, value).await.is_ok() && value % 3 > 0;
+                let ended = broker.end(producer, commit).await;
+                outcomes.insert(value, (ended.is_ok() || !commit).then_some(commit));
+                ended
+            }
+        };
+        tokio::time::sleep(Duration::from_millis(1)).await;
+    }
+}

@@ -1,0 +1,77 @@
+//! Transactions that are open in a partition which the coordinator has not enlisted in them.
+//!
+//! Only a loss of data makes one: an unclean election that keeps records and drops their marker, or
+//! a start from an older state. Its outcome is no longer known. It holds back the last stable offset
+//! until its producer writes there again, or an operator ends it.
+
+use super::markers::marker;
+use super::{Participant, Participants, Phase, Producer, Transactions};
+use crate::log::LogId;
+use crate::partition::Partitions;
+use crate::wire::ErrorCode;
+
+impl Transactions {
+    /// Otherwise a stray would become part of the transaction that enlists its partition, and
+    /// records that were once aborted could be committed with that.
+    pub(super) fn abort_strays(&self, id: i64, enlisted: &Participants, partitions: &Partitions) {
+        for participant in enlisted {
+            if let Participant::Partition(log) = *participant
+                && let Some((topic, partition)) = partitions.get(log)
+                && let Some(known) = partition.producer(id)
+                && let Some(first_offset) = known.transaction_start
+            {
+                tracing::warn!(
+                    topic = topic.entry.name,
+                    partition = log.partition,
+                    first_offset,
+                    "a transaction has lost its marker, and is aborted"
+                );
+                let marker = marker(Producer { id, epoch: known.epoch }, false);
+                // Whatever the new transaction writes is queued behind it, or refused like it.
+                _ = partition.append_marker(marker, &topic.config, self.clock.now());
+            }
+        }
+    }
+
+    /// Ends what `producer` has open in a partition, at an operator's request.
+    ///
+    /// A stray gets the marker that is asked for. A transaction that the coordinator runs stays
+    /// atomic: it can be aborted, as a whole, but neither committed nor turned round.
+    pub async fn force_end(
+        &self,
+        log: LogId,
+        producer: Producer,
+        commit: bool,
+        partitions: &Partitions,
+    ) -> Result<(), ErrorCode> {
+        let id = self.log.read().by_producer.get(&producer.id).cloned();
+        let turn = match &id {
+            Some(id) => Some(self.turns.take(id).await),
+            None => None,
+        };
+        let (_, partition) = partitions.get(log).ok_or(ErrorCode::NOT_LEADER_OR_FOLLOWER)?;
+        let known = partition.producer(producer.id);
+        if known.as_ref().is_some_and(|known| producer.epoch < known.epoch) {
+            return Err(ErrorCode::INVALID_PRODUCER_EPOCH);
+        }
+        let Some(open) = known.filter(|it| it.transaction_start.is_some()) else { return Ok(()) };
+
+        let entry = id.as_ref().and_then(|id| self.describe(id));
+        let running = entry.filter(|it| it.participants.contains(&Participant::Partition(log)));
+        let (Some(id), Some(entry)) = (id, running) else {
+            let marker = marker(Producer { epoch: open.epoch, ..producer }, commit);
+            return self.mark(log, marker, partitions).await.map_err(|error| error.code);
+        };
+        match (entry.status.phase, turn) {
+            (Phase::Ongoing, Some(turn)) if !commit => {
+                tracing::warn!(?id, "a transaction is aborted at an operator's request");
+                let successor = self.successor(&id).await?;
+                self.change(turn, |step| step.fence(successor)).await?;
+            }
+            (Phase::Decided { outcome, .. }, _) if outcome.is_commit() == commit => {}
+            _ => return Err(ErrorCode::INVALID_TXN_STATE),
+        }
+        self.await_markers(&id).await;
+        Ok(())
+    }
+}
