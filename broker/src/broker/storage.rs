@@ -72,14 +72,17 @@ impl Storage {
     }
 }
 
-/// All but the logs. Blocks.
+/// All but the logs.
+type State = (Arc<Core>, Arc<Groups>, Arc<Transactions>);
+
+/// Blocks.
 fn open_state(
     settings: Arc<Settings>,
     quorum: &Arc<Quorum>,
     cluster_id: &str,
     Surroundings { clock, random, store, .. }: Surroundings,
     registry: &mut Registry,
-) -> Result<(Arc<Core>, Arc<Groups>, Arc<Transactions>), StartError> {
+) -> Result<State, StartError> {
     let catalog = Arc::new(Catalog::open(quorum, catalog::FILE_NAME)?);
     let groups =
         Groups::open(quorum, &settings.groups, catalog.clone(), clock.clone(), random.clone())?;
