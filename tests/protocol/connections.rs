@@ -3,7 +3,7 @@
 use std::ops::RangeInclusive;
 
 use bytes::BufMut;
-use kafka_protocol::ResponseError::UnsupportedVersion;
+use kafka_protocol::ResponseError::{InvalidRequest, UnsupportedVersion};
 use kafka_protocol::messages::*;
 use kafka_protocol::protocol::{Decodable, Encodable, Request};
 
@@ -25,6 +25,21 @@ fn api_versions_is_answered_at_every_version() {
     // Version 5 adds a cluster id and a node id, here null and -1, and keeps the response.
     let mut reply = client.call_raw::<ApiVersionsRequest>(5, b"\x02a\x021\0\xff\xff\xff\xff\0");
     assert_eq!(ApiVersionsResponse::decode(&mut reply, 4).unwrap().api_keys, apis);
+}
+
+#[test]
+fn a_clients_name_and_version_are_checked() {
+    let broker = Broker::start();
+    let mut client = broker.client();
+    let refused = Some(InvalidRequest);
+    for (name, version, expected) in
+        [("a-b", "1.0", None), ("", "1", refused), ("a b", "1", refused), ("a", "1-", refused)]
+    {
+        let request = ApiVersionsRequest::default()
+            .with_client_software_name(text(name))
+            .with_client_software_version(text(version));
+        assert_eq!(error(client.call(3, &request).error_code), expected, "{name} {version}");
+    }
 }
 
 #[test]
@@ -81,7 +96,7 @@ fn the_versions_that_clients_cannot_do_without_are_advertised() {
 #[test]
 fn the_manual_lists_exactly_what_is_advertised() {
     let broker = Broker::start();
-    let mut apis = broker.client().call(3, &ApiVersionsRequest::default()).api_keys;
+    let mut apis = broker.client().call(0, &ApiVersionsRequest::default()).api_keys;
     apis.sort_by_key(|api| api.api_key);
     let advertised = apis.iter().map(|api| {
         let name = ApiKey::try_from(api.api_key).unwrap();

@@ -148,3 +148,20 @@ fn a_producer_is_remembered_after_its_records_have_expired() {
     assert_eq!(send(&mut client, id, 0, 4), Err(OutOfOrderSequenceNumber));
     assert_eq!(send(&mut client, id, 0, 2), Ok(2));
 }
+
+#[test]
+fn a_producer_expires_by_the_brokers_clock_and_not_by_its_own() {
+    let (broker, mut client, id) = start();
+    let ancient = Batch::of(["a"]).timestamps([1]).producer(id, 0, 0);
+    client.append("events", &ancient);
+    // The second expiry of records takes a whole pass, which looks at producers too.
+    for end in 1..=2 {
+        eventually("the records expire", || client.offset("events", EARLIEST) >= end);
+        client.append("events", &Batch::of(["b"]).timestamps([1]));
+    }
+    assert_eq!(client.append("events", &ancient), 0);
+
+    let broker = broker.stop().set("producer.id.expiration.ms", 1).start();
+    let mut client = broker.client();
+    eventually("the producer is forgotten", || client.append("events", &ancient) > 0);
+}

@@ -99,7 +99,10 @@ fn a_topic_created_again_is_empty_and_its_old_id_is_unknown() {
     client.delete_topic("events");
     client.create_topic("events", 1, &[]);
     assert_ne!(client.describe("events").topic_id, old_id);
-    assert_eq!(error(client.call(12, &by_id(old_id)).topics[0].error_code), Some(UnknownTopicId));
+    let request = by_id(old_id).with_include_topic_authorized_operations(true);
+    let unknown = client.call(12, &request).topics.remove(0);
+    assert_eq!(error(unknown.error_code), Some(UnknownTopicId));
+    assert_eq!(unknown.topic_authorized_operations, i32::MIN);
 
     let mut fetch = fetch_request("", &[(0, 0)]);
     fetch.topics[0].topic_id = old_id;

@@ -13,6 +13,10 @@ const FEATURES: [(&str, i16); 2] = [("group.version", 1), ("transaction.version"
 const FEATURES_EPOCH: i64 = 1;
 
 pub(super) async fn handle(cx: &Context, request: Request) -> Response {
+    let software = [&request.client_software_name, &request.client_software_version];
+    if cx.version >= 3 && !software.into_iter().all(|it| is_label(it)) {
+        return Response { error_code: ErrorCode::INVALID_REQUEST, ..Response::default() };
+    }
     // KIP-1242: a client may say whom it means to reach, and is sent back if that is not us.
     let error_code = match (request.cluster_id, request.node_id) {
         (None, -1) => return served(ErrorCode::NONE),
@@ -25,6 +29,14 @@ pub(super) async fn handle(cx: &Context, request: Request) -> Response {
         _ => ErrorCode::REBOOTSTRAP_REQUIRED,
     };
     Response { error_code, ..Response::default() }
+}
+
+/// What KIP-511 allows as the name or version of a client.
+fn is_label(text: &str) -> bool {
+    let is_plain = |it: char| it.is_ascii_alphanumeric();
+    text.starts_with(is_plain)
+        && text.ends_with(is_plain)
+        && text.chars().all(|it| is_plain(it) || matches!(it, '-' | '.'))
 }
 
 /// For a version that we do not know. The client tries again with one that is listed.

@@ -45,7 +45,9 @@ pub(super) async fn handle(cx: &Context, request: Request) -> Response {
         }
     }
     if request.include_topic_authorized_operations {
-        topics.iter_mut().for_each(|topic| topic.topic_authorized_operations = TOPIC_OPERATIONS);
+        for named in topics.iter_mut().filter(|topic| topic.name.is_some()) {
+            named.topic_authorized_operations = TOPIC_OPERATIONS;
+        }
     }
     let endpoints = node.endpoints();
     let brokers = endpoints.iter().map(|endpoint| Broker {
