@@ -6,6 +6,7 @@ use kafka_protocol::messages::*;
 use kafka_protocol::records::TimestampType;
 
 use crate::harness::*;
+use crate::transactions::{Flow, Producer, TOPIC};
 
 const HOUR_MS: i64 = 3_600_000;
 
@@ -160,8 +161,13 @@ fn a_batch_that_breaks_the_rules_is_refused_and_leaves_no_trace() {
         batch.forge(field::LAST_OFFSET_DELTA, (count - 1).to_be_bytes()).encode()
     };
 
-    let wrong_crc = forged(field::CRC, 1);
-    assert_eq!(refusal(&mut client, "events", wrong_crc), Some(CorruptMessage));
+    for (what, records) in [
+        ("a wrong CRC", forged(field::CRC, 1)),
+        ("a negative length", forged(field::LENGTH, -1)),
+        ("an unknown format", good().forge(field::MAGIC, [3]).encode()),
+    ] {
+        assert_eq!(refusal(&mut client, "events", records), Some(CorruptMessage), "{what}");
+    }
 
     for (what, records) in [
         ("two batches", [good().encode(), good().encode()].concat().into()),
@@ -172,15 +178,8 @@ fn a_batch_that_breaks_the_rules_is_refused_and_leaves_no_trace() {
         ("a control batch", good().forge(field::ATTRIBUTES, [0, 0x20]).encode()),
         ("a gap in offsets", forged(field::LAST_OFFSET_DELTA, 5)),
         ("a producer without a sequence", good().producer(1, 0, -1).encode()),
-    ] {
-        assert_eq!(refusal(&mut client, "events", records), Some(InvalidRecord), "{what}");
-    }
-
-    // Both codes are final for a client, and which one Kafka gives depends on where it stumbles.
-    for (what, records) in [
         ("half a header", good().encode().slice(..30)),
         ("half a record", good().encode().slice(..65)),
-        ("a negative length", forged(field::LENGTH, -1)),
         ("a huge length", forged(field::LENGTH, i32::MAX)),
         ("an unknown codec", good().forge(field::ATTRIBUTES, [0, 7]).encode()),
         ("more records than it says", claiming(1)),
@@ -188,8 +187,7 @@ fn a_batch_that_breaks_the_rules_is_refused_and_leaves_no_trace() {
         ("a huge record count", claiming(i32::MAX)),
         ("noise for records", good().body(noise(0, 100)).encode()),
     ] {
-        let refusal = refusal(&mut client, "events", records);
-        assert!(matches!(refusal, Some(CorruptMessage | InvalidRecord)), "{what}: {refusal:?}");
+        assert_eq!(refusal(&mut client, "events", records), Some(InvalidRecord), "{what}");
     }
 
     assert_eq!(client.append("events", &good()), 0);
@@ -258,6 +256,21 @@ fn log_append_time_replaces_the_producers_clock() {
         assert_eq!(client.list_offset("events", MAX_TIMESTAMP).timestamp, appended);
         assert_eq!(client.offset("events", appended + 1), -1);
     }
+    let presumptuous = Batch::of(["a"]).forge(field::ATTRIBUTES, [0, 8]).encode();
+    assert_eq!(refusal(&mut client, "events", presumptuous), Some(InvalidTimestamp));
+}
+
+#[test]
+fn a_marker_too_says_that_its_time_is_the_brokers() {
+    let broker = Broker::start();
+    let mut client = broker.client();
+    client.create_topic(TOPIC, 1, &[("message.timestamp.type", "LogAppendTime")]);
+    let mut producer = Producer::new(&mut client, "writer", Flow::Classic);
+    producer.send(&mut client, 0, "a");
+    producer.commit(&mut client);
+    eventually("the marker is written", || client.offset(TOPIC, LATEST) == 2);
+    let marker = client.consume(TOPIC, 0, 1).remove(0);
+    assert_eq!((marker.control, marker.timestamp_type), (true, TimestampType::LogAppend));
 }
 
 #[test]

@@ -270,7 +270,7 @@ impl From<BatchError> for ApiError {
             BatchError::Invalid(_) | BatchError::Unreadable(_) => ErrorCode::INVALID_RECORD,
             // The Java client answers this by splitting the batch.
             BatchError::Inflates(_) => ErrorCode::MESSAGE_TOO_LARGE,
-            BatchError::Timestamp { .. } => ErrorCode::INVALID_TIMESTAMP,
+            BatchError::AppendTime | BatchError::Timestamp { .. } => ErrorCode::INVALID_TIMESTAMP,
         };
         Self::new(code, error.to_string())
     }

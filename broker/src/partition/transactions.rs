@@ -73,7 +73,11 @@ impl Partition {
             let marker = head.tail.end_offset();
             head.ending.0.push_back(Transaction { first_offset, marker });
         }
-        Ok(self.enqueue(&mut head, &crew, marker.batch(now), (self.layout(config), true), now))
+        let mut batch = marker.batch(now);
+        if config.log_append_time {
+            batch.set_log_append_time();
+        }
+        Ok(self.enqueue(&mut head, &crew, batch, (self.layout(config), true), now))
     }
 
     pub fn ends(&self) -> Ends {

@@ -25,14 +25,13 @@ pub(crate) struct Rules {
 impl Batch {
     /// Takes the one batch that a Produce request carries for a partition, by its header alone.
     pub fn from_producer(bytes: Bytes) -> Result<Self, BatchError> {
-        if bytes.is_empty() {
+        if bytes.len() < HEADER_BYTES {
             return Err(BatchError::Invalid("the request has no batch for this partition"));
         }
         let header = Header::parse(&bytes)?;
-        if header.size > bytes.len() {
-            return Err(BatchError::Corrupt("the batch is shorter than its length says"));
-        }
-        let broken_rule = if header.size < bytes.len() {
+        let broken_rule = if header.size > bytes.len() {
+            "the batch is shorter than its length says"
+        } else if header.size < bytes.len() {
             "a request may have only one batch for a partition"
         } else if header.base_offset != 0 {
             "the batch's base offset is not 0"
@@ -67,6 +66,9 @@ impl Batch {
         allowance: &mut u64,
     ) -> Result<(), BatchError> {
         self.header.check_crc(&self.records)?;
+        if rules.log_append_time && self.header.has_log_append_time() {
+            return Err(BatchError::AppendTime);
+        }
         let earliest = rules.now.saturating_sub(rules.timestamp_before_max_ms);
         let latest = rules.now.saturating_add(rules.timestamp_after_max_ms);
         let mut next_delta = 0;
@@ -98,6 +100,12 @@ impl Batch {
             self.header = header;
         }
         Ok(())
+    }
+
+    /// Says that the batch's time is the broker's.
+    pub fn set_log_append_time(&mut self) {
+        self.header.set_log_append_time(true);
+        self.header.seal(&self.records);
     }
 
     /// The same checked records under another codec, if they then fit in `size_max` bytes.

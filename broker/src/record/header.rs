@@ -43,8 +43,12 @@ impl Header {
 
     /// Reads the header that `bytes` start with. The records need not follow.
     pub fn parse(mut bytes: &[u8]) -> Result<Self, BatchError> {
-        if bytes.get(MAGIC_POSITION).is_some_and(|&magic| magic != MAGIC) {
-            return Err(BatchError::Invalid("not a batch of format 2 (Kafka 0.11 and later)"));
+        match bytes.get(MAGIC_POSITION) {
+            None | Some(&MAGIC) => {}
+            Some(0 | 1) => {
+                return Err(BatchError::Invalid("the format is older than Kafka 0.11's"));
+            }
+            Some(_) => return Err(BatchError::Corrupt("the batch is in no known format")),
         }
         if bytes.len() < HEADER_BYTES {
             return Err(BatchError::Corrupt("the batch ends inside its header"));

@@ -69,6 +69,8 @@ pub(crate) enum BatchError {
     Unreadable(String),
     #[error("the records take more than {0} bytes once decompressed")]
     Inflates(u64),
+    #[error("only the broker marks a batch as LogAppendTime")]
+    AppendTime,
     #[error("timestamp {timestamp} is outside the range from {earliest} to {latest}")]
     Timestamp { timestamp: UnixMillis, earliest: UnixMillis, latest: UnixMillis },
 }
