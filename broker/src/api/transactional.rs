@@ -71,6 +71,11 @@ impl Transaction {
         enlisted.map_err(|code| refusal(cx, code))?;
         let participant = Participant::Partition(partition.id);
         let turn = cx.node.transactions.admit(id, producer_of(batch), &participant).await;
+        if matches!(turn, Err(ErrorCode::TRANSACTION_ABORTABLE)) {
+            // Its next batch must not overtake it if the partition is enlisted meanwhile.
+            let refusal = refusal(cx, ErrorCode::TRANSACTION_ABORTABLE);
+            _ = partition.turn_away(batch, refusal, cx.node.clock.now());
+        }
         let turn = turn.map_err(|code| refusal(cx, code))?;
         // Each transaction has its own epoch, so a stranger's earlier batch must be on its way.
         if cx.version >= PRODUCE_ENLISTS_SINCE

@@ -4,14 +4,15 @@
 //! before this one is recorded as complete. So after a restart all of them are simply written again.
 
 use std::collections::HashSet;
+use std::pin::pin;
 use std::time::Duration;
 
 use futures_util::future::join_all;
 use futures_util::stream::FuturesUnordered;
 use futures_util::{FutureExt, StreamExt};
-use tokio::time::sleep;
+use tokio::time::{sleep, timeout};
 
-use super::{Entry, Participant, Phase, Producer, TransactionalId, Transactions};
+use super::{Entry, Participant, Phase, Producer, Transactions};
 use crate::log::LogId;
 use crate::partition::{Acks, Partitions};
 use crate::record::Marker;
@@ -19,6 +20,7 @@ use crate::wire::{ApiError, ErrorCode};
 
 const RETRY_PAUSE_MIN: Duration = Duration::from_millis(10);
 const RETRY_PAUSE_MAX: Duration = Duration::from_millis(500);
+const WARN_AFTER: Duration = Duration::from_secs(5);
 
 /// In Kafka, this fences a coordinator that has been replaced. Here none can outlive its successor.
 const COORDINATOR_EPOCH: i32 = 0;
@@ -33,7 +35,11 @@ impl Transactions {
         loop {
             for id in &self.log.read().decided {
                 if under_way.insert(id.clone()) {
-                    work.push(self.complete(id.clone(), partitions));
+                    let id = id.clone();
+                    work.push(async move {
+                        self.complete(&id, partitions).await;
+                        id
+                    });
                 }
             }
             tokio::select! {
@@ -47,17 +53,19 @@ impl Transactions {
         }
     }
 
-    async fn complete(&self, id: TransactionalId, partitions: &Partitions) -> TransactionalId {
-        if let Some(Entry { status, participants }) = self.describe(&id)
-            && let Phase::Decided { outcome, marked_as } = status.phase
-        {
-            let marker = marker(marked_as, outcome.is_commit());
-            let tell =
-                |participant| persist(&id, move || self.tell(participant, marker, partitions));
+    async fn complete(&self, id: &str, partitions: &Partitions) {
+        let Some(Entry { status, participants }) = self.describe(id) else { return };
+        let Phase::Decided { outcome, marked_as } = status.phase else { return };
+        let marker = marker(marked_as, outcome.is_commit());
+        let mut work = pin!(async {
+            let tell = |participant| persist(move || self.tell(participant, marker, partitions));
             join_all(participants.iter().map(tell)).await;
-            persist(&id, || self.record_as_complete(&id)).await;
+            persist(|| self.record_as_complete(id)).await;
+        });
+        if timeout(WARN_AFTER, &mut work).await.is_err() {
+            tracing::warn!(?id, "a transaction is decided, and its markers wait for a volume");
+            work.await;
         }
-        id
     }
 
     async fn tell(
@@ -100,14 +108,10 @@ impl Transactions {
     }
 }
 
-/// Tries until it works, and says so once if that takes a while.
-async fn persist<F: Future<Output = Result<(), ErrorCode>>>(id: &str, attempt: impl Fn() -> F) {
+async fn persist<F: Future<Output = Result<(), ErrorCode>>>(attempt: impl Fn() -> F) {
     let mut pause = RETRY_PAUSE_MIN;
-    while let Err(cause) = attempt().await {
+    while attempt().await.is_err() {
         sleep(pause).await;
-        if pause < RETRY_PAUSE_MAX && pause * 2 >= RETRY_PAUSE_MAX {
-            tracing::warn!(?id, %cause, "a transaction is decided, and waits to be completed");
-        }
         pause = RETRY_PAUSE_MAX.min(pause * 2);
     }
 }

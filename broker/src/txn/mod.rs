@@ -62,7 +62,7 @@ pub(crate) struct Transactions {
     log: StateLog<Stored>,
     limits: Limits,
     turns: Turns,
-    /// Fires when a transaction may have been decided.
+    /// Fires when a decision has been synced.
     decided: Arc<Notify>,
     mark_group: MarkGroup,
     producer_ids: ProducerIds,
@@ -237,12 +237,15 @@ impl Transactions {
         if records.is_empty() {
             return Ok(());
         }
-        let (commit, decided) = (self.log.commit(records), self.decided.clone());
+        let decided = records.iter().any(Record::is_decision).then(|| self.decided.clone());
+        let commit = self.log.commit(records);
         // A task of its own keeps the turn for as long as the records, even if the client goes.
         let synced = tokio::spawn(async move {
             let outcome = commit.await;
             drop(turn);
-            decided.notify_one();
+            if let Some(decided) = decided {
+                decided.notify_one();
+            }
             outcome
         });
         if matches!(synced.await, Ok(Ok(()))) { Ok(()) } else { Err(UNAVAILABLE) }

@@ -107,6 +107,12 @@ pub(super) struct Stored {
     pub by_producer: HashMap<i64, TransactionalId>,
 }
 
+impl Record {
+    pub fn is_decision(&self) -> bool {
+        matches!(self, Self::Status { status: Status { phase: Phase::Decided { .. }, .. }, .. })
+    }
+}
+
 impl Producer {
     /// How the protocol says that there is none.
     pub const NONE: Self = Self { id: -1, epoch: -1 };

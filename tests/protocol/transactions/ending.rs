@@ -10,6 +10,14 @@ fn batch() -> Batch {
     Batch::of(["late"])
 }
 
+/// A batch with sequence 1.
+fn send_second(client: &mut Client, version: i16, producer: &Producer) -> Outcome {
+    let second = batch().producer(producer.id, producer.epoch, 1).transactional();
+    let request = produce_request(TOPIC, 0, second.encode());
+    let response = client.call(version, &request.with_transactional_id(Some(text(&producer.name))));
+    outcome(response.responses[0].partition_responses[0].error_code)
+}
+
 #[test]
 fn version_2_is_announced_with_an_epoch_and_every_key_has_a_coordinator() {
     let (broker, mut client) = start();
@@ -130,17 +138,22 @@ fn in_version_2_a_stranger_starts_at_sequence_zero() {
     let (_broker, mut client) = start();
     client.append(TOPIC, &Batch::of(["a"]));
     let mut producer = Producer::new(&mut client, "app", Flow::Version2);
-    let second = batch().producer(producer.id, 0, 1).transactional();
-    let request =
-        produce_request(TOPIC, 0, second.encode()).with_transactional_id(Some(text("app")));
-    let send = |client: &mut Client| {
-        outcome(client.call(12, &request).responses[0].partition_responses[0].error_code)
-    };
-    assert_eq!(send(&mut client), Err(OutOfOrderSequenceNumber));
+    assert_eq!(send_second(&mut client, 12, &producer), Err(OutOfOrderSequenceNumber));
     producer.send(&mut client, 0, "first");
-    assert_eq!([send(&mut client), send(&mut client)], [Ok(()); 2]);
+    assert_eq!([(); 2].map(|()| send_second(&mut client, 12, &producer)), [Ok(()); 2]);
     producer.commit(&mut client);
     assert_eq!(committed(&mut client, 0), ["a", "first", "late"]);
+}
+
+#[test]
+fn a_batch_that_came_before_its_partition_was_added_is_not_overtaken() {
+    let (_broker, mut client) = start();
+    client.append(TOPIC, &Batch::of(["a"]));
+    let mut producer = Producer::new(&mut client, "app", Flow::Classic);
+    assert_eq!(producer.produce(&mut client, 10, FIRST, batch()), Err(InvalidTxnState));
+    producer.add(&mut client, 3, TOPIC, 0).unwrap();
+    assert_eq!(send_second(&mut client, 10, &producer), Err(OutOfOrderSequenceNumber));
+    assert_eq!(producer.produce(&mut client, 10, FIRST, batch()), Ok(1));
 }
 
 #[test]

@@ -1,6 +1,7 @@
 //! A group's offsets as part of a transaction.
 
 use kafka_protocol::messages::offset_fetch_request::OffsetFetchRequestTopic;
+use kafka_protocol::protocol::Encodable;
 
 use super::producer::commit_offset;
 use super::*;
@@ -8,7 +9,7 @@ use super::*;
 const GROUP: &str = "billing";
 
 /// In partition 0 of [`TOPIC`].
-pub(super) fn position(client: &mut Client, require_stable: bool) -> Outcome<i64> {
+fn position(client: &mut Client, require_stable: bool) -> Outcome<i64> {
     let topic =
         OffsetFetchRequestTopic::default().with_name(text(TOPIC)).with_partition_indexes(vec![0]);
     let request = OffsetFetchRequest::default()
@@ -38,6 +39,32 @@ fn offsets_count_once_their_transaction_commits() {
         Producer::new(&mut client, "app", flow);
         assert_eq!(position(&mut client, true), Ok(5));
     }
+}
+
+#[test]
+fn the_newest_versions_name_topics_by_id() {
+    let (_broker, mut client) = start();
+    let topic_id = client.describe(TOPIC).topic_id;
+    let mut producer = Producer::new(&mut client, "app", Flow::Version2);
+    let mut request = producer.produce_request(TOPIC, 0, Batch::of(["a"]));
+    let second = producer.produce_request(TOPIC, 1, Batch::of(["b"])).topic_data.remove(0);
+    request.topic_data[0].partition_data.extend(second.partition_data);
+    (request.topic_data[0].name, request.topic_data[0].topic_id) = (text(""), topic_id);
+    client.call(13, &request);
+
+    // Version 6 is too new for `kafka-protocol`, and is version 5 with an id in place of the name.
+    let mut body = Vec::new();
+    producer.offset_request(GROUP, 5).encode(&mut body, 5).unwrap();
+    let name = body.windows(TOPIC.len()).position(|it| it == TOPIC.as_bytes()).unwrap();
+    for (id, code) in [([9; 16], UnknownTopicId.code()), (topic_id.into_bytes(), 0)] {
+        let body = [&body[..name - 1], &id, &body[name + TOPIC.len()..]].concat();
+        let reply = client.call_raw::<TxnOffsetCommitRequest>(6, &body);
+        let expected = [&[0, 0, 0, 0, 2], &id[..], &[2, 0, 0, 0, 0], &code.to_be_bytes(), &[0; 3]];
+        assert_eq!(reply, expected.concat());
+    }
+    producer.commit(&mut client);
+    assert_eq!(position(&mut client, true), Ok(5));
+    assert_eq!([committed(&mut client, 0), committed(&mut client, 1)], [["a"], ["b"]]);
 }
 
 #[test]

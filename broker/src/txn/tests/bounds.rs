@@ -1,5 +1,7 @@
 //! Nothing that clients do makes the state grow without end.
 
+use futures_util::FutureExt;
+
 use super::super::stored::{bytes_of, bytes_of_id};
 use super::super::turns::Turns;
 use super::*;
@@ -53,7 +55,6 @@ fn participants_are_bounded_in_one_transaction_and_in_all() {
 
 #[test]
 fn turns_are_by_id_and_are_forgotten_when_nobody_waits() {
-    use futures_util::FutureExt;
     let turns = Turns::default();
     let first = turns.take("a").now_or_never().unwrap();
     assert!(turns.take("b").now_or_never().is_some());

@@ -3,6 +3,7 @@
 mod bounds;
 mod format;
 mod life;
+mod shell;
 
 use std::time::Duration;
 

@@ -138,6 +138,33 @@ async fn the_power_may_go_at_any_step_of_a_commit() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
+async fn a_complete_transaction_outlives_a_power_cut_even_on_a_relaxed_topic() {
+    for seed in 0..8 {
+        let mut site = Site::with_volumes(1, &["durability=relaxed"]);
+        let (broker, producer) = site.run_transaction(&[1]).await;
+        broker.end(producer, true).await.unwrap();
+        eventually(|| broker.phase() == "CompleteCommit").await;
+        site.cut_power(broker, seed).await;
+        site.run_coordinator().await.assert_committed(&[1]);
+    }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_marker_waits_until_enough_replicas_are_in_sync() {
+    let site = Site::with_volumes(3, &["min.insync.replicas=3"]);
+    let (broker, producer) = site.run_transaction(&[1, 2, 3]).await;
+    site.fail(&broker, 3).await;
+    eventually(|| broker.assignment().in_sync == [1, 2]).await;
+    broker.end(producer, true).await.unwrap();
+    assert_eq!((broker.phase(), broker.committed_in(0)), ("PrepareCommit", vec![]));
+
+    site.mend(3);
+    broker.cluster.bring_online(3, false).await.unwrap();
+    eventually(|| broker.phase() == "CompleteCommit").await;
+    broker.assert_committed(&[1]);
+}
+
+#[tokio::test(flavor = "multi_thread")]
 async fn a_commit_that_meets_a_leaders_failure_is_completed_by_the_others() {
     for ailment in [Ailment::Fails, Ailment::Hangs] {
         let mut site = Site::with_volumes(3, &["replica.lag.time.max.ms=2000"]);
