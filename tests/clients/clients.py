@@ -166,9 +166,10 @@ def clients_with(*features):
     return pytest.mark.parametrize("client", names_with(*features), indirect=True)
 
 
-def clients_with_each(argument, values, *features):
-    """Runs a test for each client with each of the values that it has."""
+def clients_with_each(argument, values, *features, but=()):
+    """Runs a test for each client with each of the values that it has, but for some pairs."""
     pairs = [(name, value) for value in values for name in names_with(value, *features)]
+    pairs = [pair for pair in pairs if pair not in but]
     return pytest.mark.parametrize(("client", argument), pairs, indirect=["client"])
 
 

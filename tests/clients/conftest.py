@@ -9,6 +9,11 @@ from harness.java import javac  # noqa: E402
 BROKERS = {"ottla": Ottla, "kafka": Kafka}
 SETTINGS = {
     "group.initial.rebalance.delay.ms": 0,
+    "group.consumer.heartbeat.interval.ms": 200,
+    "group.consumer.min.heartbeat.interval.ms": 200,
+    # Longer than a test waits: whatever must happen cannot happen by a timeout.
+    "group.consumer.session.timeout.ms": 240_000,
+    "group.consumer.max.session.timeout.ms": 240_000,
     "log.cleaner.backoff.ms": 200,
 }
 

@@ -109,7 +109,8 @@ def test_an_incremental_member_gives_up_only_what_moves(broker, group, protocol)
     check_received(group.join(protocol), unread)
 
 
-@clients_with_each("protocol", ["eager", "consumer"], "static")
+# franz-go does not name its instance when it leaves, so on Kafka too its successor is kept out.
+@clients_with_each("protocol", ["eager", "consumer"], "static", but=[("franz-go", "consumer")])
 def test_a_static_member_returns_without_a_rebalance(group, protocol):
     first = group.join(protocol, instance="first")
     group.wait_until_shared_by(first)
