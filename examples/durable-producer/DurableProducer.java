@@ -1,12 +1,15 @@
 import java.time.Duration;
+import java.util.ArrayList;
 import java.util.List;
 import java.util.Properties;
 import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.ExecutionException;
+import java.util.concurrent.Future;
 import org.apache.kafka.clients.consumer.KafkaConsumer;
 import org.apache.kafka.clients.producer.KafkaProducer;
 import org.apache.kafka.clients.producer.ProducerRecord;
 import org.apache.kafka.clients.producer.RecordMetadata;
+import org.apache.kafka.common.KafkaException;
 import org.apache.kafka.common.TopicPartition;
 import org.apache.kafka.common.serialization.StringDeserializer;
 import org.apache.kafka.common.serialization.StringSerializer;
@@ -15,12 +18,16 @@ import org.apache.kafka.common.serialization.StringSerializer;
  * A producer that must not lose data, and a consumer to show that it has not.
  *
  * <pre>
- * sync|callbacks SERVERS TOPIC FIRST [KEY=VALUE]...   sends numbered records until it is stopped or one fails
- * read SERVERS TOPIC                                  prints each record's number and offset
+ * sync|callbacks|transactions SERVERS TOPIC FIRST [KEY=VALUE]...
+ *     sends numbered records until it is stopped or one fails
+ * read_committed|read_uncommitted SERVERS TOPIC
+ *     prints each record's key and offset
  * </pre>
  */
 public final class DurableProducer {
     private static final String PAYLOAD = "x".repeat(4000);
+    private static final int RECORDS_PER_TRANSACTION = 10;
+    private static final int RECORDS_BETWEEN_ABORTS = 50;
 
     private static volatile boolean stopping;
 
@@ -29,7 +36,8 @@ public final class DurableProducer {
     public static void main(String[] args) throws InterruptedException {
         Properties settings = new Properties();
         settings.put("bootstrap.servers", args[1]);
-        if (args[0].equals("read")) {
+        if (args[0].startsWith("read_")) {
+            settings.put("isolation.level", args[0]);
             read(settings, args[2]);
             return;
         }
@@ -38,6 +46,9 @@ public final class DurableProducer {
         settings.put("retry.backoff.ms", "100");
         settings.put("max.in.flight.requests.per.connection", "1");
         settings.put("linger.ms", "1");
+        if (args[0].equals("transactions")) {
+            settings.put("transactional.id", args[2] + "-writer");
+        }
         for (String setting : List.of(args).subList(4, args.length)) {
             String[] keyAndValue = setting.split("=", 2);
             settings.put(keyAndValue[0], keyAndValue[1]);
@@ -50,39 +61,87 @@ public final class DurableProducer {
             closed.join();
         }));
         try (var producer = new KafkaProducer<>(settings, new StringSerializer(), new StringSerializer())) {
-            for (long number = Long.parseLong(args[3]); !stopping; number++) {
-                var record = new ProducerRecord<>(args[2], Long.toString(number), PAYLOAD);
-                switch (args[0]) {
-                    case "sync" -> sendAndWait(producer, record);
-                    case "callbacks" -> sendWithCallback(producer, record);
-                    default -> throw new IllegalArgumentException("no such command: " + args[0]);
-                }
-                Thread.sleep(1);
+            long first = Long.parseLong(args[3]);
+            switch (args[0]) {
+                case "sync" -> sendAndWait(producer, args[2], first);
+                case "callbacks" -> sendWithCallbacks(producer, args[2], first);
+                case "transactions" -> sendInTransactions(producer, args[2], first);
+                default -> throw new IllegalArgumentException("no such command: " + args[0]);
             }
         } finally {
             closed.complete(null);
         }
     }
 
-    private static void sendAndWait(KafkaProducer<String, String> producer, ProducerRecord<String, String> record)
+    private static void sendAndWait(KafkaProducer<String, String> producer, String topic, long first)
             throws InterruptedException {
-        try {
-            report(record, producer.send(record).get(), null);
-        } catch (ExecutionException failure) {
-            report(record, null, failure.getCause());
+        for (long number = first; !stopping; number++) {
+            awaitAndReport(number, producer.send(record(topic, number)));
+            Thread.sleep(1);
         }
     }
 
-    private static void sendWithCallback(KafkaProducer<String, String> producer, ProducerRecord<String, String> record) {
-        producer.send(record, (stored, failure) -> report(record, stored, failure));
+    private static void sendWithCallbacks(KafkaProducer<String, String> producer, String topic, long first)
+            throws InterruptedException {
+        for (long next = first; !stopping; next++) {
+            long number = next;
+            producer.send(record(topic, number), (stored, failure) -> report(number, stored, failure));
+            Thread.sleep(1);
+        }
     }
 
-    private static void report(ProducerRecord<String, String> record, RecordMetadata stored, Throwable failure) {
+    /** A record counts as acknowledged only once its transaction is committed. */
+    private static void sendInTransactions(KafkaProducer<String, String> producer, String topic, long first)
+            throws InterruptedException {
+        long number = first;
+        try {
+            producer.initTransactions();
+            while (!stopping) {
+                producer.beginTransaction();
+                List<Future<RecordMetadata>> sends = new ArrayList<>();
+                for (int i = 0; i < RECORDS_PER_TRANSACTION; i++) {
+                    sends.add(producer.send(record(topic, number + i)));
+                    Thread.sleep(1);
+                }
+                producer.commitTransaction();
+                for (var send : sends) {
+                    awaitAndReport(number++, send);
+                }
+                if ((number - first) % RECORDS_BETWEEN_ABORTS == 0) {
+                    sendAndAbort(producer, topic);
+                }
+            }
+        } catch (KafkaException failure) {
+            // The next producer with this transactional id ends whatever is left open.
+            report(number, null, failure.getCause() == null ? failure : failure.getCause());
+        }
+    }
+
+    private static void sendAndAbort(KafkaProducer<String, String> producer, String topic) {
+        producer.beginTransaction();
+        producer.send(new ProducerRecord<>(topic, "aborted", PAYLOAD));
+        producer.flush(); // Or the abort would drop the record before it is sent.
+        producer.abortTransaction();
+    }
+
+    private static ProducerRecord<String, String> record(String topic, long number) {
+        return new ProducerRecord<>(topic, Long.toString(number), PAYLOAD);
+    }
+
+    private static void awaitAndReport(long number, Future<RecordMetadata> send) throws InterruptedException {
+        try {
+            report(number, send.get(), null);
+        } catch (ExecutionException failure) {
+            report(number, null, failure.getCause());
+        }
+    }
+
+    private static void report(long number, RecordMetadata stored, Throwable failure) {
         if (failure == null) {
             long millis = System.nanoTime() / 1_000_000;
-            System.out.println("acknowledged " + record.key() + " " + stored.offset() + " " + millis);
+            System.out.println("acknowledged " + number + " " + stored.offset() + " " + millis);
         } else {
-            System.out.println("failed " + record.key() + " " + failure);
+            System.out.println("failed " + number + " " + failure);
             stopping = true;
         }
     }

@@ -11,14 +11,16 @@ from pathlib import Path
 from typing import NamedTuple
 
 from harness import Failure, Ottla, Process, compile_java, run, wait_for
-from harness.admin import placement
+from harness.admin import end_offsets, placement
+from harness.java import QUICK_START
 from harness.narration import check, type_command
 
 TOPIC = "payments"
 VOLUMES = [1, 2, 3]
 SEGMENT_BYTES = 1 << 20
-# No segment holds more of DurableProducer's records.
-SEGMENT_RECORDS = SEGMENT_BYTES // 4000
+# No segment spans more offsets: DurableProducer's records, and at most a marker for each.
+SEGMENT_OFFSETS = 2 * SEGMENT_BYTES // 4000
+SENDS = ["sync", "callbacks", "transactions"]
 # How many records are acknowledged before each fault, and again after it.
 RECORDS = 300
 
@@ -57,10 +59,10 @@ class Story:
     def tell(self) -> None:
         print("\n== 1. Create the topic")
         self.create_topic()
-        for sends in ("sync", "callbacks"):
+        for sends in SENDS:
             print(f"\n== 2. The leader's volume is taken offline ({sends})")
             self.take_the_leader_offline(sends)
-        for sends in ("sync", "callbacks"):
+        for sends in SENDS:
             print(f"\n== 3. The leader's volume fails a write ({sends})")
             self.break_the_leader(sends)
         print("\n== 4. With two volumes down, writes are refused")
@@ -71,7 +73,7 @@ class Story:
 
         print("\nThe longest pause between two acknowledgements:")
         for fault, millis in self.gaps.items():
-            print(f"  {fault:<30}{millis:>6} ms")
+            print(f"  {fault:<32}{millis:>6} ms")
 
     def create_topic(self) -> None:
         type_command(self.broker, f"kafka-topics --create --topic {TOPIC} --partitions 1")
@@ -98,32 +100,47 @@ class Story:
         for volume in followers:
             self.volume("offline", volume)
         # Since Kafka 3.7 the backoff grows to a second, and 100 retries would take 100 seconds.
-        with self.start_producer("sync", "retry.backoff.max.ms=100") as producer:
-            producer.wait()
-            check(not acknowledgements(producer), "nothing is acknowledged")
-            told = " ".join(failures(producer))
-            check("NotEnoughReplicasException" in told, f"the producer is told why: {told}")
+        steady = "retry.backoff.max.ms=100"
+        with (
+            self.start_producer("sync", steady) as plain,
+            self.start_producer("transactions", steady) as transactional,
+        ):
+            for kind, producer in [("plain", plain), ("transactional", transactional)]:
+                producer.wait()
+                check(not acknowledgements(producer), f"nothing {kind} is acknowledged")
+                told = " ".join(failures(producer))
+                check("NotEnoughReplicasException" in told, f"the producer is told why: {told}")
         self.bring_back(*followers)
 
     def read_everything(self) -> None:
-        output = run(*self.program, "read", self.broker.bootstrap, TOPIC)
+        committed, everything = (
+            run(*self.program, isolation, self.broker.bootstrap, TOPIC).splitlines()
+            for isolation in ("read_committed", "read_uncommitted")
+        )
         expected = [f"read {it.number} {it.offset}" for it in self.acknowledged]
         check(
-            output.splitlines() == expected,
-            f"the topic has just the {len(expected):,} acknowledged records, at their offsets",
+            committed == expected,
+            f"read_committed gives just the {len(expected):,} acknowledged, at their offsets",
         )
         numbers = [it.number for it in self.acknowledged]
         check(numbers == list(range(len(numbers))), "they are in the order in which they were sent")
+        others = set(everything) - set(committed)
+        check(
+            others and all(line.startswith("read aborted ") for line in others),
+            f"read_uncommitted also gives {len(others)} records, all of them aborted on purpose",
+        )
 
     def compare_replicas(self) -> None:
-        first, *others = (
-            {segment.name: segment.read_bytes() for segment in self.broker.segments(TOPIC, volume)}
-            for volume in VOLUMES
-        )
-        check(
-            first and all(other == first for other in others),
-            f"each volume has the same {len(first)} segment files, byte for byte",
-        )
+        def files(volume: int) -> dict[str, bytes]:
+            return {it.name: it.read_bytes() for it in self.broker.segments(TOPIC, volume)}
+
+        def are_identical() -> bool:
+            first, *others = map(files, VOLUMES)
+            return bool(first) and all(other == first for other in others)
+
+        # The marker that ends the refused transaction may be on its way.
+        claim = "each volume has the same segment files, byte for byte"
+        check(wait_for(claim, are_identical), claim)
 
     @contextmanager
     def writing(self, sends: str, fault: str) -> Iterator[None]:
@@ -150,8 +167,8 @@ class Story:
         segment's worth of offsets becomes a link to /dev/full.
         """
         folder = self.broker.segments(TOPIC, volume)[0].parent
-        first = len(self.acknowledged) + RECORDS
-        links = [folder / f"{offset:020}.log" for offset in range(first, first + SEGMENT_RECORDS)]
+        first = end_offsets(self.broker, TOPIC)[0] + 2 * RECORDS
+        links = [folder / f"{offset:020}.log" for offset in range(first, first + SEGMENT_OFFSETS)]
         print(f"On volume {volume}, a segment after offset {first} will be /dev/full.")
         for link in links:
             link.symlink_to("/dev/full")
@@ -162,7 +179,7 @@ class Story:
     def start_producer(self, sends: str, *settings: str) -> Process:
         first = str(len(self.acknowledged))
         command = [*self.program, sends, self.broker.bootstrap, TOPIC, first, *settings]
-        return Process(command, self.broker.directory / "producer.log")
+        return Process(command, self.broker.directory / f"producer-{sends}.log")
 
     def bring_back(self, *volumes: int) -> None:
         for volume in volumes:
@@ -186,7 +203,7 @@ def main() -> None:
     parser.add_argument("--dir", type=Path, help="where the data goes (default: a temporary one)")
     with tempfile.TemporaryDirectory(prefix="ottla-example-", dir=parser.parse_args().dir) as name:
         source = Path(__file__).with_name("DurableProducer.java")
-        program = compile_java(source, Path(name, "classes"))
+        program = compile_java(source, Path(name, "classes"), *QUICK_START)
         settings = {"default.replication.factor": 3, "log.segment.bytes": SEGMENT_BYTES}
         print("$ ottla serve --volumes 3", *(f"--set {k}={v}" for k, v in settings.items()))
         with Ottla(Path(name, "ottla"), settings, volumes=len(VOLUMES)) as broker:
