@@ -14,7 +14,7 @@ use crate::wire::add_partitions_to_txn::{
     ResponseTransaction,
 };
 
-const DIALECT: Dialect = Dialect { fenced_since: Some(2), abortable_since: 5 };
+const DIALECT: Dialect = Dialect { fenced_since: Some(2), abortable_since: 4 };
 
 pub(super) async fn handle(cx: &Context, request: Request) -> Response {
     let mut response = Response::default();

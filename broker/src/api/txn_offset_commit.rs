@@ -19,7 +19,11 @@ pub(super) async fn handle(cx: &Context, mut request: Request) -> Response {
     let (mut screen, asked) = (Screen::new(cx), std::mem::take(&mut request.topics));
     let mut topics = Vec::from_iter(asked.into_iter().map(|it| screen_topic(cx, it, &mut screen)));
     let offsets = screen.offsets;
-    if !offsets.is_empty() {
+    // As in Kafka, a partition that exists begins the transaction, even if its offset is refused.
+    let mut partitions = topics.iter().flat_map(|topic| &topic.partitions);
+    if !offsets.is_empty()
+        || partitions.any(|it| it.error_code == ErrorCode::OFFSET_METADATA_TOO_LARGE)
+    {
         let error_code = match DIALECT.code(cx, &commit(cx, request, offsets).await) {
             ErrorCode::GROUP_ID_NOT_FOUND | ErrorCode::STALE_MEMBER_EPOCH if cx.version < 6 => {
                 ErrorCode::ILLEGAL_GENERATION

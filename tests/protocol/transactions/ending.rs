@@ -193,12 +193,12 @@ fn partitions_are_added_all_together_or_not_at_all() {
             .with_verify_only(verify_only)
             .with_topics(producer.add_request(TOPIC, partitions).v3_and_below_topics)
     };
-    for (version, refusal) in [(4, InvalidTxnState), (5, TransactionAbortable)] {
+    for version in [4, 5] {
         let parts = vec![part(&[1], false), part(&[0, 1], true)];
         let request = AddPartitionsToTxnRequest::default().with_transactions(parts);
         let results = client.call(version, &request).results_by_transaction;
         assert_eq!(codes(&results[0].topic_results[0]), [Ok(())]);
-        assert_eq!(codes(&results[1].topic_results[0]), [Err(refusal), Ok(())]);
+        assert_eq!(codes(&results[1].topic_results[0]), [Err(TransactionAbortable), Ok(())]);
     }
 }
 

@@ -129,6 +129,10 @@ fn only_a_member_of_the_present_generation_commits_as_one() {
     let (member, generation) = (joined.member_id.as_str(), joined.generation_id);
 
     let mut producer = Producer::new(&mut client, "app", Flow::Version2);
+    let mut wordy = producer.offset_request(GROUP, 0);
+    wordy.topics[0].partitions[0].committed_metadata = Some(text(&"x".repeat(5000)));
+    assert_eq!(commit_offset(&mut client, 5, &wordy), Err(OffsetMetadataTooLarge));
+    assert_eq!(describe(&mut client, "app").transaction_state, *"Ongoing");
     for (member, generation, offset, expected) in [
         (member, generation, 1, Ok(())),
         (member, generation + 1, 2, Err(IllegalGeneration)),
