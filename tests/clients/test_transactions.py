@@ -82,6 +82,20 @@ def test_only_committed_records_are_read_after_a_restart(broker, transactions):
 
 
 @clients_with("transactions")
+def test_an_open_transaction_outlives_a_killed_broker(broker, transactions):
+    transactions.init()
+    transactions.send("a")
+
+    broker.process.kill()
+    broker.start()
+    transactions.end(commit=True)
+    transactions.send("b")
+    transactions.end(commit=True)
+
+    assert transactions.read("read_committed") == ["a", "b"]
+
+
+@clients_with("transactions")
 def test_the_newer_producer_fences_the_older(broker, transactions):
     older = rival(broker, transactions.topic)
     begin(older, transactions.topic, "fenced by the client")
