@@ -19,26 +19,28 @@ use uuid::Uuid;
 
 use crate::harness::{Batch, Broker, Client, Setup, error, metadata_request, noise, text};
 
-const TOPIC: i8 = 2;
-const BROKER: i8 = 4;
+pub const TOPIC: i8 = 2;
+pub const BROKER: i8 = 4;
 
-const FROM_TOPIC: i8 = 1;
-const FROM_BROKER: i8 = 4;
-const FROM_DEFAULT: i8 = 5;
+pub const FROM_TOPIC: i8 = 1;
+pub const FROM_THIS_BROKER: i8 = 2;
+pub const FROM_ALL_BROKERS: i8 = 3;
+pub const FROM_BROKER: i8 = 4;
+pub const FROM_DEFAULT: i8 = 5;
 
-const SET: i8 = 0;
-const DELETE: i8 = 1;
-const APPEND: i8 = 2;
-const SUBTRACT: i8 = 3;
+pub const SET: i8 = 0;
+pub const DELETE: i8 = 1;
+pub const APPEND: i8 = 2;
+pub const SUBTRACT: i8 = 3;
 
-type Outcome = Result<(), (ResponseError, String)>;
+pub type Outcome = Result<(), (ResponseError, String)>;
 
 fn outcome(code: i16, message: &Option<StrBytes>) -> Outcome {
     error(code).map_or(Ok(()), |error| Err((error, message.as_deref().unwrap().to_owned())))
 }
 
 #[track_caller]
-fn assert_refused(outcome: Outcome, expected: ResponseError, words: &str) {
+pub fn assert_refused(outcome: Outcome, expected: ResponseError, words: &str) {
     let (error, message) = outcome.unwrap_err();
     assert!(error == expected && message.contains(words), "{error:?}: {message}");
 }
@@ -82,7 +84,7 @@ fn resource(kind: i8, name: &str, keys: Option<&[&str]>) -> DescribeConfigsResou
         .with_configuration_keys(keys.map(|keys| keys.iter().copied().map(text).collect()))
 }
 
-fn describe(client: &mut Client, kind: i8, name: &str) -> DescribeConfigsResult {
+pub fn describe(client: &mut Client, kind: i8, name: &str) -> DescribeConfigsResult {
     let request = DescribeConfigsRequest::default()
         .with_resources(vec![resource(kind, name, None)])
         .with_include_synonyms(true)
@@ -100,7 +102,7 @@ fn overrides(client: &mut Client, topic: &str) -> Vec<String> {
     own
 }
 
-fn edits(
+pub fn edits(
     kind: i8,
     name: &str,
     edits: &[(i8, &str, Option<&str>)],
@@ -119,12 +121,12 @@ fn edits(
     IncrementalAlterConfigsRequest::default().with_resources(vec![resource])
 }
 
-fn send_edits(client: &mut Client, request: &IncrementalAlterConfigsRequest) -> Outcome {
+pub fn send_edits(client: &mut Client, request: &IncrementalAlterConfigsRequest) -> Outcome {
     let [response] = &client.call(1, request).responses[..] else { panic!("one answer") };
     outcome(response.error_code, &response.error_message)
 }
 
-fn edit(client: &mut Client, topic: &str, changes: &[(i8, &str, Option<&str>)]) -> Outcome {
+pub fn edit(client: &mut Client, topic: &str, changes: &[(i8, &str, Option<&str>)]) -> Outcome {
     send_edits(client, &edits(TOPIC, topic, changes))
 }
 
@@ -371,15 +373,15 @@ fn a_resource_that_is_named_many_times_is_described_once() {
 }
 
 #[test]
-fn the_brokers_settings_are_read_only_and_keep_their_secrets() {
+fn the_brokers_settings_are_described_and_keep_their_secrets() {
     let broker =
         Setup::new().set("num.partitions", 4).env("AWS_SECRET_ACCESS_KEY", "hunter2").start();
     let mut client = broker.client();
     let described = describe(&mut client, BROKER, "1");
     assert!(!format!("{described:?}").contains("hunter2"));
-    let setting = |name| {
+    let setting = |name: &str| {
         let found = described.configs.iter().find(|config| &*config.name == name).unwrap();
-        assert!(found.read_only);
+        assert_eq!(found.read_only, !name.starts_with("log."));
         (found.value.as_deref(), found.config_source, found.is_sensitive)
     };
     assert_eq!(setting("num.partitions"), (Some("4"), FROM_BROKER, false));

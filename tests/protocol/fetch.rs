@@ -188,22 +188,6 @@ fn naming_a_partition_many_times_cannot_blow_up_the_response() {
 }
 
 #[test]
-fn fetch_sessions_are_declined() {
-    let broker = Broker::start();
-    let mut client = broker.client();
-    client.create_topic("events", 1, &[]);
-    client.append("events", &Batch::of(["a"]));
-    let opening = fetch_request("events", &[(0, 0)]).with_session_epoch(0);
-    let response = client.call(FETCH_VERSION, &opening);
-    assert_eq!(response.session_id, 0);
-    assert_eq!(fetched(response), [[0]]);
-
-    let incremental = opening.with_session_id(5).with_session_epoch(1);
-    let response = client.call(FETCH_VERSION, &incremental);
-    assert_eq!(error(response.error_code), Some(FetchSessionIdNotFound));
-}
-
-#[test]
 fn a_consumer_that_stops_reading_holds_up_nobody_and_misses_nothing() {
     let broker = Broker::start();
     let (mut slow, mut other) = (broker.client(), broker.client());

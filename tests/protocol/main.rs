@@ -3,12 +3,15 @@
 #![allow(clippy::unwrap_used, reason = "a panic is how a test fails")]
 
 mod admin;
+mod broker_configs;
 mod compression;
 mod connections;
 mod crashes;
 mod crowding;
 mod cruise;
+mod delete_records;
 mod fetch;
+mod fetch_sessions;
 mod groups;
 mod harness;
 mod idempotence;
@@ -23,4 +26,5 @@ mod segments;
 mod space;
 mod startup;
 mod tiering;
+mod topic_configs;
 mod transactions;

@@ -1,9 +1,9 @@
-//! AlterConfigs: replaces all of a topic's overrides or a broker's throttles, so that those left
-//! out return to their defaults.
+//! AlterConfigs: replaces all that is set on a topic or a broker, so that the configs left out
+//! return to their defaults.
 
 use super::Context;
 use super::admin::{code_and_message, invalid_request, refuse_repeats};
-use super::config_resource::{alter, check_distinct};
+use super::config_resource::{Resource, check_distinct};
 use crate::config::Overrides;
 use crate::wire::ApiError;
 use crate::wire::alter_configs::{Config, Request, Response, ResponseResource};
@@ -18,7 +18,8 @@ pub(super) async fn handle(cx: &Context, request: Request) -> Response {
         let outcome = async {
             once?;
             let overrides = overrides(resource.configs)?;
-            alter(cx, resource_type, &resource_name, request.validate_only, |_| Ok(overrides)).await
+            let target = Resource::named(cx, resource_type, &resource_name)?;
+            target.alter(cx, request.validate_only, |_| Ok(overrides)).await
         };
         let (error_code, error_message) = code_and_message(outcome.await);
         let result = ResponseResource { error_code, error_message, resource_type, resource_name };

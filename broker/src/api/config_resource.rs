@@ -3,24 +3,63 @@
 
 use std::collections::HashSet;
 
+use super::Context;
 use super::admin::invalid_request;
-use super::{Context, throttles};
-use crate::config::{Overrides, Source};
+use crate::config::{Description, Overrides, Source};
+use crate::lifecycle::check_topic_name;
 use crate::wire::ApiError;
 
-pub(super) enum Resource {
-    Topic,
-    Broker,
+pub(super) const TOPIC: i8 = 2;
+pub(super) const BROKER: i8 = 4;
+pub(super) const BROKER_LOGGER: i8 = 8;
+pub(super) const CLIENT_METRICS: i8 = 16;
+pub(super) const GROUP: i8 = 32;
+
+#[derive(Clone, Copy)]
+pub(super) enum Resource<'a> {
+    Topic(&'a str),
+    /// `None` is the default of them all.
+    Broker(Option<i32>),
 }
 
-impl Resource {
-    pub fn of_type(resource_type: i8) -> Result<Self, ApiError> {
-        match resource_type {
-            2 => Ok(Self::Topic),
-            4 => Ok(Self::Broker),
-            other => Err(invalid_request(format!(
+impl<'a> Resource<'a> {
+    pub fn named(cx: &Context, resource_type: i8, name: &'a str) -> Result<Self, ApiError> {
+        let is_volume = |&id: &i32| cx.node.partitions.volumes.get(id).is_some();
+        match (resource_type, name.parse().ok().filter(is_volume)) {
+            (TOPIC, _) => check_topic_name(name).map(|()| Self::Topic(name)),
+            (BROKER, id) if id.is_some() || name.is_empty() => Ok(Self::Broker(id)),
+            (BROKER, _) => Err(invalid_request(format!(
+                "there is no such broker; this one is {}",
+                cx.broker_id
+            ))),
+            (GROUP, _) => Err(invalid_request(
+                "a group has no configs of its own here; start the broker with the group.* settings \
+                 that you need",
+            )),
+            (other, _) => Err(invalid_request(format!(
                 "resources of type {other} have no configs here; only topics and brokers do"
             ))),
+        }
+    }
+
+    /// Each config's value in force, whether or not the resource sets it.
+    pub fn describe(self, cx: &Context) -> Result<Vec<Description>, ApiError> {
+        Ok(match self {
+            Self::Topic(name) => cx.node.partitions.topic(name)?.config.describe(),
+            Self::Broker(id) => cx.node.settings.describe(&cx.node.catalog.read().altered, id),
+        })
+    }
+
+    /// Gives it the overrides that `change` makes of its present ones.
+    pub async fn alter(
+        self,
+        cx: &Context,
+        validate_only: bool,
+        change: impl FnOnce(&Overrides) -> Result<Overrides, ApiError>,
+    ) -> Result<(), ApiError> {
+        match self {
+            Self::Topic(name) => cx.node.topics.reconfigure(name, validate_only, change).await,
+            Self::Broker(id) => cx.node.topics.reconfigure_broker(id, validate_only, change).await,
         }
     }
 }
@@ -32,22 +71,6 @@ pub(super) fn source_id(source: Source) -> i8 {
         Source::AllBrokersAtRunTime => 3,
         Source::Broker => 4,
         Source::Default => 5,
-    }
-}
-
-/// Gives a resource the overrides that `change` makes of its present ones.
-pub(super) async fn alter(
-    cx: &Context,
-    resource_type: i8,
-    name: &str,
-    validate_only: bool,
-    change: impl FnOnce(&Overrides) -> Result<Overrides, ApiError>,
-) -> Result<(), ApiError> {
-    match Resource::of_type(resource_type)? {
-        Resource::Topic => cx.node.topics.reconfigure(name, validate_only, change).await,
-        Resource::Broker => {
-            throttles::alter(cx, throttles::scope(cx, name)?, validate_only, change).await
-        }
     }
 }
 

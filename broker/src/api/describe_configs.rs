@@ -3,19 +3,13 @@
 
 use std::collections::{HashMap, HashSet};
 
+use super::Context;
 use super::config_resource::{Resource, source_id};
-use super::{Context, throttles};
 use crate::config::{Description, Kind, Source};
 use crate::wire::ApiError;
 use crate::wire::describe_configs::{
     Config, Request, RequestResource, Response, ResponseResource, Synonym,
 };
-
-#[derive(Clone, Copy, PartialEq)]
-enum Access {
-    ReadOnly,
-    Alterable,
-}
 
 pub(super) async fn handle(cx: &Context, mut request: Request) -> Response {
     let mut response = Response::default();
@@ -27,8 +21,8 @@ pub(super) async fn handle(cx: &Context, mut request: Request) -> Response {
                 let keys: HashSet<_> = configuration_keys.into_iter().flatten().collect();
                 let wanted = descriptions
                     .into_iter()
-                    .filter(|(it, _)| keys.is_empty() || keys.contains(&*it.name));
-                result.configs = wanted.map(|(it, access)| config(it, access, &request)).collect();
+                    .filter(|it| keys.is_empty() || keys.contains(&*it.name));
+                result.configs = wanted.map(|it| config(it, &request)).collect();
             }
             Err(error) => {
                 (result.error_code, result.error_message) = (error.code, Some(error.message))
@@ -60,28 +54,21 @@ fn merge_repeats(resources: Vec<RequestResource>) -> Vec<RequestResource> {
     merged
 }
 
-fn describe(
-    cx: &Context,
-    resource_type: i8,
-    name: &str,
-) -> Result<Vec<(Description, Access)>, ApiError> {
-    let (fixed, alterable) = match Resource::of_type(resource_type)? {
-        Resource::Topic => (Vec::new(), cx.node.partitions.topic(name)?.config.describe()),
-        Resource::Broker => match throttles::scope(cx, name)? {
-            // As in Kafka, the default of all brokers has only what was set at run time.
-            None => (Vec::new(), throttles::describe(cx, None)),
-            volume => (cx.node.settings.describe(), throttles::describe(cx, volume)),
-        },
-    };
-    let fixed = fixed.into_iter().map(|it| (it, Access::ReadOnly));
-    Ok(fixed.chain(alterable.into_iter().map(|it| (it, Access::Alterable))).collect())
+fn describe(cx: &Context, resource_type: i8, name: &str) -> Result<Vec<Description>, ApiError> {
+    let resource = Resource::named(cx, resource_type, name)?;
+    let mut descriptions = resource.describe(cx)?;
+    if let Resource::Broker(None) = resource {
+        // As in Kafka, the default of all brokers has only what was set at run time.
+        descriptions.retain(|it| it.source == Source::AllBrokersAtRunTime);
+    }
+    Ok(descriptions)
 }
 
-fn config(description: Description, access: Access, request: &Request) -> Config {
+fn config(description: Description, request: &Request) -> Config {
     let synonyms = description.synonyms.iter().filter(|_| request.include_synonyms);
     Config {
         name: description.name.to_string(),
-        read_only: access == Access::ReadOnly,
+        read_only: description.is_read_only,
         is_default: description.source == Source::Default,
         config_source: source_id(description.source),
         is_sensitive: matches!(description.kind(), Kind::Secret),

@@ -1,12 +1,12 @@
-//! IncrementalAlterConfigs: sets or deletes single overrides of a topic or throttles of a broker,
-//! or edits a topic's list. A resource's changes are checked and stored together.
+//! IncrementalAlterConfigs: sets or deletes single configs of a topic or a broker, or edits one that
+//! is a list. A resource's changes are checked and stored together.
 
 use std::collections::HashSet;
 
 use super::Context;
 use super::admin::{code_and_message, invalid_request, refuse_repeats};
-use super::config_resource::{Resource, alter, check_distinct};
-use crate::config::{Kind, Overrides, TopicDefaults, kind_of_topic_config};
+use super::config_resource::{Resource, check_distinct};
+use crate::config::{Kind, Overrides};
 use crate::wire::incremental_alter_configs::{Config, Request, Response, ResponseResource};
 use crate::wire::{ApiError, ErrorCode};
 
@@ -25,15 +25,10 @@ pub(super) async fn handle(cx: &Context, request: Request) -> Response {
         let outcome = async {
             once?;
             check_distinct(resource.configs.iter().map(|config| config.name.as_str()))?;
-            let defaults = &cx.node.settings.topic_defaults;
-            let change = |present: &Overrides| {
-                let list = |name: &str| match Resource::of_type(resource_type)? {
-                    Resource::Topic => list_in_force(name, present, defaults),
-                    Resource::Broker => Err(not_a_list(name)),
-                };
-                apply(resource.configs, present, list)
-            };
-            alter(cx, resource_type, &resource_name, request.validate_only, change).await
+            let target = Resource::named(cx, resource_type, &resource_name)?;
+            let list = |name: &str| list_in_force(cx, target, name);
+            let change = |present: &Overrides| apply(resource.configs, present, list);
+            target.alter(cx, request.validate_only, change).await
         };
         let (error_code, error_message) = code_and_message(outcome.await);
         let result = ResponseResource { error_code, error_message, resource_type, resource_name };
@@ -77,22 +72,15 @@ fn apply(
     Ok(overrides)
 }
 
-/// A list that the topic does not set is edited starting from its default.
-fn list_in_force(
-    name: &str,
-    present: &Overrides,
-    defaults: &TopicDefaults,
-) -> Result<String, ApiError> {
-    let invalid = |message| ApiError::new(ErrorCode::INVALID_CONFIG, message);
-    if !kind_of_topic_config(name).map_err(invalid)?.is_list() {
-        return Err(not_a_list(name));
-    }
-    let config = defaults.resolve(present, false);
-    Ok(config.entries().find(|entry| entry.0 == name).map(|entry| entry.1).unwrap_or_default())
-}
-
-fn not_a_list(name: &str) -> ApiError {
-    ApiError::new(ErrorCode::INVALID_CONFIG, format!("{name} is not a list; change it with SET"))
+/// A list that the resource does not set is edited starting from what it inherits.
+fn list_in_force(cx: &Context, resource: Resource, name: &str) -> Result<String, ApiError> {
+    let list = resource.describe(cx)?.into_iter().find(|it| it.name == name && it.kind().is_list());
+    list.map(|list| list.value.unwrap_or_default()).ok_or_else(|| {
+        ApiError::new(
+            ErrorCode::INVALID_CONFIG,
+            format!("{name} is not a list; change it with SET"),
+        )
+    })
 }
 
 fn join<'a>(items: impl Iterator<Item = &'a str>) -> String {

@@ -50,7 +50,6 @@ mod produce;
 mod receive;
 mod send;
 mod sync_group;
-mod throttles;
 mod transactional;
 mod txn_offset_commit;
 mod write_txn_markers;
@@ -79,7 +78,7 @@ pub(crate) struct Node {
     pub topics: Topics,
     pub groups: Arc<Groups>,
     pub transactions: Arc<Transactions>,
-    altering_throttles: throttles::Turn,
+    fetch_sessions: fetch::Sessions,
     budget: Budget,
     /// Bounds the decompressions that run at once, and with that their memory.
     codec_slots: Semaphore,
@@ -99,7 +98,7 @@ impl Node {
         Self {
             budget: Budget::new(core.settings.memory_budget, files_max),
             codec_slots: Semaphore::new(cores),
-            altering_throttles: throttles::Turn::default(),
+            fetch_sessions: fetch::Sessions::default(),
             core,
             topics,
             groups,

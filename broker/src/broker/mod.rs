@@ -33,6 +33,11 @@ pub(crate) struct Broker {
 pub(crate) enum StartError {
     #[error(transparent)]
     Config(#[from] ConfigError),
+    #[error(
+        "log.cleanup.policy would compact topic {topic}, which is tiered; start without compact in \
+         it, and give that topic cleanup.policy=delete first"
+    )]
+    CompactsTier { topic: String },
     #[error(transparent)]
     Listen(#[from] ListenError),
     #[error(transparent)]

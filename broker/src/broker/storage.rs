@@ -101,7 +101,7 @@ fn open_state(
     let reader = Reader::new(store.clone(), settings.tier.cache_bytes, metrics.clone());
     let source = groups.clone();
     let core = Core {
-        partitions: Partitions::new(catalog.clone(), reader, settings.topic_defaults.clone()),
+        partitions: list_partitions(&settings, &catalog, reader)?,
         assigning: Default::default(),
         unsettled: Default::default(),
         retired: Default::default(),
@@ -124,6 +124,24 @@ fn mark_group(groups: Arc<Groups>) -> MarkGroup {
         let groups = groups.clone();
         async move { groups.end_transaction(&group, producer_id, commit).await }.boxed()
     })
+}
+
+fn list_partitions(
+    settings: &Settings,
+    catalog: &Arc<Catalog>,
+    reader: Arc<Reader>,
+) -> Result<Partitions, StartError> {
+    let altered = catalog.read().altered.clone();
+    for name in settings.overruled(&altered) {
+        tracing::warn!("{name} does not count, since a client has set it; see kafka-configs");
+    }
+    let partitions = Partitions::new(catalog.clone(), reader, settings.live(&altered));
+    for topic in partitions.topics() {
+        if topic.config.check_compaction(catalog.read().has_in_tier(&topic.entry)).is_err() {
+            return Err(StartError::CompactsTier { topic: topic.entry.name.clone() });
+        }
+    }
+    Ok(partitions)
 }
 
 fn open_policies(

@@ -19,6 +19,7 @@ pub(crate) use extent::Extent;
 pub(crate) use member::{Fork, Member, Place, Standing};
 pub(crate) use record::{Record, Topic};
 
+use crate::config::Altered;
 use crate::disk::{State, StateLog};
 use crate::log::LogId;
 use crate::tier::ObjectId;
@@ -42,7 +43,7 @@ pub(crate) struct Contents {
     pub members: BTreeMap<i32, Member>,
     /// Oldest first.
     pub forks: Vec<Fork>,
-    throttles: BTreeMap<Option<i32>, BTreeMap<String, u64>>,
+    pub altered: Altered,
     topics: BTreeMap<Uuid, Arc<Topic>>,
     ids: BTreeMap<String, Uuid>,
     /// The sum of every [`Topic::fingerprint`].
@@ -91,9 +92,8 @@ impl Contents {
         self.members.values().filter(|it| it.standing.counts()).map(|it| it.id).collect()
     }
 
-    pub fn throttles(&self, volume: Option<i32>) -> &BTreeMap<String, u64> {
-        static NONE: BTreeMap<String, u64> = BTreeMap::new();
-        self.throttles.get(&volume).unwrap_or(&NONE)
+    pub fn has_in_tier(&self, topic: &Topic) -> bool {
+        topic.logs().any(|log| !self.extent(log).remote.is_empty())
     }
 
     pub fn extent(&self, log: LogId) -> &Extent {
@@ -145,14 +145,14 @@ impl State for Contents {
             Record::Member(member) => _ = self.members.insert(member.id, member),
             Record::MemberRemoved { id } => {
                 self.members.remove(&id);
-                self.throttles.remove(&Some(id));
+                self.altered.forget_volume(id);
             }
             Record::Pulse => {}
             Record::Forked(fork) => {
                 self.forks.drain(..(self.forks.len() + 1).saturating_sub(FORKS_MAX));
                 self.forks.push(fork);
             }
-            Record::Throttles { volume, rates } => _ = self.throttles.insert(volume, rates),
+            Record::BrokerConfigs(altered) => self.altered = altered,
             Record::TopicDeleted { id } => {
                 if let Some(topic) = self.topics.remove(&id) {
                     self.ids.remove(&topic.name);
@@ -211,8 +211,7 @@ impl State for Contents {
         records.extend(self.store.clone().map(|location| Record::Store { location }));
         records.extend(self.members.values().cloned().map(Record::Member));
         records.extend(self.forks.iter().copied().map(Record::Forked));
-        let throttles = self.throttles.clone().into_iter();
-        records.extend(throttles.map(|(volume, rates)| Record::Throttles { volume, rates }));
+        records.push(Record::BrokerConfigs(self.altered.clone()));
         records.extend(self.topics.values().cloned().map(Record::Topic));
         for (&log, extent) in &self.extents {
             records.push(Record::LogStart { log, offset: extent.kept_start() });

@@ -1,6 +1,5 @@
 //! The catalog's stored format. A field that is added needs a default; none may change meaning.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
@@ -8,7 +7,7 @@ use uuid::Uuid;
 
 use super::{Assignment, Fork, Member};
 use crate::clock::UnixMillis;
-use crate::config::Overrides;
+use crate::config::{Altered, Overrides};
 use crate::log::LogId;
 use crate::record::Offset;
 use crate::tier::{ObjectId, RemoteSegment};
@@ -61,11 +60,8 @@ pub(crate) enum Record {
     Forked(Fork),
     /// Only raises the stamp, which dates the logs too.
     Pulse,
-    /// Replaces a volume's rates, or those for all volumes, which go by Kafka's names.
-    Throttles {
-        volume: Option<i32>,
-        rates: BTreeMap<String, u64>,
-    },
+    /// Replaces all that clients have set on brokers.
+    BrokerConfigs(Altered),
     TopicDeleted {
         id: Uuid,
     },

@@ -135,7 +135,8 @@ fn format_1_reads_as_it_was_written() {
             {{"member_removed":{{"id":2}}}},
             "pulse",
             {{"forked":{{"id":9,"at":{{"term":3,"index":4}}}}}},
-            {{"throttles":{{"volume":null,"rates":{{"a":1}}}}}},
+            {{"broker_configs":{{"defaults":{{}},"shared":{{"durability":"relaxed"}},
+              "throttles":{{"1":{{"leader.replication.throttled.rate":"5"}}}}}}}},
             {{"topic_deleted":{{"id":{id}}}}},
             {{"topic_purged":{{"id":{id}}}}},
             {{"log_start":{{"log":{log},"offset":9}}}},
@@ -153,6 +154,9 @@ fn format_1_reads_as_it_was_written() {
     let moving = Some(Move { from: vec![1], to: Target::new(vec![2]) }.into());
     let (path, rack, listen) = ("./v".into(), "r".into(), Some("h:1".into()));
     let place = Place { path, rack, capacity: Some(5), listen, advertise: None };
+    let configs = [("durability", "relaxed"), ("leader.replication.throttled.rate", "5")];
+    let configs = configs.map(|(name, value)| (name.into(), value.into()));
+    let altered = Altered::default().with(Some(1), configs.into()).unwrap();
     let records = [
         Record::Started { cluster_id: "c".into(), writer_epoch: 1 },
         Record::Store { location: "s3://b/".into() },
@@ -166,7 +170,7 @@ fn format_1_reads_as_it_was_written() {
         Record::MemberRemoved { id: 2 },
         Record::Pulse,
         Record::Forked(Fork { id: 9, at }),
-        Record::Throttles { volume: None, rates: [("a".into(), 1)].into() },
+        Record::BrokerConfigs(altered),
         Record::TopicDeleted { id },
         Record::TopicPurged { id },
         Record::LogStart { log: LOG, offset: 9 },

@@ -67,12 +67,9 @@ impl Cluster {
         let catalog = self.core.catalog.read();
         let kafkas = |side: &str, volume: i32| {
             let name = format!("{side}.replication.throttled.rate");
-            let rate = catalog
-                .throttles(Some(volume))
-                .get(&name)
-                .or(catalog.throttles(None).get(&name))?;
+            let rate = catalog.altered.throttle(&name, volume)?;
             let list = format!("{side}.replication.throttled.replicas");
-            copying.topic.config.lists_replica(&list, copying.partition, volume).then_some(*rate)
+            copying.topic.config.lists_replica(&list, copying.partition, volume).then_some(rate)
         };
         let moving = copying.assignment().moving.as_ref().filter(|_| copying.is_move());
         let set = [

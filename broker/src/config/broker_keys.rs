@@ -3,6 +3,7 @@
 
 use super::Kind::{self, Bool, Int, ListOf, Long, OneOf, Secret, Text};
 use super::key::{Key, unknown};
+use super::throttles::THROTTLE_KEYS;
 use super::topic_keys::TOPIC_KEYS;
 
 const INTERVAL: Kind = Kind::long_from(1);
@@ -29,6 +30,7 @@ pub(super) static BROKER_KEYS: &[Key] = &[
         .default("10000")
         .doc("How often logs are synced and marked as such, which bounds the work of recovery."),
     Key::new(&["producer.id.expiration.ms"], INTERVAL)
+        .alterable()
         .default("86400000")
         .doc("How long a partition remembers an idempotent producer that has gone quiet."),
     // Compaction
@@ -36,9 +38,11 @@ pub(super) static BROKER_KEYS: &[Key] = &[
         .default("true")
         .doc("Whether compacted topics are compacted."),
     Key::new(&["log.cleaner.backoff.ms"], Kind::long_from(0))
+        .alterable()
         .default("15000")
         .doc("The pause between two looks for logs to compact."),
     Key::new(&["log.cleaner.dedupe.buffer.size"], MEMORY)
+        .alterable()
         .default("134217728")
         .doc("The most memory for the keys of one pass. With more keys, a log takes more passes."),
     // Volumes
@@ -72,6 +76,11 @@ pub(super) static BROKER_KEYS: &[Key] = &[
     Key::new(&["fetch.max.bytes"], Kind::int_from(1024))
         .default("57671680")
         .doc("The most that one fetch returns, unless its first batch is larger."),
+    Key::new(&["max.incremental.fetch.session.cache.slots"], Kind::int_from(0))
+        .default("1000")
+        .doc(
+            "The most fetch sessions, on all ports together. Further consumers send full fetches.",
+        ),
     Key::new(&["max.connections"], Kind::int_from(1))
         .default("10000")
         .doc("The most Kafka connections at one time, up to half the limit of open files."),
@@ -147,6 +156,7 @@ pub(super) static BROKER_KEYS: &[Key] = &[
     .default("2")
     .doc("How many segments are uploaded at one time."),
     Key::new(&["remote.fetch.max.wait.ms"], Kind::int_from(1))
+        .alterable()
         .default("500")
         .doc("How long a fetch waits for the tier before it is answered with what there is."),
     Key::new(&["tier.cache.bytes"], MEMORY)
@@ -181,7 +191,15 @@ pub(super) static BROKER_KEYS: &[Key] = &[
         .doc("The secret key."),
     Key::new(&["tier.s3.session.token"], Secret).doc("The token that goes with temporary keys."),
     // Accepted for those who bring them
+    threads(&["num.network.threads"]).default("3"),
+    threads(&["num.io.threads"]).default("8"),
+    threads(&["background.threads"]).default("10"),
+    threads(&["num.replica.fetchers"]).default("1"),
+    threads(&["num.recovery.threads.per.data.dir"]).default("2"),
+    threads(&["remote.log.reader.threads"]).default("10"),
     Key::new(&["log.cleaner.threads"], Kind::int_from(0))
+        .default("1")
+        .alterable()
         .no_effect("one log is compacted at a time."),
     Key::new(&["group.consumer.min.session.timeout.ms"], Kind::int_from(1))
         .no_effect("no group has settings of its own."),
@@ -204,6 +222,7 @@ pub(super) static BROKER_KEYS: &[Key] = &[
     Key::new(&["transaction.remove.expired.transaction.cleanup.interval.ms"], Kind::int_from(1))
         .no_effect("each transactional id is dropped at its own deadline."),
     Key::new(&["transaction.partition.verification.enable"], Bool)
+        .alterable()
         .no_effect("every transactional batch is checked with the coordinator."),
     Key::new(&["transaction.state.log.replication.factor"], Kind::int_from(1))
         .no_effect("every volume keeps the state of transactions."),
@@ -211,8 +230,17 @@ pub(super) static BROKER_KEYS: &[Key] = &[
         .no_effect("that state needs a majority of the volumes."),
 ];
 
+const fn threads(names: &'static [&'static str]) -> Key {
+    Key::new(names, Kind::int_from(1)).alterable().no_effect("the broker sizes its own pools.")
+}
+
 pub(super) fn all_settings() -> impl Iterator<Item = &'static Key> + Clone {
     BROKER_KEYS.iter().chain(TOPIC_KEYS).filter(|key| !key.names.is_empty())
+}
+
+/// All that a broker is described with.
+pub(super) fn broker_configs() -> impl Iterator<Item = &'static Key> {
+    all_settings().chain(THROTTLE_KEYS)
 }
 
 pub(super) fn setting_key(name: &str) -> Result<&'static Key, String> {

@@ -2,10 +2,10 @@
 
 use std::borrow::Cow;
 
-use super::broker_keys::all_settings;
+use super::broker_keys::{all_settings, broker_configs};
 use super::key::Key;
 use super::topic_keys::{POLICY_PARAMETER, TOPIC_KEYS};
-use super::{Kind, Settings, TopicConfig};
+use super::{Altered, Kind, Settings, TopicConfig};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Source {
@@ -43,6 +43,7 @@ pub(crate) struct Description {
     pub source: Source,
     /// The one that counts comes first. Empty for a secret.
     pub synonyms: Vec<Synonym>,
+    pub is_read_only: bool,
     pub(super) key: &'static Key,
 }
 
@@ -74,7 +75,8 @@ impl TopicConfig {
                     None => (self.merged.value(key), inherited[0].source),
                 };
                 let (value, synonyms) = (Some(value), synonyms.clone());
-                descriptions.push(Description { name: name.into(), value, source, synonyms, key });
+                let (name, is_read_only) = (name.into(), false);
+                descriptions.push(Description { name, value, source, synonyms, is_read_only, key });
             }
         }
         descriptions.extend(self.policy_parameters().map(|(name, value)| Description {
@@ -82,6 +84,7 @@ impl TopicConfig {
             value: Some(value.to_owned()),
             source: Source::Topic,
             synonyms: Vec::new(),
+            is_read_only: false,
             key: &POLICY_PARAMETER,
         }));
         descriptions
@@ -89,20 +92,21 @@ impl TopicConfig {
 }
 
 impl Settings {
-    /// Every setting under its first name, and under the other names that it was given by.
-    pub fn describe(&self) -> Vec<Description> {
+    /// Every config of a broker under its first name, and under the other names that it was given
+    /// by. With `None`, they are those of a broker that has set none of its own.
+    pub fn describe(&self, altered: &Altered, broker: Option<i32>) -> Vec<Description> {
+        let own = broker.map(|id| altered.of(Some(id))).unwrap_or_default();
+        let values = altered.over(&self.given, &own);
         let mut descriptions = Vec::new();
-        for key in all_settings() {
-            let given = self.given.ranked(key.names).into_iter();
-            let synonyms: Vec<_> = given
-                .map(|given| Synonym::new(given.name, &given.value, Source::Broker))
-                .chain(key.default.map(|value| Synonym::new(key.names[0], value, Source::Default)))
-                .collect();
+        for key in broker_configs() {
+            let default = key.default.map(|it| Synonym::new(key.names[0], it, Source::Default));
+            let synonyms = Vec::from_iter(values.synonyms(key).chain(default));
             let shown = !matches!(key.kind, Kind::Secret);
             let mut describe = |name: &'static str, value: Option<String>, source| {
                 let value = value.filter(|_| shown);
                 let synonyms = if shown { synonyms.clone() } else { Vec::new() };
-                descriptions.push(Description { name: name.into(), value, source, synonyms, key });
+                let (name, is_read_only) = (name.into(), !key.is_alterable_as(name));
+                descriptions.push(Description { name, value, source, synonyms, is_read_only, key });
             };
             let winner = synonyms.first();
             let value = winner.map(|winner| key.in_own_unit(winner.name, &winner.value));

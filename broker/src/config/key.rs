@@ -13,12 +13,15 @@ pub(super) struct Key {
     pub default: Option<&'static str>,
     /// False for a name that is accepted only because users bring it from Kafka or Confluent.
     pub has_effect: bool,
+    /// Whether clients may set it on the running broker, under the first of `names`.
+    pub is_alterable: bool,
     pub doc: &'static str,
 }
 
 impl Key {
     pub const fn new(names: &'static [&'static str], kind: Kind) -> Self {
-        Self { topic_names: &[], names, kind, default: None, has_effect: true, doc: "" }
+        let (has_effect, is_alterable) = (true, false);
+        Self { topic_names: &[], names, kind, default: None, has_effect, is_alterable, doc: "" }
     }
 
     pub const fn topic(topic_names: &'static [&'static str], kind: Kind) -> Self {
@@ -26,7 +29,11 @@ impl Key {
     }
 
     pub const fn broker_wide(self, names: &'static [&'static str]) -> Self {
-        Self { names, ..self }
+        Self { names, ..self.alterable() }
+    }
+
+    pub const fn alterable(self) -> Self {
+        Self { is_alterable: true, ..self }
     }
 
     pub const fn default(self, value: &'static str) -> Self {
@@ -39,6 +46,10 @@ impl Key {
 
     pub const fn no_effect(self, reason: &'static str) -> Self {
         Self { has_effect: false, doc: reason, ..self }
+    }
+
+    pub fn is_alterable_as(&self, name: &str) -> bool {
+        self.is_alterable && self.names.first() == Some(&name)
     }
 
     pub fn documentation(&self) -> String {

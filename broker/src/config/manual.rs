@@ -29,7 +29,10 @@ fn valid(key: &Key) -> String {
         Kind::OneOf(choices) => code(choices),
         kind => {
             let valid = kind.to_string();
-            valid.replace("a whole number from ", "").replace("a whole number, ", "")
+            valid
+                .replace("a number from ", "")
+                .replace("a whole number from ", "")
+                .replace("a whole number, ", "")
         }
     }
 }
@@ -48,6 +51,17 @@ fn lists_the_broker_settings() {
     let keys = BROKER_KEYS.iter().filter(|key| key.has_effect);
     let rows = keys.map(|key| [code(key.names), default(key), valid(key), key.doc.into()]);
     assert_has_table(["Setting", "Default", "Valid", "Meaning"], rows);
+}
+
+#[test]
+fn names_the_other_settings_that_can_be_altered() {
+    let keys = BROKER_KEYS.iter().filter(|key| key.is_alterable);
+    let manual = manual().replace('\n', " ");
+    for has_effect in [true, false] {
+        let keys = keys.clone().filter(|key| key.has_effect == has_effect);
+        let names = format!(": {}.", code(&Vec::from_iter(keys.map(|key| key.names[0]))));
+        assert!(manual.contains(&names), "the manual should have{names}");
+    }
 }
 
 #[test]

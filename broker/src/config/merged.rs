@@ -28,9 +28,8 @@ impl Merged {
         let own = key.topic_names.iter().filter_map(|&name| {
             Some(Synonym::new(name, key.kind.normalise(self.overrides.get(name)?)?, Source::Topic))
         });
-        let broker = self.broker.ranked(key.names).into_iter();
         let default_name = key.names.first().unwrap_or(&key.topic_names[0]);
-        own.chain(broker.map(|given| Synonym::new(given.name, &given.value, Source::Broker)))
+        own.chain(self.broker.synonyms(key))
             .chain(self.implied(key))
             .chain([Synonym::new(default_name, key.default.unwrap_or_default(), Source::Default)])
             .collect()

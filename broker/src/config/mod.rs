@@ -3,16 +3,19 @@
 //! Every accepted name is a [`key::Key`] in one of two tables, [`broker_keys`] and [`topic_keys`].
 //! [`Sources`] gathers values for them from flags, the environment and a file, and checks each as
 //! it arrives. [`Settings`] and [`TopicConfig`] are the typed results that the other layers use.
-//! A third table, [`throttles`], has what clients may set on a running broker.
+//! Clients may set some on the running broker, which [`Altered`] holds and [`LiveSettings`] follow.
+//! A third table, [`throttles`], has those that only they can set.
 //! No secret leaves this module in a message, a `Debug` form or a description.
 
 mod address;
+mod altered;
 mod broker_keys;
 mod describe;
 mod file;
 mod groups;
 mod key;
 mod kind;
+mod live;
 #[cfg(test)]
 mod manual;
 mod merged;
@@ -28,15 +31,15 @@ mod values;
 mod volume;
 
 pub(crate) use address::{Advertised, HostPort};
+pub(crate) use altered::Altered;
 pub(crate) use describe::{Description, Source, Synonym};
 pub(crate) use groups::{Assignor, GroupSettings};
 pub(crate) use kind::Kind;
+pub(crate) use live::LiveSettings;
 pub(crate) use settings::{Settings, TransactionSettings};
 pub(crate) use sources::Sources;
-pub(crate) use throttles::{ThrottleError, describe_throttles, read_throttles};
 pub(crate) use tier::{Credentials, S3Settings, TierLocation, TierSettings};
 pub(crate) use topic::{Compaction, Overrides, TopicConfig, TopicDefaults};
-pub(crate) use topic_keys::kind_of_topic_config;
 pub(crate) use volume::{VOLUMES_MAX, VolumeSettings, VolumeWishes};
 
 /// Why the broker cannot start as configured: where the fault is, its cause and its remedy.

@@ -29,8 +29,6 @@ pub(crate) struct Settings {
     pub tier: TierSettings,
     pub groups: GroupSettings,
     pub transactions: TransactionSettings,
-    pub cleaner: CleanerSettings,
-    pub topic_defaults: TopicDefaults,
     pub num_partitions: i32,
     pub default_replication_factor: i16,
     pub auto_create_topics: bool,
@@ -38,15 +36,16 @@ pub(crate) struct Settings {
     pub request_max_bytes: usize,
     pub memory_budget: usize,
     pub fetch_max_bytes: usize,
+    pub fetch_sessions_max: usize,
     pub max_connections: usize,
     pub connection_max_idle: Duration,
-    pub producer_id_expiration: Duration,
     pub retention_check_interval: Duration,
     pub retention_grace: Duration,
     pub decision_log_bytes: u64,
     pub tier_task_interval: Duration,
     pub topic_delete_check_interval: Duration,
     pub checkpoint_interval: Duration,
+    pub(super) topic_defaults: TopicDefaults,
     pub(super) given: Arc<Values>,
 }
 
@@ -63,13 +62,6 @@ pub(crate) struct ReplicationSettings {
 pub(crate) struct TransactionSettings {
     pub max_timeout: Duration,
     pub id_expiration: Duration,
-}
-
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct CleanerSettings {
-    pub is_enabled: bool,
-    pub backoff: Duration,
-    pub key_bytes: usize,
 }
 
 impl Settings {
@@ -93,7 +85,6 @@ impl Settings {
                 is_default: location.is_none(),
                 location: location.unwrap_or_else(|| TierLocation::inside(&data_dir)),
                 cache_bytes: size(&given, "tier.cache.bytes"),
-                fetch_max_wait: millis(&given, "remote.fetch.max.wait.ms"),
                 upload_concurrency: size(&given, "remote.log.manager.copier.thread.pool.size"),
                 accept_missing_objects: given.typed("tier.accept.missing.objects"),
             },
@@ -102,11 +93,6 @@ impl Settings {
                 max_timeout: millis(&given, "transaction.max.timeout.ms"),
                 id_expiration: millis(&given, "transactional.id.expiration.ms"),
             },
-            cleaner: CleanerSettings {
-                is_enabled: given.typed("log.cleaner.enable"),
-                backoff: millis(&given, "log.cleaner.backoff.ms"),
-                key_bytes: size(&given, "log.cleaner.dedupe.buffer.size"),
-            },
             num_partitions: given.typed("num.partitions"),
             default_replication_factor: given.typed("default.replication.factor"),
             auto_create_topics: given.typed("auto.create.topics.enable"),
@@ -114,9 +100,9 @@ impl Settings {
             request_max_bytes: size(&given, "socket.request.max.bytes"),
             memory_budget: size(&given, "queued.max.request.bytes"),
             fetch_max_bytes: size(&given, "fetch.max.bytes"),
+            fetch_sessions_max: size(&given, "max.incremental.fetch.session.cache.slots"),
             max_connections: size(&given, "max.connections"),
             connection_max_idle: millis(&given, "connections.max.idle.ms"),
-            producer_id_expiration: millis(&given, "producer.id.expiration.ms"),
             retention_check_interval: millis(&given, "log.retention.check.interval.ms"),
             retention_grace: millis(&given, "policy.retention.grace.ms"),
             decision_log_bytes: given.typed("policy.decision.log.bytes"),

@@ -94,7 +94,7 @@ fn the_extremes_of_every_number_are_safe() {
             };
             for interval in [
                 settings.connection_max_idle,
-                settings.producer_id_expiration,
+                settings.live(&Altered::default()).producer_id_expiration,
                 settings.retention_check_interval,
                 settings.tier_task_interval,
                 settings.topic_delete_check_interval,
@@ -278,7 +278,7 @@ fn what_cannot_go_into_a_request_is_refused() {
 #[test]
 fn secrets_are_never_shown() {
     let settings = broker(&["--tier=s3://b", "confluent.tier.s3.aws.secret.access.key=hunter2"]);
-    let shown = format!("{settings:?} {:?}", settings.describe());
+    let shown = format!("{settings:?} {:?}", settings.describe(&Altered::default(), Some(1)));
     assert!(shown.contains("confluent.tier.s3.aws.secret.access.key"));
     assert!(!shown.contains("hunter2") && !shown.contains("the-id"));
 }
@@ -349,12 +349,15 @@ fn tiering_stops_only_with_consent_to_delete() {
     let before = defaults.resolve(&Overrides::new(), true);
     let change = |configs| defaults.validate(&overrides(configs), true, Some(&before));
     assert_refused(change(&["remote.storage.enable=false"]), "remote.log.delete.on.disable=true");
-    assert_refused(change(&["cleanup.policy=compact"]), "a compacted topic cannot be tiered");
     let after =
         change(&["confluent.tier.enable=false", "remote.log.delete.on.disable=true"]).unwrap();
     assert!(!after.tiered && after.delete_on_disable);
     let compacted = ["cleanup.policy=compact,delete", "remote.log.delete.on.disable=true"];
-    assert_refused(change(&compacted), "a compacted topic cannot be tiered");
+    let passed_over = change(&compacted).unwrap();
+    assert!(!passed_over.tiered && !passed_over.delete_on_disable);
+    assert!(
+        passed_over.check_compaction(false).is_ok() && passed_over.check_compaction(true).is_err()
+    );
 }
 
 #[test]

@@ -5,7 +5,6 @@
 
 use std::fmt;
 use std::path::{Path, PathBuf};
-use std::time::Duration;
 
 use url::Url;
 
@@ -18,7 +17,6 @@ pub(crate) struct TierSettings {
     /// Whether it is the directory inside the data directory, because no other was given.
     pub is_default: bool,
     pub cache_bytes: usize,
-    pub fetch_max_wait: Duration,
     pub upload_concurrency: usize,
     pub accept_missing_objects: bool,
 }

@@ -1,6 +1,7 @@
 //! A topic's configuration as the core uses it, and Kafka's rules for changing it.
 //!
-//! Rules are checked when a change is asked for, never when a stored topic is opened.
+//! Rules are checked when a change is asked for. Of a stored topic, only that it is not both
+//! compacted and in the tier.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -12,6 +13,9 @@ use super::{ConfigError, Kind, Source};
 
 /// Of a topic's `policy.param.*` configs together, which go with every question about it.
 const POLICY_PARAMETER_BYTES_MAX: usize = 8 << 10;
+
+const NEVER_TIERED: &str = "a compacted topic cannot be tiered; take compact out of cleanup.policy, \
+                            or set remote.storage.enable=false";
 
 /// The configs that a topic sets for itself, as they were given.
 pub(crate) type Overrides = BTreeMap<String, String>;
@@ -58,16 +62,33 @@ pub(crate) struct Compaction {
     pub with_delete: bool,
 }
 
+impl PartialEq for TopicDefaults {
+    fn eq(&self, other: &Self) -> bool {
+        self.tiers_new_topics == other.tiers_new_topics && agree(&self.broker, &other.broker)
+    }
+}
+
+fn agree(a: &Arc<Values>, b: &Arc<Values>) -> bool {
+    Arc::ptr_eq(a, b) || TOPIC_KEYS.iter().all(|key| a.synonyms(key).eq(b.synonyms(key)))
+}
+
 impl TopicDefaults {
     pub(super) fn new(broker: Arc<Values>, tier_is_given: bool) -> Result<Self, ConfigError> {
         let wanted = broker.setting("confluent.tier.enable").map(|given| given.value == "true");
         let allowed: bool = broker.typed("remote.log.storage.system.enable");
         let defaults =
             Self { broker, tiers_new_topics: allowed && wanted.unwrap_or(tier_is_given) };
-        match defaults.validate(&Overrides::new(), defaults.tiers_new_topics, None) {
-            Ok(_) => Ok(defaults),
-            Err(problem) => Err(ConfigError(format!("in the defaults for topics, {problem}"))),
-        }
+        defaults.check().map(|()| defaults).map_err(ConfigError)
+    }
+
+    pub(super) fn with(&self, broker: Arc<Values>) -> Self {
+        Self { broker, ..*self }
+    }
+
+    /// Whether a topic without configs of its own could be created.
+    pub fn check(&self) -> Result<(), String> {
+        let config = self.validate(&Overrides::new(), self.tiers_new_topics, None);
+        config.map(drop).map_err(|problem| format!("in the defaults for topics, {problem}"))
     }
 
     /// Whether a topic that is created now is tiered unless it opts out or is compacted. Each
@@ -154,17 +175,12 @@ impl TopicDefaults {
     fn check_tiering(&self, config: &TopicConfig, was_tiered: bool) -> Result<(), &'static str> {
         let allowed: bool = self.broker.typed("remote.log.storage.system.enable");
         match (was_tiered, config.tiered) {
-            _ if config.compact && config.tiered
-                || was_tiered && config.merged.is_passed_over() =>
-            {
-                Err(
-                    "a compacted topic cannot be tiered; take compact out of cleanup.policy, or set \
-                 remote.storage.enable=false",
-                )
-            }
+            (_, true) if config.compact => Err(NEVER_TIERED),
             (false, true) if !allowed => Err(
                 "tiering is off on this broker; start it with remote.log.storage.system.enable=true",
             ),
+            // Whether it has anything in the tier is for `check_compaction` to say.
+            (true, false) if config.merged.is_passed_over() => Ok(()),
             (true, false) if !config.delete_on_disable => Err(
                 "this change would stop tiering the topic; add remote.log.delete.on.disable=true to \
                  delete what the tier holds, or keep it readable and only stop uploads with \
@@ -215,6 +231,25 @@ fn check_local_limit(merged: &Merged, unit: &str) -> Result<(), String> {
 }
 
 impl TopicConfig {
+    /// Compaction cannot reach into the tier, so a compacted topic must have nothing there.
+    pub fn check_compaction(&self, has_tier_data: bool) -> Result<(), &'static str> {
+        match (self.compact, self.tiered, has_tier_data) {
+            (true, true, _) => Err(NEVER_TIERED),
+            (true, _, true) => Err(
+                "a topic with data in the tier cannot be compacted; first delete that data with \
+                 remote.storage.enable=false and remote.log.delete.on.disable=true, and wait for it \
+                 to go",
+            ),
+            _ => Ok(()),
+        }
+    }
+
+    /// Whether this and `other`, a version of the same topic's, have every config in common.
+    pub fn is_same_as(&self, other: &Self) -> bool {
+        let (own, other) = (&self.merged, &other.merged);
+        own.overrides == other.overrides && agree(&own.broker, &other.broker)
+    }
+
     /// Whether the config `name`, a list of replicas, has the one of `partition` on `volume`.
     pub fn lists_replica(&self, name: &str, partition: i32, volume: i32) -> bool {
         let is_meant = |(a, b): (&str, &str)| (a.parse(), b.parse()) == (Ok(partition), Ok(volume));

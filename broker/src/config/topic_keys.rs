@@ -213,8 +213,3 @@ pub(super) fn topic_key(name: &str) -> Result<&'static Key, String> {
         }
     })
 }
-
-/// The type of the topic config `name`, or a message that says what was probably meant.
-pub(crate) fn kind_of_topic_config(name: &str) -> Result<Kind, String> {
-    topic_key(name).map(|key| key.kind)
-}

@@ -5,24 +5,44 @@ use std::fmt::{self, Debug, Display};
 use std::path::PathBuf;
 use std::str::FromStr;
 
-use super::ConfigError;
 use super::broker_keys::setting_key;
 use super::key::Key;
+use super::{ConfigError, Source, Synonym};
 
 #[derive(Clone, Debug)]
 pub(super) enum Origin {
-    File { path: PathBuf, line: usize },
+    File {
+        path: PathBuf,
+        line: usize,
+    },
     Variable(String),
     Flag(&'static str),
+    /// A client has set it while the broker ran, like the next.
+    AllBrokers,
+    OneBroker,
 }
 
 impl Origin {
-    /// Flags beat the environment, which beats the file.
+    /// Clients beat flags, which beat the environment, which beats the file.
     pub fn strength(&self) -> u8 {
         match self {
             Self::File { .. } => 0,
             Self::Variable(_) => 1,
             Self::Flag(_) => 2,
+            Self::AllBrokers => 3,
+            Self::OneBroker => 4,
+        }
+    }
+
+    pub fn is_client(&self) -> bool {
+        self.source() != Source::Broker
+    }
+
+    fn source(&self) -> Source {
+        match self {
+            Self::File { .. } | Self::Variable(_) | Self::Flag(_) => Source::Broker,
+            Self::AllBrokers => Source::AllBrokersAtRunTime,
+            Self::OneBroker => Source::OneBrokerAtRunTime,
         }
     }
 
@@ -37,10 +57,13 @@ impl Display for Origin {
             Self::File { path, line } => write!(f, "{}, line {line}", path.display()),
             Self::Variable(name) => f.write_str(name),
             Self::Flag(name) => write!(f, "--{name}"),
+            Self::AllBrokers => f.write_str("the default config of all brokers"),
+            Self::OneBroker => f.write_str("a broker's config"),
         }
     }
 }
 
+#[derive(Clone)]
 pub(super) struct Given {
     pub name: &'static str,
     pub value: String,
@@ -61,7 +84,7 @@ impl Debug for Given {
     }
 }
 
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub(super) struct Values(Vec<Given>);
 
 impl Values {
@@ -86,6 +109,16 @@ impl Values {
         let mut ranked: Vec<_> = names.iter().copied().flat_map(named).collect();
         ranked.sort_by_key(|given| Reverse(given.origin.strength()));
         ranked
+    }
+
+    /// Those of a key's broker-wide names, the one that counts first.
+    pub fn synonyms(&self, key: &Key) -> impl Iterator<Item = Synonym> {
+        let ranked = self.ranked(key.names).into_iter();
+        ranked.map(|given| Synonym::new(given.name, &given.value, given.origin.source()))
+    }
+
+    pub fn names(&self) -> impl Iterator<Item = &'static str> {
+        self.0.iter().map(|given| given.name)
     }
 
     pub fn get(&self, name: &str) -> Option<&Given> {

@@ -13,6 +13,8 @@ use crate::partition::{Partition, Replica, Topic};
 
 /// Kafka allows none, and would keep a core busy.
 const BACKOFF_MIN: Duration = Duration::from_millis(10);
+/// A change of the backoff takes effect within this.
+const SLEEP_MAX: Duration = Duration::from_secs(1);
 
 /// Why a pass ends early. The segments that it has finished stay, and the next begins again.
 #[derive(Debug, thiserror::Error)]
@@ -40,8 +42,12 @@ struct Compacting<'a> {
 impl Lifecycle {
     pub(super) async fn keep_compacting(self: Arc<Self>) {
         loop {
-            sleep(self.core.settings.cleaner.backoff.max(BACKOFF_MIN)).await;
-            if self.core.settings.cleaner.is_enabled {
+            let (cleaner, since) = (|| self.core.partitions.live().cleaner, Instant::now());
+            sleep(BACKOFF_MIN).await;
+            while since.elapsed() < cleaner().backoff {
+                sleep(cleaner().backoff.saturating_sub(since.elapsed()).min(SLEEP_MAX)).await;
+            }
+            if cleaner().is_enabled {
                 self.compaction_pass().await;
             }
         }
@@ -92,7 +98,8 @@ impl Compacting<'_> {
     async fn compact(&mut self) -> Result<(), Halt> {
         let (core, partition) = (self.core, self.partition);
         let Replica { volume, log, .. } = partition.leader();
-        let (stable, key_bytes) = (partition.last_stable_offset(), core.settings.cleaner.key_bytes);
+        let (stable, key_bytes) =
+            (partition.last_stable_offset(), core.partitions.live().cleaner.key_bytes);
         let pass =
             Pass::new(&log, stable, &self.topic.config, key_bytes, &core.random, core.clock.now());
         let Some(mut pass) = pass else { return Ok(()) };

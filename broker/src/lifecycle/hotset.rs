@@ -10,11 +10,12 @@ use ottla_policy_sdk::HotsetAction;
 
 use super::{Core, Lifecycle};
 use crate::catalog::Record;
-use crate::disk::{self, Result};
-use crate::partition::Partition;
+use crate::config::TopicConfig;
+use crate::disk;
+use crate::partition::{Partition, Topic};
 
 impl Lifecycle {
-    pub async fn hotset_pass(self: &Arc<Self>) -> Result<()> {
+    pub async fn hotset_pass(self: &Arc<Self>) -> disk::Result<()> {
         self.drop_disabled_tiers().await?;
         let core = self.core.clone();
         let (actions, shown) = disk::run(move || {
@@ -22,6 +23,8 @@ impl Lifecycle {
             (core.policies.hotset(facts), shown)
         })
         .await;
+        // No errand begins between `check_compaction` and the change that it allows.
+        let _changing = self.changing.lock().await;
         // Errands under way learn of a change of mind, even from an answer that omits them.
         let mut errands = self.errands.lock();
         errands.values_mut().for_each(|it| (it.evict_below, it.upload_below) = (None, None));
@@ -37,6 +40,21 @@ impl Lifecycle {
             }
         }
         Ok(())
+    }
+
+    /// Whether `topic` may go on to `config`. An upload that is under way counts as in the tier.
+    pub(super) fn check_compaction(
+        &self,
+        topic: &Topic,
+        config: &TopicConfig,
+    ) -> Result<(), String> {
+        if topic.config.compact || !config.compact {
+            return Ok(());
+        }
+        // In this order, since an errand ends only after its upload is recorded.
+        let has_errand = self.errands.lock().keys().any(|log| log.topic == topic.entry.id);
+        let has_tier_data = has_errand || self.core.catalog.read().has_in_tier(&topic.entry);
+        Ok(config.check_compaction(has_tier_data)?)
     }
 
     /// Ends when nothing is left or something fails. The next pass asks again.
@@ -60,7 +78,7 @@ impl Lifecycle {
     }
 
     /// Erases the remote data of topics that stopped tiering and asked for that.
-    async fn drop_disabled_tiers(&self) -> Result<()> {
+    async fn drop_disabled_tiers(&self) -> disk::Result<()> {
         let Core { catalog, partitions, .. } = &*self.core;
         let _moving = self.moving_starts.lock().await;
         for topic in partitions.topics() {

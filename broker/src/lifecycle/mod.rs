@@ -3,7 +3,9 @@
 //! Every act is recorded in the catalog before anything is removed, so it can be interrupted at
 //! any point: the next pass, in this run or another, finishes it.
 
+mod broker_configs;
 mod compaction;
+mod deletion;
 mod evict;
 mod facts;
 mod grace;
@@ -36,9 +38,10 @@ use tokio::time::{MissedTickBehavior, interval};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
+pub(crate) use deletion::Deletion;
 pub(crate) use placement::Ongoing;
 pub(crate) use store_check::StoreCheckError;
-pub(crate) use topics::{NewTopic, Topics, check_topic_name};
+pub(crate) use topics::{NewTopic, TOPIC_NAME_BYTES_MAX, Topics, check_topic_name};
 pub(crate) use undelete::{Restored, UndeleteError};
 
 use crate::catalog::Catalog;
@@ -114,6 +117,8 @@ impl Tasks {
 
 pub(crate) struct Lifecycle {
     core: Arc<Core>,
+    /// Held from checking a change of topics or configs until it is served.
+    changing: Arc<sync::Mutex<()>>,
     /// The latest wishes of the hotset policy, for each partition that has a task seeing to them.
     errands: Mutex<HashMap<LogId, HotsetAction>>,
     errand_slots: Semaphore,
@@ -147,6 +152,7 @@ pub(crate) enum MoveError {
 impl Lifecycle {
     pub fn new(core: Arc<Core>) -> Arc<Self> {
         Arc::new(Self {
+            changing: Arc::default(),
             errands: Mutex::default(),
             uploading: Mutex::default(),
             errand_slots: Semaphore::new(core.settings.tier.upload_concurrency),

@@ -25,14 +25,17 @@ impl Lifecycle {
         self.carry_out(ruling, shown).await?;
 
         self.blocking(|core| {
-            let expiration = core.settings.producer_id_expiration.as_millis() as i64;
+            let expiration = core.partitions.live().producer_id_expiration.as_millis() as i64;
             let silent_since = core.clock.now().saturating_sub(expiration);
             for partition in core.partitions.topics().iter().flat_map(|topic| topic.online()) {
                 partition.expire_producers(silent_since);
             }
         })
         .await;
-        self.remove_deleted().await;
+        let topics = self.core.partitions.topics();
+        let partitions = Vec::from_iter(topics.iter().flat_map(|topic| topic.online()));
+        self.close_deleted_segments(&partitions, 1).await;
+        self.remove_deleted_of(&partitions).await;
         Ok(())
     }
 

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use futures_util::future::join_all;
-use tokio::sync::{Mutex, Notify, OwnedMutexGuard};
+use tokio::sync::{Notify, OwnedMutexGuard};
 use uuid::Uuid;
 
 use super::{Core, Lifecycle};
@@ -14,14 +14,13 @@ use crate::log::Fate;
 use crate::partition::Topic;
 use crate::wire::{ApiError, ErrorCode};
 
-const NAME_BYTES_MAX: usize = 249;
+pub(crate) const TOPIC_NAME_BYTES_MAX: usize = 249;
 const PARTITIONS_PER_CHANGE_MAX: usize = 10_000;
 /// Over all topics. It also keeps a partition's directory name within 255 bytes.
 const PARTITIONS_MAX: usize = 100_000;
 
 pub(crate) struct Topics {
-    lifecycle: Arc<Lifecycle>,
-    changing: Arc<Mutex<()>>,
+    pub(super) lifecycle: Arc<Lifecycle>,
     /// Fires after a topic is deleted.
     pub deleted: Arc<Notify>,
 }
@@ -47,16 +46,22 @@ pub(crate) fn check_topic_name(name: &str) -> Result<(), ApiError> {
     const RULE: &str = "a topic's name is 1 to 249 ASCII letters, digits, '.', '_' and '-', \
                         and is not '.' or '..'";
     let is_legal = |byte: u8| byte.is_ascii_alphanumeric() || b"._-".contains(&byte);
-    if matches!(name, "" | "." | "..") || name.len() > NAME_BYTES_MAX || !name.bytes().all(is_legal)
+    if matches!(name, "" | "." | "..")
+        || name.len() > TOPIC_NAME_BYTES_MAX
+        || !name.bytes().all(is_legal)
     {
         return Err(ApiError::new(ErrorCode::INVALID_TOPIC_EXCEPTION, RULE));
     }
     Ok(())
 }
 
+fn invalid_config(message: String) -> ApiError {
+    ApiError::new(ErrorCode::INVALID_CONFIG, message)
+}
+
 impl Topics {
     pub fn new(lifecycle: Arc<Lifecycle>) -> Self {
-        Self { lifecycle, changing: Arc::default(), deleted: Arc::default() }
+        Self { lifecycle, deleted: Arc::default() }
     }
 
     /// Returns the topic as it is, or would be, recorded.
@@ -66,10 +71,10 @@ impl Topics {
         validate_only: bool,
     ) -> Result<(Arc<catalog::Topic>, TopicConfig), ApiError> {
         let NewTopic { name, partitions, replication_factor, assignments, overrides } = new;
-        let changing = self.changing.clone().lock_owned().await;
+        let changing = self.lifecycle.changing.clone().lock_owned().await;
         let (core, settings) = (self.core(), &self.core().settings);
         self.check_new_name(&name)?;
-        let tiered_by_default = settings.topic_defaults.tiers_new_topics();
+        let tiered_by_default = core.partitions.live().topic_defaults.tiers_new_topics();
         let config = self.check_config(&overrides, tiered_by_default, None)?;
 
         let partitions = if let Some(first) = assignments.first() {
@@ -108,7 +113,7 @@ impl Topics {
         assignments: Option<Vec<Vec<i32>>>,
         validate_only: bool,
     ) -> Result<(), ApiError> {
-        let changing = self.changing.clone().lock_owned().await;
+        let changing = self.lifecycle.changing.clone().lock_owned().await;
         let (core, topic) = (self.core(), self.core().partitions.topic(name)?);
         let mut entry = catalog::Topic::clone(&topic.entry);
         let present = entry.partitions.len() as i32;
@@ -137,10 +142,12 @@ impl Topics {
         validate_only: bool,
         change: impl FnOnce(&Overrides) -> Result<Overrides, ApiError>,
     ) -> Result<(), ApiError> {
-        let changing = self.changing.clone().lock_owned().await;
+        let changing = self.lifecycle.changing.clone().lock_owned().await;
         let topic = self.core().partitions.topic(name)?;
         let overrides = change(&topic.entry.overrides)?;
-        self.check_config(&overrides, topic.entry.tiered_by_default, Some(&topic.config))?;
+        let tiered_by_default = topic.entry.tiered_by_default;
+        let config = self.check_config(&overrides, tiered_by_default, Some(&topic.config))?;
+        self.lifecycle.check_compaction(&topic, &config).map_err(invalid_config)?;
         self.lifecycle.handovers.lock().look_at(self.core(), &topic);
         let entry = catalog::Topic { overrides, ..catalog::Topic::clone(&topic.entry) };
         self.apply(changing, entry.into(), validate_only, "topic reconfigured").await
@@ -148,7 +155,7 @@ impl Topics {
 
     /// The topic is gone when this returns. Its files and objects follow in the background.
     pub async fn delete(&self, id: Uuid) -> Result<(), ApiError> {
-        let changing = self.changing.clone().lock_owned().await;
+        let changing = self.lifecycle.changing.clone().lock_owned().await;
         let (lifecycle, deleted) = (self.lifecycle.clone(), self.deleted.clone());
         self.finish(changing, async move {
             let core = &lifecycle.core;
@@ -203,7 +210,7 @@ impl Topics {
     }
 
     /// A change outlives its request, whose connection closes if its volume goes offline.
-    async fn finish(
+    pub(super) async fn finish(
         &self,
         changing: OwnedMutexGuard<()>,
         change: impl Future<Output = Result<(), ApiError>> + Send + 'static,
@@ -243,9 +250,8 @@ impl Topics {
         tiered_by_default: bool,
         previous: Option<&TopicConfig>,
     ) -> Result<TopicConfig, ApiError> {
-        let checked =
-            self.core().settings.topic_defaults.validate(overrides, tiered_by_default, previous);
-        checked.map_err(|message| ApiError::new(ErrorCode::INVALID_CONFIG, message))
+        let defaults = &self.core().partitions.live().topic_defaults;
+        defaults.validate(overrides, tiered_by_default, previous).map_err(invalid_config)
     }
 
     fn check_room(&self, added: usize) -> Result<(), ApiError> {

@@ -24,7 +24,7 @@ use crew::Backlog;
 pub(crate) use crew::{Crew, Replica, Stage};
 pub(crate) use producer_ids::ProducerIds;
 pub(crate) use read::{Read, ReadError, Source};
-pub(crate) use reads::{Presence, Reads};
+pub(crate) use reads::{Presence, Reads, Trace};
 pub(crate) use registry::{Partitions, Served, Topic};
 use transactions::Ending;
 pub(crate) use transactions::{Ends, Isolation};

@@ -17,6 +17,25 @@ const READER_LIFETIME_MS: UnixMillis = 5 * 60 * 1000;
 #[derive(Clone, Default)]
 pub(crate) struct Presence(Arc<()>);
 
+/// Recognises a connection, without keeping it present.
+pub(crate) struct Trace(Weak<()>);
+
+impl Presence {
+    pub fn trace(&self) -> Trace {
+        Trace(Arc::downgrade(&self.0))
+    }
+}
+
+impl Trace {
+    pub fn is_present(&self) -> bool {
+        self.0.strong_count() > 0
+    }
+
+    pub fn is_of(&self, Presence(who): &Presence) -> bool {
+        self.0.as_ptr() == Arc::as_ptr(who)
+    }
+}
+
 /// Allocates nothing until the partition is read.
 #[derive(Default)]
 pub(crate) struct Reads {
@@ -26,28 +45,26 @@ pub(crate) struct Reads {
 }
 
 struct Reader {
-    presence: Weak<()>,
+    presence: Trace,
     offset: Offset,
     last_fetch: UnixMillis,
 }
 
 impl Reader {
     fn counts(&self, now: UnixMillis) -> bool {
-        self.presence.strong_count() > 0
-            && now.saturating_sub(self.last_fetch) <= READER_LIFETIME_MS
+        self.presence.is_present() && now.saturating_sub(self.last_fetch) <= READER_LIFETIME_MS
     }
 }
 
 impl Reads {
-    pub fn note_fetch(&self, Presence(who): &Presence, offset: Offset, now: UnixMillis) {
+    pub fn note_fetch(&self, who: &Presence, offset: Offset, now: UnixMillis) {
         let mut readers = self.readers.lock();
-        if let Some(known) = readers.iter_mut().find(|it| it.presence.as_ptr() == Arc::as_ptr(who))
-        {
+        if let Some(known) = readers.iter_mut().find(|it| it.presence.is_of(who)) {
             (known.offset, known.last_fetch) = (offset, now);
             return;
         }
         readers.retain(|reader| reader.counts(now));
-        let new = || Reader { presence: Arc::downgrade(who), offset, last_fetch: now };
+        let new = || Reader { presence: who.trace(), offset, last_fetch: now };
         if readers.len() < READERS_MAX {
             readers.push(new());
         } else if let Some(foremost) = readers.iter_mut().max_by_key(|reader| reader.offset)

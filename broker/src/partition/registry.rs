@@ -3,13 +3,14 @@
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
+use arc_swap::ArcSwap;
 use parking_lot::RwLock;
 use tokio::sync::Notify;
 use uuid::Uuid;
 
 use super::{Partition, Replica, Stage, Volumes};
 use crate::catalog::{self, Catalog};
-use crate::config::{TopicConfig, TopicDefaults};
+use crate::config::{LiveSettings, TopicConfig};
 use crate::log::{LogId, Progress};
 use crate::policy::BatchTopic;
 use crate::tier;
@@ -54,7 +55,7 @@ pub(crate) struct Partitions {
     /// Fires when a segment is marked as damaged.
     pub damage_found: Notify,
     pub(super) catalog: Arc<Catalog>,
-    defaults: TopicDefaults,
+    live: ArcSwap<LiveSettings>,
     topics: RwLock<Topics>,
 }
 
@@ -66,15 +67,30 @@ struct Topics {
 
 impl Partitions {
     /// Lists the catalog's topics, with no partition served yet.
-    pub fn new(catalog: Arc<Catalog>, tier: Arc<tier::Reader>, defaults: TopicDefaults) -> Self {
+    pub fn new(catalog: Arc<Catalog>, tier: Arc<tier::Reader>, live: LiveSettings) -> Self {
         let entries: Vec<_> = catalog.read().topics().cloned().collect();
         let (volumes, damage_found, topics) = Default::default();
-        let partitions = Self { volumes, tier, damage_found, catalog, defaults, topics };
+        let live = ArcSwap::from_pointee(live);
+        let partitions = Self { volumes, tier, damage_found, catalog, live, topics };
         for entry in entries {
             let leaderless = vec![Err(Self::leaderless()); entry.partitions.len()];
             partitions.replace(entry, leaderless);
         }
         partitions
+    }
+
+    pub fn live(&self) -> Arc<LiveSettings> {
+        self.live.load_full()
+    }
+
+    /// Serves every topic under settings that the catalog has recorded.
+    pub fn follow(&self, live: LiveSettings) {
+        let earlier = self.live.swap(live.into());
+        if earlier.topic_defaults != self.live().topic_defaults {
+            for topic in self.topics() {
+                self.replace(topic.entry.clone(), topic.partitions.clone());
+            }
+        }
     }
 
     pub fn unknown() -> ApiError {
@@ -150,9 +166,9 @@ impl Partitions {
         let added = partitions.iter().skip(progress.len());
         progress
             .extend(added.map(|it| it.as_ref().map(|it| it.progress.clone()).unwrap_or_default()));
-        let config = self.defaults.resolve(&entry.overrides, entry.tiered_by_default);
+        let config = self.live().topic_defaults.resolve(&entry.overrides, entry.tiered_by_default);
         partitions.iter().flatten().for_each(|it| it.set_min_in_sync(config.min_in_sync));
-        let unchanged = earlier.filter(|it| it.entry.overrides == entry.overrides);
+        let unchanged = earlier.filter(|it| it.config.is_same_as(&config));
         let facts =
             unchanged.map_or_else(|| Topic::facts_of(&entry.name, &config), |it| it.facts.clone());
         let for_batches = BatchTopic::new(facts.clone());

@@ -1,4 +1,4 @@
-//! The configs of a broker that can be altered while it runs.
+//! The rates of copying replicas, which alone among broker configs differ between brokers.
 
 use kafka_protocol::ResponseError::{self, InvalidConfig, InvalidRequest};
 use kafka_protocol::messages::describe_configs_request::DescribeConfigsResource;
@@ -44,19 +44,20 @@ pub fn edit(
 }
 
 #[track_caller]
-fn alterable(client: &mut Client, broker: &str) -> Vec<DescribeConfigsResourceResult> {
+fn throttles(client: &mut Client, broker: &str) -> Vec<DescribeConfigsResourceResult> {
     let resource = DescribeConfigsResource::default().with_configuration_keys(None);
     let resource = resource.with_resource_type(BROKER).with_resource_name(text(broker));
     let request = DescribeConfigsRequest::default().with_resources(vec![resource]);
     let result = client.call(4, &request.with_include_synonyms(true)).results.remove(0);
     assert_eq!(error(result.error_code), None);
-    result.configs.into_iter().filter(|config| !config.read_only).collect()
+    let names = [LEADER_RATE, FOLLOWER_RATE, LOG_DIRS_RATE];
+    result.configs.into_iter().filter(|it| names.contains(&&*it.name) && !it.read_only).collect()
 }
 
 /// Expects just these not to be at their default, each with its value and source.
 #[track_caller]
 fn assert_set(client: &mut Client, broker: &str, expected: &[(&str, &str, i8)]) {
-    let configs = alterable(client, broker);
+    let configs = throttles(client, broker);
     let set = configs.iter().filter(|it| it.config_source != FROM_DEFAULT);
     let set = set.map(|it| (&*it.name, it.value.as_deref().unwrap(), it.config_source));
     assert_eq!(Vec::from_iter(set), expected);
@@ -66,7 +67,7 @@ fn assert_set(client: &mut Client, broker: &str, expected: &[(&str, &str, i8)]) 
 fn a_brokers_own_throttle_beats_that_of_all_and_both_survive_a_crash() {
     let broker = three_volumes();
     let mut client = broker.client();
-    let names = Vec::from_iter(alterable(&mut client, "2").iter().map(|it| it.name.to_string()));
+    let names = Vec::from_iter(throttles(&mut client, "2").iter().map(|it| it.name.to_string()));
     assert_eq!(names, [LEADER_RATE, FOLLOWER_RATE, LOG_DIRS_RATE]);
     assert_eq!(edit(&mut client, ALL_BROKERS, &[(SET, LEADER_RATE, "1000")]), None);
     assert_eq!(edit(&mut client, "2", &[(SET, LEADER_RATE, " 20 ")]), None);
@@ -76,11 +77,11 @@ fn a_brokers_own_throttle_beats_that_of_all_and_both_survive_a_crash() {
     let mut client = broker.client();
     let inherited = (LEADER_RATE, "1000", FROM_ALL_BROKERS);
     let log_dirs = (LOG_DIRS_RATE, "0", FROM_THIS_BROKER);
-    assert_eq!(alterable(&mut client, ALL_BROKERS).len(), 1);
+    assert_eq!(throttles(&mut client, ALL_BROKERS).len(), 1);
     assert_set(&mut client, ALL_BROKERS, &[inherited]);
     assert_set(&mut client, "1", &[inherited]);
     assert_set(&mut client, "2", &[(LEADER_RATE, "20", FROM_THIS_BROKER), log_dirs]);
-    let synonyms = alterable(&mut client, "2").remove(0).synonyms;
+    let synonyms = throttles(&mut client, "2").remove(0).synonyms;
     assert_eq!(
         Vec::from_iter(synonyms.iter().map(|it| (it.value.as_deref().unwrap(), it.source))),
         [("20", FROM_THIS_BROKER), ("1000", FROM_ALL_BROKERS), (UNLIMITED, FROM_DEFAULT)]
@@ -97,8 +98,8 @@ fn a_wrong_or_merely_validated_edit_changes_nothing() {
     let mut client = broker.client();
     let sound = (SET, FOLLOWER_RATE, "5");
     for (wrong, expected) in [
-        ((SET, LEADER_RATE, "-1"), InvalidConfig),
-        ((SET, LEADER_RATE, "9223372036854775808"), InvalidConfig),
+        ((SET, LEADER_RATE, "-1"), InvalidRequest),
+        ((SET, LEADER_RATE, "9223372036854775808"), InvalidRequest),
         ((APPEND, LEADER_RATE, "5"), InvalidConfig),
         ((SET, "num.partitions", "5"), InvalidRequest),
     ] {

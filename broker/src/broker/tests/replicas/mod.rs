@@ -1,5 +1,6 @@
 //! Several volumes, each a directory of the disk in memory, with the cluster's tasks running.
 
+mod deletion;
 mod failover;
 mod moves;
 mod repair;
