@@ -1,22 +1,24 @@
 //! DescribeGroups: each group's state and members. A group that is named twice is answered once.
 //!
-//! A group that does not exist is `Dead`, which is an error only from version 6 (KIP-1043).
+//! A group that does not exist, or is no classic one, is `Dead`. That is an error only from
+//! version 6 (KIP-1043).
 
 use std::collections::HashSet;
 
 use super::Context;
 use crate::group::{Description, MemberDescription};
-use crate::wire::ErrorCode;
 use crate::wire::describe_groups::{Group, Member, Request, Response};
+use crate::wire::{ApiError, ErrorCode};
 
 /// Read, delete and describe, as bits numbered by Kafka's ACL operations. Anyone may do them all.
-const GROUP_OPERATIONS: i32 = 1 << 3 | 1 << 6 | 1 << 8;
+pub(super) const GROUP_OPERATIONS: i32 = 1 << 3 | 1 << 6 | 1 << 8;
 
 pub(super) async fn handle(cx: &Context, mut request: Request) -> Response {
     let mut seen = HashSet::new();
     request.groups.retain(|id| seen.insert(id.clone()));
     let groups = request.groups.into_iter().map(|id| {
-        let mut group = cx.node.groups.describe(&id).map_or_else(|| missing(cx, id), found);
+        let mut group = cx.node.groups.describe(&id).map_or_else(|error| missing(cx, error), found);
+        group.group_id = id;
         if request.include_authorized_operations && group.error_code == ErrorCode::NONE {
             group.authorized_operations = GROUP_OPERATIONS;
         }
@@ -25,22 +27,20 @@ pub(super) async fn handle(cx: &Context, mut request: Request) -> Response {
     Response { groups: groups.collect(), ..Default::default() }
 }
 
-fn found(Description { summary, protocol, members }: Description) -> Group {
+fn found(Description { state, protocol_type, protocol, members }: Description) -> Group {
     Group {
-        group_id: summary.id.to_string(),
-        group_state: summary.state.name().into(),
-        protocol_type: summary.protocol_type,
+        group_state: state.name().into(),
+        protocol_type,
         protocol_data: protocol,
         members: members.into_iter().map(member).collect(),
         ..Default::default()
     }
 }
 
-fn missing(cx: &Context, group_id: String) -> Group {
+fn missing(cx: &Context, error: ApiError) -> Group {
     Group {
-        error_code: if cx.version >= 6 { ErrorCode::GROUP_ID_NOT_FOUND } else { ErrorCode::NONE },
-        error_message: Some(format!("Group {group_id} not found.")),
-        group_id,
+        error_code: if cx.version >= 6 { error.code } else { ErrorCode::NONE },
+        error_message: Some(error.message),
         group_state: "Dead".into(),
         ..Default::default()
     }

@@ -22,8 +22,7 @@ pub(super) async fn handle(cx: &Context, request: Request) -> Response {
         member: group::Member {
             instance_id: request.group_instance_id,
             client_id: cx.client_id.clone(),
-            // Kafka's tools print this as it is, and Java writes an address so.
-            client_host: format!("/{}", cx.peer.ip().to_canonical()),
+            client_host: client_host(cx),
             session_timeout_ms,
             // Version 0 has the one timeout for both.
             rebalance_timeout_ms: request
@@ -41,6 +40,11 @@ pub(super) async fn handle(cx: &Context, request: Request) -> Response {
         Ok(JoinReply::IdRequired(id)) => refusal(ErrorCode::MEMBER_ID_REQUIRED, id.to_string()),
         Ok(JoinReply::Joined(joined)) => welcome(joined),
     }
+}
+
+/// Kafka's tools print this as it is, and Java writes an address so.
+pub(super) fn client_host(cx: &Context) -> String {
+    format!("/{}", cx.peer.ip().to_canonical())
 }
 
 fn welcome(joined: Joined) -> Response {

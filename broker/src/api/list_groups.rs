@@ -1,5 +1,4 @@
 //! ListGroups: this broker's groups, or those in given states (version 4) and of given types (version 5).
-//! All groups are of the classic type.
 
 use std::collections::HashSet;
 
@@ -7,24 +6,21 @@ use super::Context;
 use super::find_coordinator::coordinator_of;
 use crate::wire::list_groups::{Group, Request, Response};
 
-const CLASSIC: &str = "classic";
-
 pub(super) async fn handle(cx: &Context, request: Request) -> Response {
     let (state_matches, type_matches) =
         (filter(request.states_filter), filter(request.types_filter));
-    if !type_matches(CLASSIC) {
-        return Response::default();
-    }
     // Clients ask every broker and join the answers.
     let (endpoints, mut groups) = (cx.node.endpoints(), cx.node.groups.list());
     let is_own =
         |group: &str| coordinator_of(&endpoints, group).is_some_and(|it| it.id == cx.broker_id);
-    groups.retain(|group| state_matches(group.state.name()) && is_own(&group.id));
+    groups.retain(|group| {
+        state_matches(group.state) && type_matches(group.group_type) && is_own(&group.id)
+    });
     let groups = groups.into_iter().map(|group| Group {
         group_id: group.id.to_string(),
         protocol_type: group.protocol_type,
-        group_state: group.state.name().into(),
-        group_type: CLASSIC.into(),
+        group_state: group.state.into(),
+        group_type: group.group_type.into(),
     });
     Response { groups: groups.collect(), ..Default::default() }
 }

@@ -13,7 +13,7 @@ use super::Context;
 use crate::group::GroupOffsets;
 use crate::wire::ErrorCode;
 use crate::wire::offset_fetch::{
-    Request, RequestTopic, Response, ResponseGroup, ResponsePartition, ResponseTopic,
+    Request, RequestGroup, RequestTopic, Response, ResponseGroup, ResponsePartition, ResponseTopic,
 };
 
 pub(super) async fn handle(cx: &Context, mut request: Request) -> Response {
@@ -27,10 +27,14 @@ pub(super) async fn handle(cx: &Context, mut request: Request) -> Response {
     }
     let mut seen = HashSet::new();
     request.groups.retain(|group| seen.insert(group.group_id.clone()));
-    let groups = request.groups.into_iter().map(|group| ResponseGroup {
-        topics: fetch(&group.group_id, group.topics),
-        group_id: group.group_id,
-        error_code: ErrorCode::NONE,
+    let groups = request.groups.into_iter().map(|group| {
+        let RequestGroup { group_id, member_id, member_epoch, topics } = group;
+        let allowed = match member_id {
+            None if member_epoch < 0 => Ok(()),
+            id => cx.node.groups.allow_fetch(&group_id, &id.unwrap_or_default(), member_epoch),
+        };
+        let topics = if allowed.is_ok() { fetch(&group_id, topics) } else { Vec::new() };
+        ResponseGroup { group_id, topics, error_code: allowed.err().unwrap_or_default() }
     });
     Response { groups: groups.collect(), ..Default::default() }
 }

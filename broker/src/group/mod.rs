@@ -1,14 +1,19 @@
 //! The group coordinator: who is in each consumer group, and the offsets that it has committed.
 //!
-//! The rules are a state machine, in [`coordinator`] and [`classic`]. This file is its shell: one
-//! lock, one timer task and one log. No client learns of an assignment or a successful commit
-//! before it is synced, so a restart takes back neither, and members carry on without a rebalance.
+//! The rules are a state machine, in [`coordinator`], [`classic`] and [`consumer`]. This file and
+//! [`offsets`] are its shell: one lock, one timer task and one log. No client learns of an
+//! assignment or a successful commit before it is synced, so a restart takes back neither, and
+//! members carry on without a rebalance.
 
+mod assignor;
 mod classic;
+mod consumer;
 mod coordinator;
 mod deadlines;
 mod limits;
+mod membership;
 mod offsets;
+mod re2;
 mod request;
 mod stored;
 #[cfg(test)]
@@ -25,19 +30,26 @@ use tokio::sync::{Notify, Semaphore};
 use tokio::time::{Instant, timeout_at};
 
 pub(crate) use self::classic::{
-    Description, JoinReply, JoinRequest, Joined, MemberDescription, Summary, SyncRequest, Synced,
+    Description, JoinReply, JoinRequest, Joined, MemberDescription, SyncRequest, Synced,
+};
+pub(crate) use self::consumer::{
+    ConsumerDescription, HeartbeatReply, HeartbeatRequest, JOINING, PAUSING,
 };
 use self::coordinator::Coordinator;
 use self::limits::Limits;
+use self::membership::Listing;
+pub(crate) use self::re2::whole_name_pattern;
 pub(crate) use self::request::{CommitRequest, Identity};
 use self::stored::Stored;
-pub(crate) use self::stored::{Committed, GroupOffsets, Member, Offsets, Protocol};
+pub(crate) use self::stored::{
+    Committed, ConsumerMember, GroupOffsets, Member, Offsets, Partitions, Protocol, group_by_topic,
+};
 use self::turn::{Answer, Now, World};
 use crate::catalog::Catalog;
 use crate::clock::{Clock, Random, UnixMillis};
 use crate::config::GroupSettings;
 use crate::disk::{self, Home, Quorum, StateLog};
-use crate::wire::ErrorCode;
+use crate::wire::{ApiError, ErrorCode};
 
 pub(crate) const FILE_NAME: &str = "groups.state";
 
@@ -58,6 +70,7 @@ pub(crate) struct Groups {
     catalog: Arc<Catalog>,
     /// The log's count of refusals when the coordinator last agreed with it.
     refusals_seen: AtomicU64,
+    offsets_check_interval: Duration,
     clock: Arc<dyn Clock>,
     unsynced_changes: Arc<Semaphore>,
     deadline_moved_up: Notify,
@@ -80,6 +93,7 @@ impl Groups {
             log,
             catalog,
             refusals_seen: 0.into(),
+            offsets_check_interval: settings.offsets_check_interval,
             clock,
             unsynced_changes: Arc::new(Semaphore::new(UNSYNCED_CHANGES_MAX)),
             deadline_moved_up: Notify::new(),
@@ -90,6 +104,10 @@ impl Groups {
     /// call it when clients can connect.
     pub async fn run(&self) {
         self.step(Coordinator::resume);
+        tokio::join!(self.keep_time(), self.keep_expiring_offsets());
+    }
+
+    async fn keep_time(&self) {
         loop {
             let latest = Instant::now() + EXPIRY_CHECK_INTERVAL;
             let deadline = self.coordinator.lock().next_deadline().unwrap_or(latest).min(latest);
@@ -114,6 +132,22 @@ impl Groups {
 
     pub fn heartbeat(&self, group: &str, who: Identity, generation: i32) -> Result<(), ErrorCode> {
         self.step(|coordinator, world| coordinator.heartbeat(group, who, generation, world)).0
+    }
+
+    /// Waits for the disk only if the heartbeat changes something, or is told an assignment.
+    pub async fn consumer_heartbeat(
+        &self,
+        group: &str,
+        request: HeartbeatRequest,
+    ) -> Result<HeartbeatReply, ApiError> {
+        let beat = |coordinator: &mut Coordinator, world: World| {
+            Ok(coordinator.consumer_heartbeat(group, request, world))
+        };
+        let reveals = |reply: &Result<HeartbeatReply, ApiError>| {
+            reply.as_ref().is_ok_and(|it| it.assignment.is_some())
+        };
+        let unsynced = |code| ApiError::new(code, "The group's state could not be stored.");
+        self.change_and_maybe_wait(beat, reveals).await.map_err(unsynced)?
     }
 
     /// Gives one result for each of `leavers`.
@@ -148,12 +182,16 @@ impl Groups {
         self.change(delete).await.unwrap_or_else(|error| vec![Err(error); groups.len()])
     }
 
-    pub fn list(&self) -> Vec<Summary> {
+    pub fn list(&self) -> Vec<Listing> {
         self.coordinator.lock().list()
     }
 
-    pub fn describe(&self, group: &str) -> Option<Description> {
+    pub fn describe(&self, group: &str) -> Result<Description, ApiError> {
         self.coordinator.lock().describe(group)
+    }
+
+    pub fn describe_consumers(&self, group: &str) -> Result<ConsumerDescription, ApiError> {
+        self.coordinator.lock().describe_consumers(group)
     }
 
     /// Feeds one event to the state machine. Its records are queued before the lock is released,
@@ -184,9 +222,23 @@ impl Groups {
         &self,
         event: impl FnOnce(&mut Coordinator, World) -> Result<T, ErrorCode>,
     ) -> Result<T, ErrorCode> {
+        self.change_and_maybe_wait(event, |_| true).await
+    }
+
+    /// An event that has no records waits only if its result `reveals` those of earlier ones.
+    async fn change_and_maybe_wait<T>(
+        &self,
+        event: impl FnOnce(&mut Coordinator, World) -> Result<T, ErrorCode>,
+        reveals: impl FnOnce(&T) -> bool,
+    ) -> Result<T, ErrorCode> {
         let permit =
             self.unsynced_changes.clone().acquire_owned().await.map_err(|_| UNAVAILABLE)?;
-        let (result, commit) = self.step(event);
+        let ((result, refusals), commit) = self.step(|coordinator, world| {
+            (event(coordinator, world), self.refusals_seen.load(Relaxed))
+        });
+        if commit.is_none() && result.as_ref().is_ok_and(|it| !reveals(it)) {
+            return result;
+        }
         // Commits end in order, so an empty one waits for all before it.
         let commit = commit.unwrap_or_else(|| self.log.commit(Vec::new()).boxed());
         // A task of its own keeps the permit for as long as the records, even if the client goes.
@@ -194,7 +246,9 @@ impl Groups {
             let _permit = permit;
             commit.await
         });
-        if matches!(synced.await, Ok(Ok(()))) { result } else { Err(UNAVAILABLE) }
+        // If the log has refused an earlier record, the result may rest on what never happened.
+        let is_synced = matches!(synced.await, Ok(Ok(())));
+        if is_synced && self.log.status().refusals == refusals { result } else { Err(UNAVAILABLE) }
     }
 
     async fn await_answer<T>(&self, answer: Answer<T>) -> Result<T, ErrorCode> {

@@ -1,12 +1,12 @@
 //! The part of the shell that stores and reads offsets.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use ottla_policy_sdk::{self as sdk, Timestamp};
 use parking_lot::{MappedRwLockReadGuard, RwLockReadGuard};
 use uuid::Uuid;
 
-use super::stored::{GroupOffsets, Record, entries};
+use super::stored::{GroupOffsets, Partitions, Record, entries};
 use super::{CommitRequest, Groups};
 use crate::log::LogId;
 use crate::wire::ErrorCode;
@@ -44,6 +44,27 @@ impl Groups {
         .await
     }
 
+    /// Returns the topics whose offsets stay because the group subscribes to them.
+    pub async fn delete_offsets(
+        &self,
+        group: &str,
+        partitions: Partitions,
+    ) -> Result<HashSet<Uuid>, ErrorCode> {
+        self.change(|coordinator, world| coordinator.delete_offsets(group, partitions, world)).await
+    }
+
+    /// Takes one group at a time, so that no heartbeat or commit waits for all of them.
+    pub(super) async fn keep_expiring_offsets(&self) {
+        loop {
+            tokio::time::sleep(self.offsets_check_interval).await;
+            let groups = self.coordinator.lock().ids();
+            for group in groups {
+                self.step(|coordinator, world| coordinator.expire_offsets(&group, world));
+                tokio::task::yield_now().await;
+            }
+        }
+    }
+
     /// Drops the offsets of topics that no longer exist. `is_live` must consult the catalog as it
     /// is when called: an older copy would not know a topic that has just been created.
     pub async fn retain_topics(&self, is_live: impl Fn(Uuid) -> bool) {
@@ -53,6 +74,11 @@ impl Groups {
             // Offsets that stay behind are harmless: no topic will have their id again.
             _ = self.log.commit(vec![Record::TopicsDeleted { topic_ids }]).await;
         }
+    }
+
+    /// Checks the epoch of a member that is about to read the group's offsets.
+    pub fn allow_fetch(&self, group: &str, member_id: &str, epoch: i32) -> Result<(), ErrorCode> {
+        self.coordinator.lock().allow_fetch(group, member_id, epoch)
     }
 
     /// The group's synced offsets. Commits wait while this is held.

@@ -1,6 +1,7 @@
 //! What requests say alike to groups of either kind.
 
-use super::stored::Offsets;
+use super::stored::{MemberId, Offsets};
+use crate::wire::ErrorCode;
 
 /// Who a request says it comes from.
 #[derive(Clone, Copy)]
@@ -13,6 +14,16 @@ pub(crate) struct Identity<'a> {
 impl<'a> Identity<'a> {
     pub fn new(member_id: &'a str, instance_id: &'a Option<String>) -> Self {
         Self { member_id, instance_id: instance_id.as_deref() }
+    }
+
+    /// Takes the member that the instance id names, or else the member id. That is the sender,
+    /// unless another has taken its instance id.
+    pub(super) fn confirm(self, found: Option<&MemberId>) -> Result<MemberId, ErrorCode> {
+        match found {
+            None => Err(ErrorCode::UNKNOWN_MEMBER_ID),
+            Some(id) if **id != *self.member_id => Err(ErrorCode::FENCED_INSTANCE_ID),
+            Some(id) => Ok(id.clone()),
+        }
     }
 }
 

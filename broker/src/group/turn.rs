@@ -38,6 +38,30 @@ pub(super) struct Turn<'a> {
     pub records: &'a mut Vec<Record>,
 }
 
+impl Turn<'_> {
+    /// Checks that a group which holds `bytes` may put `added` in the place of `freed`. A change
+    /// that takes no more room always may, so a full coordinator serves the members that it has.
+    pub fn check_room(
+        &self,
+        group: &str,
+        bytes: usize,
+        added: usize,
+        freed: usize,
+    ) -> Result<(), ErrorCode> {
+        let after = bytes + added - freed;
+        if added <= freed {
+            Ok(())
+        } else if after > self.limits.group_bytes {
+            Err(ErrorCode::GROUP_MAX_SIZE_REACHED)
+        } else if after > self.allowance_bytes {
+            tracing::warn!(?group, "refused a request: groups hold all the memory they may");
+            Err(ErrorCode::COORDINATOR_NOT_AVAILABLE)
+        } else {
+            Ok(())
+        }
+    }
+}
+
 /// An answer that may depend on what other members do.
 pub(super) type Answer<T> = oneshot::Receiver<Result<T, ErrorCode>>;
 

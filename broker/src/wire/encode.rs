@@ -133,6 +133,11 @@ impl Writer {
         frame
     }
 
+    /// For a message that travels inside another, and has no large payloads.
+    pub(super) fn into_bytes(self) -> Bytes {
+        Bytes::from(self.buffer).slice(PREAMBLE_BYTES..)
+    }
+
     /// The bytes written so far, without the preamble.
     fn len(&self) -> usize {
         let spliced = self.splices.iter().map(|(_, payload)| payload.len());

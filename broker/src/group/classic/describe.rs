@@ -1,21 +1,20 @@
 //! A group as its leader and admin tools see it.
 
+use std::collections::HashSet;
+
 use bytes::Bytes;
+use uuid::Uuid;
 
 use super::{ClassicGroup, GroupState};
-use crate::group::stored::{GroupId, Member, MemberId};
-
-#[derive(Debug, PartialEq)]
-pub(crate) struct Summary {
-    pub id: GroupId,
-    pub state: GroupState,
-    pub protocol_type: String,
-}
+use crate::group::stored::{Member, MemberId};
+use crate::group::turn::Turn;
+use crate::wire::consumer_protocol::{PROTOCOL_TYPE, Subscription};
 
 /// As in Kafka, the protocol and the members' metadata are shown only while the group is stable.
 #[derive(Debug, PartialEq)]
 pub(crate) struct Description {
-    pub summary: Summary,
+    pub state: GroupState,
+    pub protocol_type: String,
     pub protocol: String,
     pub members: Vec<MemberDescription>,
 }
@@ -42,21 +41,26 @@ impl GroupState {
 }
 
 impl ClassicGroup {
-    pub fn summary(&self) -> Summary {
-        Summary {
-            id: self.id.clone(),
-            state: self.state,
-            protocol_type: self.protocol_type.clone(),
-        }
-    }
-
     pub fn describe(&self) -> Description {
         let protocol = self.protocol.as_deref().filter(|_| self.state == GroupState::Stable);
         Description {
-            summary: self.summary(),
+            state: self.state,
+            protocol_type: self.protocol_type.clone(),
             protocol: protocol.unwrap_or_default().to_owned(),
             members: self.describe_members(protocol),
         }
+    }
+
+    /// `None` unless every member is a consumer whose subscription can be read.
+    pub fn subscribed_topics(&self, turn: &Turn) -> Option<HashSet<Uuid>> {
+        let mut topic_ids = HashSet::new();
+        for member in self.members.values() {
+            let offer = member.protocols.first().filter(|_| self.protocol_type == PROTOCOL_TYPE)?;
+            let names = Subscription::parse(&offer.metadata)?.topics;
+            topic_ids
+                .extend(names.iter().filter_map(|name| turn.catalog.topic(name)).map(|it| it.id));
+        }
+        Some(topic_ids)
     }
 
     /// Without a protocol, the members' metadata is left out.

@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use bytes::Bytes;
 
-use super::members::MEMBER_BYTES;
 use super::{ClassicGroup, GroupState, Identity, MemberDescription};
+use crate::group::limits::MEMBER_BYTES;
 use crate::group::stored::{Member, MemberId};
 use crate::group::turn::{Answer, Turn, Waiter, at_once};
 use crate::wire::ErrorCode;
@@ -49,24 +49,45 @@ pub(crate) struct Joined {
     pub skip_assignment: bool,
 }
 
+impl JoinRequest {
+    /// Checks what does not depend on the group, and makes the member fit to be kept.
+    pub(in crate::group) fn tidy(&mut self, turn: &Turn) -> Result<(), ErrorCode> {
+        let sessions = turn.settings.min_session_timeout..=turn.settings.max_session_timeout;
+        if !sessions.contains(&self.member.session_timeout()) {
+            return Err(ErrorCode::INVALID_SESSION_TIMEOUT);
+        }
+        let mut offered = HashSet::new();
+        self.member.protocols.retain(|offer| offered.insert(offer.name.clone()));
+        if self.member.bytes() > turn.limits.member_bytes {
+            return Err(ErrorCode::MESSAGE_TOO_LARGE);
+        }
+        self.member.protocols.shrink_to_fit();
+        for offer in &mut self.member.protocols {
+            // A slice of the request would keep the whole frame in memory.
+            offer.metadata = Bytes::copy_from_slice(&offer.metadata);
+        }
+        Ok(())
+    }
+
+    pub(in crate::group) fn new_member_id(&self, turn: &Turn) -> MemberId {
+        let name = self.member.instance_id.as_ref().unwrap_or(&self.member.client_id);
+        let prefix = &name[..name.floor_char_boundary(ID_PREFIX_BYTES)];
+        format!("{prefix}-{}", turn.random.uuid()).into()
+    }
+}
+
 impl ClassicGroup {
     pub fn join(
         &mut self,
         mut join: JoinRequest,
         turn: &mut Turn,
     ) -> Result<Answer<JoinReply>, ErrorCode> {
-        let mut offered = HashSet::new();
-        join.member.protocols.retain(|offer| offered.insert(offer.name.clone()));
-        self.check_offer(&join, turn)?;
-        join.member.protocols.shrink_to_fit();
-        for offer in &mut join.member.protocols {
-            // A slice of the request would keep the whole frame in memory.
-            offer.metadata = Bytes::copy_from_slice(&offer.metadata);
-        }
+        join.tidy(turn)?;
+        self.check_offer(&join)?;
 
         let instance_id = join.member.instance_id.as_deref();
         if join.member_id.is_empty() {
-            let id = new_member_id(instance_id.unwrap_or(&join.member.client_id), turn);
+            let id = join.new_member_id(turn);
             match instance_id.map(|instance_id| self.members.id_of_instance(instance_id)) {
                 Some(Some(old_id)) => self.replace_instance(&old_id.clone(), id, join, turn),
                 None if join.can_rejoin_with_id => self.hand_out(id, &join, turn),
@@ -80,21 +101,15 @@ impl ClassicGroup {
         }
     }
 
-    fn check_offer(&self, join: &JoinRequest, turn: &Turn) -> Result<(), ErrorCode> {
-        let sessions = turn.settings.min_session_timeout..=turn.settings.max_session_timeout;
+    fn check_offer(&self, join: &JoinRequest) -> Result<(), ErrorCode> {
         let type_fits = match self.members.is_empty() {
             true => !join.protocol_type.is_empty(),
             false => join.protocol_type == self.protocol_type,
         };
         let mut offers = join.member.protocols.iter();
-        if !sessions.contains(&join.member.session_timeout()) {
-            Err(ErrorCode::INVALID_SESSION_TIMEOUT)
-        } else if !type_fits || !offers.any(|offer| self.members.all_support(&offer.name)) {
-            Err(ErrorCode::INCONSISTENT_GROUP_PROTOCOL)
-        } else if join.member.bytes() > turn.limits.member_bytes {
-            Err(ErrorCode::MESSAGE_TOO_LARGE)
-        } else {
-            Ok(())
+        match type_fits && offers.any(|offer| self.members.all_support(&offer.name)) {
+            true => Ok(()),
+            false => Err(ErrorCode::INCONSISTENT_GROUP_PROTOCOL),
         }
     }
 
@@ -248,9 +263,4 @@ impl ClassicGroup {
             skip_assignment: false,
         }
     }
-}
-
-fn new_member_id(name: &str, turn: &Turn) -> MemberId {
-    let prefix = &name[..name.floor_char_boundary(ID_PREFIX_BYTES)];
-    format!("{prefix}-{}", turn.random.uuid()).into()
 }

@@ -6,11 +6,8 @@ use std::time::Duration;
 
 use bytes::Bytes;
 
-use crate::group::limits::ENTRY_BYTES;
+use crate::group::limits::MEMBER_BYTES;
 use crate::group::stored::{Member, MemberId, Protocol};
-
-/// What a member costs beyond the bytes that it sent: its id, its place in each index, its timer.
-pub(super) const MEMBER_BYTES: usize = 8 * ENTRY_BYTES;
 
 /// Reads as a map. Changes go through the methods here, which keep the indexes in step.
 #[derive(Default)]
@@ -100,11 +97,10 @@ impl Members {
 
 impl Member {
     pub(super) fn bytes(&self) -> usize {
-        let offer_bytes = |offer: &Protocol| ENTRY_BYTES + offer.name.len() + offer.metadata.len();
         MEMBER_BYTES
             + self.instance_id.as_ref().map_or(0, String::len)
             + self.client_id.len()
-            + self.protocols.iter().map(offer_bytes).sum::<usize>()
+            + self.protocols.iter().map(Protocol::bytes).sum::<usize>()
             + self.assignment.len()
     }
 

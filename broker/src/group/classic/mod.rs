@@ -13,6 +13,7 @@
 //! Every member has either a request waiting for the phase to end, or a session that runs out.
 
 mod describe;
+mod handover;
 mod join;
 mod members;
 mod rebalance;
@@ -23,12 +24,13 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use tokio::time::Instant;
 
-pub(crate) use self::describe::{Description, MemberDescription, Summary};
+pub(crate) use self::describe::{Description, MemberDescription};
 pub(crate) use self::join::{JoinReply, JoinRequest, Joined};
-use self::members::{MEMBER_BYTES, Members};
+use self::members::Members;
 use self::rebalance::InitialDelay;
 pub(crate) use self::sync::{SyncRequest, Synced};
 use super::deadlines::Deadlines;
+use super::limits::MEMBER_BYTES;
 use super::request::Identity;
 use super::stored::{Generation, GroupId, MemberId, Record};
 use super::turn::{Turn, Waiter};
@@ -98,7 +100,10 @@ impl ClassicGroup {
         for id in self.members.keys().cloned().collect::<Vec<_>>() {
             self.extend_session(&id, turn);
         }
-        if self.members.len() > turn.settings.max_size {
+        if self.leader.is_none() && !self.members.is_empty() {
+            self.leader = self.members.keys().next().cloned();
+            self.rebalance("it has moved to the classic protocol", turn);
+        } else if self.members.len() > turn.settings.max_size {
             self.rebalance("it is larger than group.max.size", turn);
         }
     }
@@ -109,6 +114,10 @@ impl ClassicGroup {
 
     pub fn state(&self) -> GroupState {
         self.state
+    }
+
+    pub fn protocol_type(&self) -> &str {
+        &self.protocol_type
     }
 
     pub fn settled_at(&self) -> Option<UnixMillis> {
@@ -144,17 +153,11 @@ impl ClassicGroup {
         }
     }
 
-    /// The id of the member that `who` is, unless it is none or another has taken its instance id.
     fn identify(&self, who: Identity) -> Result<MemberId, ErrorCode> {
-        let id = match who.instance_id {
+        who.confirm(match who.instance_id {
             Some(instance_id) => self.members.id_of_instance(instance_id),
             None => self.members.get_key_value(who.member_id).map(|(id, _)| id),
-        };
-        match id {
-            None => Err(ErrorCode::UNKNOWN_MEMBER_ID),
-            Some(id) if **id != *who.member_id => Err(ErrorCode::FENCED_INSTANCE_ID),
-            Some(id) => Ok(id.clone()),
-        }
+        })
     }
 
     fn identify_in(&self, generation: i32, who: Identity) -> Result<MemberId, ErrorCode> {
@@ -162,33 +165,14 @@ impl ClassicGroup {
         if generation == self.generation { Ok(id) } else { Err(ErrorCode::ILLEGAL_GENERATION) }
     }
 
-    /// Checks that the group may hold `added` bytes in the place of `freed`. A change that takes no
-    /// more room always may, so a full coordinator keeps serving the members that it has.
     fn check_room(&self, added: usize, freed: usize, turn: &Turn) -> Result<(), ErrorCode> {
-        let after = self.live_bytes() + added - freed;
-        if added <= freed {
-            Ok(())
-        } else if after > turn.limits.group_bytes {
-            Err(ErrorCode::GROUP_MAX_SIZE_REACHED)
-        } else if after > turn.allowance_bytes {
-            tracing::warn!(group = ?self.id, "refused a request: groups hold all the memory they may");
-            Err(ErrorCode::COORDINATOR_NOT_AVAILABLE)
-        } else {
-            Ok(())
-        }
+        turn.check_room(&self.id, self.live_bytes(), added, freed)
     }
 
     fn record_generation(&mut self, turn: &mut Turn) {
         self.settled_at = Some(turn.now.wall);
         self.settled_bytes = self.members.bytes();
-        let generation = Generation {
-            id: self.generation,
-            settled_at_ms: turn.now.wall,
-            protocol_type: self.protocol_type.clone(),
-            protocol: self.protocol.clone(),
-            leader: self.leader.clone(),
-            members: self.members.clone(),
-        };
+        let generation = self.current_generation(turn);
         turn.records.push(Record::ClassicGeneration { group: self.id.clone(), generation });
     }
 

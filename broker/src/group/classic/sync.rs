@@ -9,6 +9,7 @@ use super::{ClassicGroup, GroupState, Identity};
 use crate::group::stored::MemberId;
 use crate::group::turn::{Answer, Turn, Waiter, at_once};
 use crate::wire::ErrorCode;
+use crate::wire::consumer_protocol::PROTOCOL_TYPE;
 
 /// Version 0 of the consumer protocol's assignment, with no topics and null user data. Some
 /// consumers cannot decode the zero bytes that Kafka sends to a member whom the leader left out.
@@ -31,6 +32,17 @@ pub(crate) struct Synced {
     pub assignment: Bytes,
 }
 
+impl SyncRequest<'_> {
+    pub(in crate::group) fn agrees_with(
+        &self,
+        protocol_type: &str,
+        protocol: Option<&str>,
+    ) -> bool {
+        self.protocol_type.is_none_or(|claimed| claimed == protocol_type)
+            && self.protocol.is_none_or(|claimed| Some(claimed) == protocol)
+    }
+}
+
 impl ClassicGroup {
     pub fn sync(
         &mut self,
@@ -38,9 +50,7 @@ impl ClassicGroup {
         turn: &mut Turn,
     ) -> Result<Answer<Synced>, ErrorCode> {
         let id = self.identify_in(sync.generation, sync.who)?;
-        if sync.protocol_type.is_some_and(|claimed| claimed != self.protocol_type)
-            || sync.protocol.is_some_and(|claimed| Some(claimed) != self.protocol.as_deref())
-        {
+        if !sync.agrees_with(&self.protocol_type, self.protocol.as_deref()) {
             return Err(ErrorCode::INCONSISTENT_GROUP_PROTOCOL);
         }
         if self.state == GroupState::PreparingRebalance {
@@ -67,7 +77,7 @@ impl ClassicGroup {
     }
 
     fn assign(&mut self, given: &HashMap<String, Bytes>, turn: &mut Turn) -> Result<(), ErrorCode> {
-        let nothing = if self.protocol_type == "consumer" { NO_PARTITIONS } else { &[] };
+        let nothing = if self.protocol_type == PROTOCOL_TYPE { NO_PARTITIONS } else { &[] };
         let share_of = |id: &MemberId| {
             given.get(&**id).map(|share| &share[..]).filter(|share| !share.is_empty())
         };

@@ -4,7 +4,9 @@
 //! After any call, the caller stores [`Coordinator::take_records`] and calls
 //! [`Coordinator::handle_timeouts`] at [`Coordinator::next_deadline`].
 
+mod members;
 mod offsets;
+mod retention;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::mem;
@@ -12,17 +14,16 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
-use super::classic::{
-    ClassicGroup, Description, GroupState, JoinReply, JoinRequest, Summary, SyncRequest, Synced,
-};
+use super::classic::Description;
+use super::consumer::ConsumerDescription;
 use super::deadlines::Deadlines;
 use super::limits::Limits;
-use super::request::Identity;
+use super::membership::{Listing, Membership, not_found};
 use super::stored::{GroupId, Record, Stored};
-use super::turn::{Answer, Turn, World};
+use super::turn::{Turn, World};
 use crate::clock::{Random, UnixMillis};
 use crate::config::GroupSettings;
-use crate::wire::ErrorCode;
+use crate::wire::{ApiError, ErrorCode};
 
 /// How long an empty group without offsets is kept. Kafka drops it at its next ten-minute sweep.
 const BARE_GROUP_RETENTION: Duration = Duration::from_secs(10 * 60);
@@ -43,7 +44,7 @@ pub(super) struct Coordinator {
 
 /// The offsets themselves are only in [`Stored`], so that nobody reads one that is not synced.
 struct Group {
-    membership: ClassicGroup,
+    membership: Membership,
     committed_at: Option<UnixMillis>,
     /// The producers that have offsets pending.
     open_transactions: BTreeSet<i64>,
@@ -56,7 +57,7 @@ impl Group {
 
     /// When the group's retention ends if it stays idle; `None` if nothing of it was ever stored.
     fn expiry(&self, retention: Duration) -> Option<UnixMillis> {
-        let last_used = self.committed_at.max(self.membership.settled_at())?;
+        let last_used = self.committed_at.max(self.membership.recorded_at())?;
         let retention = match self.committed_at {
             Some(_) => retention,
             None => retention.min(BARE_GROUP_RETENTION),
@@ -75,10 +76,7 @@ impl Coordinator {
     ) -> Self {
         let mut groups = BTreeMap::new();
         for (id, group) in &stored.groups {
-            let membership = match group.generation.clone() {
-                Some(generation) => ClassicGroup::restore(id.clone(), generation),
-                None => ClassicGroup::new(id.clone()),
-            };
+            let membership = Membership::restore(id.clone(), group.members.clone());
             let committed_at = group.offsets.last_commit();
             let open_transactions = group.offsets.all_pending().map(|it| it.producer_id).collect();
             groups.insert(id.clone(), Group { membership, committed_at, open_transactions });
@@ -103,7 +101,7 @@ impl Coordinator {
     }
 
     pub fn resume(&mut self, world: World) {
-        for id in self.groups.keys().cloned().collect::<Vec<_>>() {
+        for id in self.ids() {
             self.update(&id, world, |group, turn| group.membership.resume(turn));
         }
     }
@@ -128,52 +126,9 @@ impl Coordinator {
         }
     }
 
-    pub fn join(
-        &mut self,
-        id: &str,
-        join: JoinRequest,
-        world: World,
-    ) -> Result<Answer<JoinReply>, ErrorCode> {
-        if join.member_id.is_empty() && !id.is_empty() {
-            self.create_if_missing(id)?;
-        }
-        self.for_member(id, world, |group, turn| group.join(join, turn))
-    }
-
-    pub fn sync(
-        &mut self,
-        id: &str,
-        sync: SyncRequest,
-        world: World,
-    ) -> Result<Answer<Synced>, ErrorCode> {
-        self.for_member(id, world, |group, turn| group.sync(sync, turn))
-    }
-
-    pub fn heartbeat(
-        &mut self,
-        id: &str,
-        who: Identity,
-        generation: i32,
-        world: World,
-    ) -> Result<(), ErrorCode> {
-        self.for_member(id, world, |group, turn| group.heartbeat(who, generation, turn))
-    }
-
-    pub fn leave(
-        &mut self,
-        id: &str,
-        leavers: &[Identity],
-        world: World,
-    ) -> Result<Vec<Result<(), ErrorCode>>, ErrorCode> {
-        match self.for_member(id, world, |group, turn| Ok(group.leave(leavers, turn))) {
-            Err(error @ ErrorCode::UNKNOWN_MEMBER_ID) => Ok(vec![Err(error); leavers.len()]),
-            results => results,
-        }
-    }
-
     pub fn delete(&mut self, id: &str) -> Result<(), ErrorCode> {
-        let group = &self.groups.get(id).ok_or(ErrorCode::GROUP_ID_NOT_FOUND)?.membership;
-        if group.state() != GroupState::Empty {
+        let group = self.membership(id).ok_or(ErrorCode::GROUP_ID_NOT_FOUND)?;
+        if !group.is_empty() {
             return Err(ErrorCode::NON_EMPTY_GROUP);
         }
         self.records.push(Record::GroupDeleted { group: group.id().clone() });
@@ -181,16 +136,36 @@ impl Coordinator {
         Ok(())
     }
 
-    pub fn list(&self) -> Vec<Summary> {
-        self.groups.values().map(|group| group.membership.summary()).collect()
+    pub fn list(&self) -> Vec<Listing> {
+        self.groups.values().map(|group| group.membership.listing()).collect()
+    }
+
+    pub fn ids(&self) -> Vec<GroupId> {
+        self.groups.keys().cloned().collect()
     }
 
     pub fn has_members(&self, id: &str) -> bool {
-        self.groups.get(id).is_some_and(|group| group.membership.state() != GroupState::Empty)
+        self.membership(id).is_some_and(|it| !it.is_empty())
     }
 
-    pub fn describe(&self, id: &str) -> Option<Description> {
-        self.groups.get(id).map(|group| group.membership.describe())
+    pub fn describe(&self, id: &str) -> Result<Description, ApiError> {
+        match self.membership(id) {
+            Some(Membership::Classic(group)) => Ok(group.describe()),
+            other => Err(not_found(id, "classic", other.is_some())),
+        }
+    }
+
+    pub fn describe_consumers(&self, id: &str) -> Result<ConsumerDescription, ApiError> {
+        match self.membership(id) {
+            Some(Membership::Consumer(group)) => {
+                Ok(group.describe(&self.settings.consumer.assignors))
+            }
+            other => Err(not_found(id, "consumer", other.is_some())),
+        }
+    }
+
+    fn membership(&self, id: &str) -> Option<&Membership> {
+        self.groups.get(id).map(|group| &group.membership)
     }
 
     /// An [`Self::update`] must follow, which drops the group again if it stays unused.
@@ -198,7 +173,7 @@ impl Coordinator {
         if self.groups.contains_key(id) {
             return Ok(());
         }
-        let membership = ClassicGroup::new(id.into());
+        let membership = Membership::restore(id.into(), None);
         let bytes = self.bytes + membership.bytes();
         if self.groups.len() >= self.limits.groups || bytes > self.limits.membership_bytes {
             tracing::warn!(group = ?id, "refused a new group: there are as many as there may be");
@@ -208,20 +183,6 @@ impl Coordinator {
         let group = Group { membership, committed_at: None, open_transactions: BTreeSet::new() };
         self.groups.insert(group.membership.id().clone(), group);
         Ok(())
-    }
-
-    fn for_member<T>(
-        &mut self,
-        id: &str,
-        world: World,
-        event: impl FnOnce(&mut ClassicGroup, &mut Turn) -> Result<T, ErrorCode>,
-    ) -> Result<T, ErrorCode> {
-        // For the sake of old clients, the empty id may hold offsets. It may not have members.
-        if id.is_empty() {
-            return Err(ErrorCode::INVALID_GROUP_ID);
-        }
-        let result = self.update(id, world, |group, turn| event(&mut group.membership, turn));
-        result.unwrap_or(Err(ErrorCode::UNKNOWN_MEMBER_ID))
     }
 
     /// The one way in which a group changes, so that its size and deadlines are always accounted.
@@ -243,6 +204,7 @@ impl Coordinator {
             records: &mut self.records,
         };
         let result = event(group, &mut turn);
+        group.membership.conclude(&mut turn);
         self.bytes = others_bytes + group.membership.bytes();
 
         match group.membership.next_deadline() {

@@ -1,6 +1,7 @@
 //! Commits, alone and in transactions.
 
 use super::Coordinator;
+use crate::group::membership::Membership;
 use crate::group::request::CommitRequest;
 use crate::group::stored::{ByPartition, Committed, Offsets, Pending, Record};
 use crate::group::turn::World;
@@ -39,6 +40,14 @@ impl Coordinator {
             Ok(())
         });
         result.unwrap_or(Err(ErrorCode::GROUP_ID_NOT_FOUND))
+    }
+
+    /// Only a consumer group looks at who reads its offsets.
+    pub fn allow_fetch(&self, id: &str, member_id: &str, epoch: i32) -> Result<(), ErrorCode> {
+        match self.membership(id) {
+            Some(Membership::Consumer(group)) => group.allow_fetch(member_id, epoch),
+            _ => Ok(()),
+        }
     }
 
     pub fn end_transaction(&mut self, id: &str, producer_id: i64, commit: bool, world: World) {

@@ -2,9 +2,10 @@
 //!
 //! The serialised names and shapes are a format that every later release must read. A new kind of
 //! group or of offset gets a new [`Record`] variant; a new field needs `#[serde(default)]`.
-//! Offsets and generations are separate records, so a group can change its protocol and keep
+//! Offsets and members are separate records, so a group can change its protocol and keep
 //! its offsets.
 
+mod consumer;
 mod offsets;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -14,8 +15,14 @@ use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
+use self::consumer::by_topic;
+pub(super) use self::consumer::{
+    ClassicProfile, Epochs, Profile, Roster, Subscription, TopicPartition,
+};
+pub(crate) use self::consumer::{ConsumerMember, Partitions, group_by_topic};
 pub(super) use self::offsets::{ByPartition, Pending, entries};
 pub(crate) use self::offsets::{Committed, GroupOffsets, Offsets};
+use super::limits::ENTRY_BYTES;
 use crate::clock::UnixMillis;
 use crate::disk::State;
 
@@ -31,9 +38,21 @@ pub(super) enum Record {
     OffsetsPending { group: GroupId, offsets: ByPartition<Vec<Pending>> },
     /// Commits or drops the producer's pending offsets.
     TransactionEnded { group: GroupId, producer_id: i64, commit: bool },
-    /// Replaces the group's generation.
+    /// Drops the committed and the pending offsets of these partitions.
+    OffsetsDeleted {
+        group: GroupId,
+        #[serde(with = "by_topic")]
+        partitions: Partitions,
+    },
+    /// Drops the offsets for these topics that were committed by then, and have none pending.
+    OffsetsExpired { group: GroupId, topic_ids: BTreeSet<Uuid>, until_ms: UnixMillis },
+    /// Replaces the group's members, and makes it a classic group.
     ClassicGeneration { group: GroupId, generation: Generation },
-    /// Drops the group's generation and offsets.
+    /// Replaces the group's members, and makes it a consumer group.
+    ConsumerRoster { group: GroupId, roster: Roster },
+    /// Replaces some members of a consumer group, and keeps those that it does not name.
+    ConsumersChanged { group: GroupId, changed: Roster, removed: Vec<MemberId> },
+    /// Drops the group's members and offsets.
     GroupDeleted { group: GroupId },
     /// Drops every group's offsets for these topics.
     TopicsDeleted { topic_ids: BTreeSet<Uuid> },
@@ -46,6 +65,7 @@ pub(super) struct Generation {
     pub settled_at_ms: UnixMillis,
     pub protocol_type: String,
     pub protocol: Option<String>,
+    /// Members that have none were handed over by a consumer group, and must rebalance.
     pub leader: Option<MemberId>,
     pub members: BTreeMap<MemberId, Member>,
 }
@@ -79,8 +99,20 @@ pub(super) struct Stored {
 
 #[derive(Debug, Default, PartialEq)]
 pub(super) struct StoredGroup {
-    pub generation: Option<Generation>,
+    pub members: Option<StoredMembers>,
     pub offsets: GroupOffsets,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(super) enum StoredMembers {
+    Classic(Generation),
+    Consumer(Roster),
+}
+
+impl Protocol {
+    pub(super) fn bytes(&self) -> usize {
+        ENTRY_BYTES + self.name.len() + self.metadata.len()
+    }
 }
 
 impl Stored {
@@ -100,7 +132,7 @@ impl Stored {
         self.offset_bytes -= group.offsets.bytes();
         change(&mut group.offsets);
         self.offset_bytes += group.offsets.bytes();
-        if group.generation.is_none() && group.offsets.is_empty() {
+        if group.members.is_none() && group.offsets.is_empty() {
             self.groups.remove(&id);
         }
     }
@@ -122,8 +154,30 @@ impl State for Stored {
             Record::TransactionEnded { group, producer_id, commit } => {
                 self.change_offsets(group, |it| it.end_transaction(producer_id, commit));
             }
+            Record::OffsetsDeleted { group, partitions } => self.change_offsets(group, |it| {
+                it.drop_where(|topic_id, index| partitions.contains(&(topic_id, index)));
+            }),
+            Record::OffsetsExpired { group, topic_ids, until_ms } => {
+                self.change_offsets(group, |it| {
+                    let expired = Partitions::from_iter(it.unused_since(until_ms));
+                    it.drop_where(|id, index| {
+                        topic_ids.contains(&id) && expired.contains(&(id, index))
+                    });
+                })
+            }
             Record::ClassicGeneration { group, generation } => {
-                self.groups.entry(group).or_default().generation = Some(generation);
+                self.groups.entry(group).or_default().members =
+                    Some(StoredMembers::Classic(generation));
+            }
+            Record::ConsumerRoster { group, roster } => {
+                self.groups.entry(group).or_default().members =
+                    Some(StoredMembers::Consumer(roster));
+            }
+            Record::ConsumersChanged { group, changed, removed } => {
+                let members = self.groups.get_mut(&group).and_then(|it| it.members.as_mut());
+                if let Some(StoredMembers::Consumer(roster)) = members {
+                    roster.amend(changed, &removed);
+                }
             }
             Record::GroupDeleted { group } => {
                 self.offset_bytes -= self.groups.remove(&group).map_or(0, |it| it.offsets.bytes());
@@ -139,9 +193,14 @@ impl State for Stored {
     fn snapshot(&self) -> Vec<Record> {
         let mut records = Vec::new();
         for (id, group) in &self.groups {
-            if let Some(generation) = group.generation.clone() {
-                records.push(Record::ClassicGeneration { group: id.clone(), generation });
-            }
+            records.extend(group.members.clone().map(|members| match members {
+                StoredMembers::Classic(generation) => {
+                    Record::ClassicGeneration { group: id.clone(), generation }
+                }
+                StoredMembers::Consumer(roster) => {
+                    Record::ConsumerRoster { group: id.clone(), roster }
+                }
+            }));
             if !group.offsets.committed.is_empty() {
                 let offsets = group.offsets.committed.clone();
                 records.push(Record::OffsetsCommitted { group: id.clone(), offsets });

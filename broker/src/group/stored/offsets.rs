@@ -76,6 +76,15 @@ impl GroupOffsets {
         committed.chain(pending).map(|it| it.committed_at_ms).max()
     }
 
+    /// The partitions whose offsets were committed by then, and that have none pending.
+    pub(in crate::group) fn unused_since(
+        &self,
+        time: UnixMillis,
+    ) -> impl Iterator<Item = (Uuid, i32)> {
+        let old = entries(&self.committed).filter(move |(_, _, it)| it.committed_at_ms <= time);
+        old.map(|(id, index, _)| (id, index)).filter(|&(id, index)| self.is_stable(id, index))
+    }
+
     /// By how many bytes these would grow with `offsets`, pending for a producer or not.
     pub(in crate::group) fn growth(&self, offsets: &Offsets, producer_id: Option<i64>) -> usize {
         let replaced = |topic_id: Uuid, partition: i32| match producer_id {

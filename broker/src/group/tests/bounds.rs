@@ -6,7 +6,7 @@ fn carrying(request: JoinRequest, bytes: usize) -> JoinRequest {
     request.with(|member| member.protocols[0].metadata = vec![0; bytes].into())
 }
 
-fn limited(change: impl FnOnce(&mut Limits)) -> Scene {
+pub(super) fn limited(change: impl FnOnce(&mut Limits)) -> Scene {
     let mut limits = Limits::default();
     change(&mut limits);
     Scene::with(settings(), limits)

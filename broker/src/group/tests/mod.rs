@@ -2,6 +2,7 @@
 //! of their text, fires deadlines as time passes, and checks the invariants after every event.
 
 mod bounds;
+mod consumer;
 mod format;
 mod offsets;
 mod rebalance;
@@ -206,8 +207,12 @@ impl Scene {
         let mut rebuilt = Stored::default();
         self.stored.snapshot().into_iter().for_each(|record| rebuilt.apply(record));
         assert_eq!(rebuilt, self.stored);
+        let consumers = self.coordinator.describe_consumers(GROUP).ok();
         self.coordinator =
             Coordinator::restore(&rebuilt, self.settings.clone(), self.limits, self.random.clone());
+        if consumers.is_some() {
+            assert_eq!(self.coordinator.describe_consumers(GROUP).ok(), consumers);
+        }
         self.step(|coordinator, world| coordinator.resume(world));
     }
 
@@ -286,7 +291,7 @@ impl Scene {
     }
 
     fn state(&self) -> Option<GroupState> {
-        self.coordinator.describe(GROUP).map(|group| group.summary.state)
+        self.coordinator.describe(GROUP).ok().map(|group| group.state)
     }
 
     /// The members' client ids.
