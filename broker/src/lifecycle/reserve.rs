@@ -11,7 +11,7 @@ use ottla_policy_sdk::ByteSize;
 use super::Core;
 use crate::config::VolumeSettings;
 use crate::disk::{Pace, Space};
-use crate::log::Volume;
+use crate::log::{Draft, Volume};
 use crate::partition::{Partition, Seat};
 use crate::wire::{ApiError, ErrorCode};
 
@@ -66,14 +66,17 @@ impl Core {
             || !volume.room().is_full.load(Relaxed) && self.look_again(volume, bytes).await
     }
 
-    /// A compacted segment may take half of the reserve, since it frees more than it takes.
-    pub async fn has_room_to_compact(self: &Arc<Self>, volume: &Arc<Volume>, bytes: u64) -> bool {
-        let (core, fuse, volume) = (self.clone(), &volume.fuse, volume.clone());
+    /// Whether `bytes` more fit. A draft may take half of the reserve, since it is to free more.
+    pub async fn has_room_for_draft(self: &Arc<Self>, draft: &Draft, bytes: u64) -> bool {
+        let (core, volume) = (self.clone(), draft.volume.clone());
+        // A file system counts a draft, and a volume's own capacity only its logs.
+        let seat = self.partitions.volumes.get(volume.id);
+        let bytes = bytes + seat.and_then(|it| it.settings.capacity).map_or(0, |_| draft.size());
         let look = move || {
             let space = core.measure(&volume);
             Ok(space.is_none_or(|it| it.free_bytes >= bytes + core.reserve(&it) / 2))
         };
-        fuse.run(Pace::Prompt, look).await.unwrap_or(true)
+        draft.volume.fuse.run(Pace::Prompt, look).await.unwrap_or(true)
     }
 
     /// The limit is cautious, and may be a second old.

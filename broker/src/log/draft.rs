@@ -8,14 +8,13 @@ use std::sync::Arc;
 use tokio::sync::oneshot;
 
 use super::lanes::{Order, Splice};
+use super::syncer::BULK_SYNC_BYTES;
 use super::{History, Log, Segment, Slot, Summary, Volume};
 use crate::disk::{Pace, Result};
 use crate::record::Batch;
 
 /// About this much is read for one piece.
 pub(super) const PIECE_BYTES: usize = if cfg!(test) { 1 << 10 } else { 1 << 20 };
-/// A draft is synced this often, so that no one sync holds up the volume's producers for long.
-const SYNC_BYTES: u64 = 16 << 20;
 
 /// Consecutive batches of a compacted segment.
 pub(crate) struct Piece {
@@ -71,7 +70,7 @@ impl Draft {
                 return log.dir.ancestors().take(3).try_for_each(|it| log.files.disk.sync_dir(it));
             }
             segment.flush_indexes_if_due()?;
-            if segment.summary().size / SYNC_BYTES > before / SYNC_BYTES {
+            if segment.summary().size / BULK_SYNC_BYTES > before / BULK_SYNC_BYTES {
                 file.sync()
             } else {
                 Ok(())

@@ -47,6 +47,7 @@ pub(crate) use scrub::Scrub;
 pub(crate) use segment::Segment;
 pub(crate) use summary::{Layout, Summary};
 pub(crate) use surgery::{Fate, set_aside};
+pub(crate) use syncer::BULK_SYNC_BYTES;
 pub(crate) use tail::{Slot, Tail};
 pub(crate) use volume::{CHECKPOINT_FILE, DATA_FILES, Volume, has_logs};
 pub(crate) use walk::Walk;

@@ -190,10 +190,9 @@ impl Log {
         self.segment_at(segment.base_offset).is_some_and(|it| Arc::ptr_eq(&it, segment))
     }
 
-    /// Its compacted segments, which come before all others.
     pub(super) fn compacted(&self) -> Vec<Summary> {
         let segments = self.segments.lock();
-        segments.iter().map(|it| it.summary()).take_while(|it| it.rewrite.is_some()).collect()
+        segments.iter().map(|it| it.summary()).filter(|it| it.rewrite.is_some()).collect()
     }
 
     /// 0 if no segment is compacted.
@@ -248,7 +247,8 @@ impl Log {
         let takes_the_end = after == segments.len() && end_offset >= written;
         let fits = (first == 0 || starts_at(first, base_offset))
             && (takes_the_end || starts_at(after, end_offset));
-        if !fits || first == after {
+        let is_there = |it: &Arc<Segment>| it.file.path() == new.file.path();
+        if !fits || first == after || segments.iter().any(is_there) {
             return None;
         }
         if takes_the_end {

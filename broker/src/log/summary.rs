@@ -100,6 +100,12 @@ pub(crate) struct Rewrite {
     pub(super) horizon: Option<UnixMillis>,
 }
 
+impl Rewrite {
+    pub(super) fn is_due(&self, now: UnixMillis) -> bool {
+        self.horizon.is_some_and(|horizon| horizon <= now)
+    }
+}
+
 impl Summary {
     pub(super) fn empty(base_offset: Offset) -> Self {
         Self {

@@ -10,8 +10,8 @@ use std::task::Poll;
 use super::{Isolation, Partition, Partitions};
 use crate::clock::UnixMillis;
 use crate::disk::{self, FileRange, StorageError};
-use crate::log::{Segment, Summary};
-use crate::record::{Aborted, Found, Limit, NO_TIMESTAMP, Offset};
+use crate::log::{Log, Segment, Summary};
+use crate::record::{Aborted, Found, Header, Limit, NO_TIMESTAMP, Offset};
 use crate::tier::{Excerpt, Reader, TierError};
 use crate::wire::{ApiError, ErrorCode};
 
@@ -31,6 +31,13 @@ pub(crate) enum Read {
     Tier(Excerpt),
     /// Ask again when the tier's reader reports progress.
     Downloading,
+}
+
+/// What one segment has for a read.
+enum Step {
+    Found(Read),
+    /// Only a batch that compaction has emptied. Some clients never get past an answer like that.
+    NothingBefore(Offset),
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -79,6 +86,26 @@ impl Partition {
     }
 }
 
+/// Blocks.
+fn read_local(
+    log: &Log,
+    segment: &Segment,
+    from: Offset,
+    limit: Limit,
+    isolation: Isolation,
+) -> disk::Result<Step> {
+    let Summary { rewrite, end_offset, .. } = segment.summary();
+    if rewrite.is_some_and(|it| from >= it.records_end) && end_offset < limit.end_offset {
+        return Ok(Step::NothingBefore(end_offset));
+    }
+    let (range, next_offset) = segment.locate(from, limit)?;
+    let aborted = match isolation {
+        Isolation::ReadCommitted => log.aborted(segment, from..next_offset)?,
+        Isolation::ReadUncommitted => Vec::new(),
+    };
+    Ok(Step::Found(Read::Disk { range, next_offset, aborted }))
+}
+
 impl Partitions {
     /// Batches from the one that holds offset `from`, which must be below the limit. That must not
     /// be past what `isolation` shows. Blocks, unless its source is the tier.
@@ -90,46 +117,52 @@ impl Partitions {
         isolation: Isolation,
         now: UnixMillis,
     ) -> Result<Read, ReadError> {
-        let log = &partition.leader().log;
-        while let Some(segment) = log.segment_at(from) {
-            // Some clients never get past an answer that has batches but no record.
-            if let Summary { rewrite: Some(rewrite), end_offset, .. } = segment.summary()
-                && from >= rewrite.records_end
-                && end_offset < limit.end_offset
-            {
-                from = end_offset;
-                continue;
-            }
-            partition.reads.note_segment(segment.base_offset, now);
-            let read = segment.locate(from, limit).and_then(|(range, next_offset)| {
-                let aborted = match isolation {
-                    Isolation::ReadCommitted => log.aborted(&segment, from..next_offset)?,
-                    Isolation::ReadUncommitted => Vec::new(),
-                };
-                Ok(Read::Disk { range, next_offset, aborted })
-            });
-            match read {
-                Ok(read) => return Ok(read),
-                Err(error) if log.holds(&segment) => {
-                    return Err(self.report(partition, &segment, error));
+        let log = partition.leader().log;
+        loop {
+            let read = match log.segment_at(from) {
+                Some(segment) => {
+                    partition.reads.note_segment(segment.base_offset, now);
+                    let read = read_local(&log, &segment, from, limit, isolation);
+                    // What is known of its aborts may have gone with it.
+                    if !log.holds(&segment) {
+                        continue;
+                    }
+                    read.map_err(|error| self.report(partition, &segment, error))?
                 }
-                Err(_evicted_or_compacted_meanwhile) => {}
+                None => self.read_remote(partition, from, limit, now)?,
+            };
+            match read {
+                // The same goes for records that were deleted meanwhile.
+                _ if from < partition.log_start() => return Err(ReadError::OutOfRange),
+                Step::Found(read) => return Ok(read),
+                Step::NothingBefore(offset) => from = offset,
             }
         }
+    }
+
+    fn read_remote(
+        &self,
+        partition: &Partition,
+        from: Offset,
+        limit: Limit,
+        now: UnixMillis,
+    ) -> Result<Step, ReadError> {
         let catalog = self.catalog.read();
         let remote = catalog.extent(partition.id).remote_from(from);
         let remote: Vec<_> = remote.iter().take(Reader::SEGMENTS_AHEAD).copied().collect();
         drop(catalog);
-        match remote.split_first() {
-            Some((segment, following)) if segment.object.base_offset <= from => {
-                partition.reads.note_segment(segment.object.base_offset, now);
-                Ok(match self.tier.read(segment, following, from, limit)? {
-                    Poll::Ready(excerpt) => Read::Tier(excerpt),
-                    Poll::Pending => Read::Downloading,
-                })
+        let first = remote.split_first().filter(|(first, _)| first.object.base_offset <= from);
+        let (segment, following) = first.ok_or(ReadError::OutOfRange)?;
+        partition.reads.note_segment(segment.object.base_offset, now);
+        let Poll::Ready(excerpt) = self.tier.read(segment, following, from, limit)? else {
+            return Ok(Step::Found(Read::Downloading));
+        };
+        Ok(match Header::parse(&excerpt.batches) {
+            Ok(first) if first.record_count == 0 && first.end_offset() < limit.end_offset => {
+                Step::NothingBefore(first.end_offset())
             }
-            _ => Err(ReadError::OutOfRange),
-        }
+            _ => Step::Found(Read::Tier(excerpt)),
+        })
     }
 
     /// Has a segment checked, and tells its reader to try again if another copy may mend it.

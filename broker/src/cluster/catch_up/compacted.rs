@@ -21,6 +21,12 @@ impl CatchUp {
             let leader = self.partition.leader();
             let Some(segment) = log.first_lacking(&leader.log) else { return Ok(()) };
             let outline = segment.summary();
+            let bytes = outline.size.try_into().unwrap_or(usize::MAX);
+            if !self.cluster.core.has_room(&self.volume, bytes).await {
+                self.copying()?;
+                sleep(CHECK_INTERVAL).await;
+                continue;
+            }
             let draft = Draft::new(&self.volume, log, &outline);
             if let Err(halt) = self.fill(&draft, &leader, &segment, turns).await {
                 draft.discard().await;
@@ -41,15 +47,13 @@ impl CatchUp {
     ) -> Result<(), Halt> {
         let mut pieces = segment.clone().pieces();
         loop {
-            let turn = self.turn(turns).await?;
+            let _turn = self.turn(turns).await?;
             let read = move || Ok((pieces.next().transpose()?, pieces));
             let piece;
             (piece, pieces) = self.read_from(leader, segment, read).await?;
             let Some(piece) = piece else { return Ok(()) };
             let bytes = piece.bytes();
-            if !self.cluster.core.has_room_to_compact(&self.volume, bytes).await {
-                drop(turn);
-                sleep(CHECK_INTERVAL).await;
+            if !self.cluster.core.has_room_for_draft(draft, bytes).await {
                 return Err(Halt::Overtaken);
             }
             self.copying()?;

@@ -9,13 +9,11 @@ use tokio::time::sleep;
 
 use super::{CHECK_INTERVAL, CatchUp, Halt};
 use crate::disk::{self, Pace};
-use crate::log::{Append, Log, Segment, Slot};
+use crate::log::{Append, BULK_SYNC_BYTES, Log, Segment, Slot};
 use crate::partition::Replica;
 use crate::record::{Batch, Offset};
 
 const STEP_BYTES_MAX: u64 = 1 << 20;
-/// The copy is synced this often, so that no one sync holds up the volume's producers for long.
-const SYNC_BYTES: u64 = 16 << 20;
 
 pub(super) enum Step {
     /// It has all that the leader had.
@@ -31,12 +29,13 @@ impl CatchUp {
         backlog_end: Offset,
         turns: Option<&Semaphore>,
     ) -> Result<(), Halt> {
+        self.trim(log, turns).await?;
         self.copy_compacted(log, turns).await?;
         loop {
             self.trim(log, turns).await?;
             let is_backlog = log.written() < backlog_end;
             match self.copy_step(log, Offset::MAX, is_backlog, turns).await? {
-                _ if self.unsynced_bytes >= SYNC_BYTES => {
+                _ if self.unsynced_bytes >= BULK_SYNC_BYTES => {
                     self.volume.checkpoint().await?;
                     self.unsynced_bytes = 0;
                 }

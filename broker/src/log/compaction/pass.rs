@@ -153,10 +153,14 @@ impl Pass {
     fn begin_group(&mut self) {
         let len = plan::group_len(&summaries(&self.segments), &self.config);
         let group = Vec::from_iter(self.segments.drain(..len));
-        let clean_end = |it: &Segment| it.summary().end_offset.min(self.sieve.dirty.end);
+        let may_stay = |Summary { rewrite, end_offset, .. }| {
+            rewrite.is_some_and(|it: Rewrite| {
+                it.clean_end == end_offset.min(self.sieve.dirty.end) && !it.is_due(self.sieve.now)
+            })
+        };
         match &group[..] {
             [] => self.phase = Phase::Done,
-            [only] if only.summary().rewrite.is_some_and(|it| it.clean_end == clean_end(only)) => {
+            [only] if may_stay(only.summary()) => {
                 self.source = Source::new(&self.log, &group, only.base_offset);
                 let with_records_before = self.sieve.with_records.clone();
                 self.phase = Phase::Trying { segment: only.clone(), with_records_before };

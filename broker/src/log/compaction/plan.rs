@@ -36,7 +36,7 @@ pub(super) fn dirty_offsets(
         }
     }
     // Taking in what is new would set another horizon, and so call for another pass, for ever.
-    rewrites().any(|it| it.horizon.is_some_and(|horizon| horizon <= now)).then_some(start..start)
+    rewrites().any(|it| it.is_due(now)).then_some(start..start)
 }
 
 /// How many of `segments`, from the first on, are to become one.

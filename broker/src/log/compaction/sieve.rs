@@ -16,8 +16,8 @@ pub(super) struct Sieve {
     pub dirty: Range<Offset>,
     /// The producers that have a record left in their present transaction.
     pub with_records: HashSet<i64>,
+    pub now: UnixMillis,
     keys: Keys,
-    now: UnixMillis,
     new_horizon: UnixMillis,
 }
 

@@ -331,6 +331,11 @@ async fn a_topic_that_was_compacted_can_be_tiered_with_its_gaps() {
     site.tier_closed(&broker).await;
     assert_eq!(broker.disk_start(), broker.partition().high_watermark());
     assert_eq!(broker.shown().await, compacted);
+    let one = Limit { end_offset: broker.disk_start(), bytes: 0, at_least_one: true };
+    for from in 0..compacted.len() as Offset {
+        let (batches, _) = broker.fetch_committed(&broker.partition(), from, one).await;
+        assert!(record::Header::parse(&batches).unwrap().record_count > 0, "from {from}");
+    }
 }
 
 #[tokio::test(flavor = "multi_thread")]
@@ -347,4 +352,38 @@ async fn a_volume_without_room_for_the_new_segment_stays_as_it_is() {
         (broker.shown().await, broker.states()),
         (entries("a=1 a=2"), vec![VolumeState::Online])
     );
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_replica_returns_to_a_log_that_has_lost_its_start_and_been_compacted() {
+    let site = Site::with_volumes(3, &[]);
+    let (broker, mut ledger) = site.run_compacted(&[1, 2]).await;
+    broker.configure(&[("cleanup.policy", "compact,delete")]).await;
+    for (text, days) in [("a=1", 8), ("b=1 b=2", 0)] {
+        ledger.put(&broker, PLAIN, text).await;
+        broker.close_segment().await;
+        site.clock.advance(days * DAY);
+    }
+    broker.cluster.take_offline(2, false).await.unwrap();
+    broker.lifecycle.retention_pass().await.unwrap();
+    broker.compact().await;
+    broker.cluster.bring_online(2, false).await.unwrap();
+    site.assert_level(&broker).await;
+    assert_eq!(broker.shown().await, entries("b=2"));
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_marker_that_must_stay_at_the_end_does_not_keep_a_pass_due() {
+    let site = Site::with_volumes(1, &[]);
+    let (broker, mut ledger) = site.run_compacted(&[1]).await;
+    ledger.put(&broker, 1, "a=1").await;
+    ledger.end(&broker, 1, false).await;
+    let (topic, log) = (broker.core.partitions.topic("t").unwrap(), broker.partition().leader().log);
+    for _ in 0..2 {
+        broker.compact().await;
+        site.clock.advance(DAY);
+    }
+    let (random, now) = (&broker.core.random, broker.core.clock.now());
+    assert!(crate::log::Pass::new(&log, 2, &topic.config, 1 << 20, random, now).is_none());
+    assert_eq!(broker.markers().await, [1]);
 }

@@ -176,7 +176,7 @@ impl Running {
         read
     }
 
-    async fn fetch_committed(
+    pub(super) async fn fetch_committed(
         &self,
         partition: &Partition,
         from: Offset,
