@@ -4,6 +4,7 @@
 
 mod admin;
 mod broker_configs;
+mod compaction;
 mod compression;
 mod connections;
 mod crashes;
@@ -17,6 +18,7 @@ mod harness;
 mod idempotence;
 mod metadata;
 mod offsets;
+mod offsets_topic;
 mod policies;
 mod produce;
 mod recovery;

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::metadata::{TOPIC_OPERATIONS, describe_partition, unknown_topic};
-use super::{Context, Node};
+use super::{Context, Node, offsets_topic};
 use crate::partition::Topic;
 use crate::wire::ErrorCode;
 use crate::wire::describe_topic_partitions::{
@@ -80,6 +80,7 @@ fn describe(node: &Node, topic: &Topic, indexes: std::ops::Range<i32>) -> Respon
     ResponseTopic {
         name: Some(topic.entry.name.clone()),
         topic_id: topic.entry.id,
+        is_internal: topic.entry.name == offsets_topic::NAME,
         partitions: partitions.collect(),
         topic_authorized_operations: TOPIC_OPERATIONS,
         ..ResponseTopic::default()

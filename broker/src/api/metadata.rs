@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use uuid::Uuid;
 
-use super::{Context, Node};
+use super::{Context, Node, offsets_topic};
 use crate::catalog::NO_LEADER;
 use crate::lifecycle::{NewTopic, check_topic_name};
 use crate::log::LogId;
@@ -76,8 +76,10 @@ async fn find(
     may_create: bool,
 ) -> Result<Arc<Topic>, ApiError> {
     let Some(name) = name else { return cx.node.partitions.topic_by_id(id) };
-    if may_create && cx.node.partitions.topic(name).is_err() {
-        let new = NewTopic { name: name.to_owned(), ..NewTopic::default() };
+    let is_internal = name == offsets_topic::NAME;
+    if (may_create || is_internal) && cx.node.partitions.topic(name).is_err() {
+        let plain = || NewTopic { name: name.to_owned(), ..NewTopic::default() };
+        let new = if is_internal { offsets_topic::new_topic() } else { plain() };
         if let Err(error) = cx.node.topics.create(new, false).await
             && error.code != ErrorCode::TOPIC_ALREADY_EXISTS
         {
@@ -120,6 +122,7 @@ fn describe(node: &Node, topic: &Topic) -> ResponseTopic {
     ResponseTopic {
         name: Some(topic.entry.name.clone()),
         topic_id: topic.entry.id,
+        is_internal: topic.entry.name == offsets_topic::NAME,
         partitions: partitions.collect(),
         ..ResponseTopic::default()
     }

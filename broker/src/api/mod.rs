@@ -45,6 +45,7 @@ mod offset_commit;
 mod offset_delete;
 mod offset_fetch;
 mod offset_for_leader_epoch;
+mod offsets_topic;
 mod partition_requests;
 mod produce;
 mod receive;

@@ -12,7 +12,7 @@ use tokio::time::{Instant, timeout_at};
 
 use super::budget::Lease;
 use super::transactional::Transaction;
-use super::{Context, Node};
+use super::{Context, Node, offsets_topic};
 use crate::disk;
 use crate::partition::{Acks, Partition, Topic};
 use crate::record::{Batch, BatchError, Codec, Compression, DECOMPRESSED_BYTES_MAX, Offset, Rules};
@@ -210,7 +210,9 @@ async fn append_one(
 /// What can be told from the header alone.
 fn admit(cx: &Context, topic: &Topic, batch: &Batch, codec: Codec) -> Result<(), ApiError> {
     let (size, config) = (batch.header.size, &topic.config);
-    let (code, message) = if size > config.max_message_bytes {
+    let (code, message) = if topic.entry.name == offsets_topic::NAME {
+        (ErrorCode::INVALID_TOPIC_EXCEPTION, "only the broker writes to this topic".into())
+    } else if size > config.max_message_bytes {
         let limit = config.max_message_bytes;
         (
             ErrorCode::MESSAGE_TOO_LARGE,

@@ -137,6 +137,8 @@ fn start_upkeep(node: &Arc<Node>) {
     node.topics.resume_deletions();
     let [timers, offsets, policies, gauges] = [(); 4].map(|()| node.clone());
     node.tasks.spawn(async move { timers.groups.run().await });
+    let copier = node.clone();
+    node.tasks.spawn(async move { copier.keep_copying_offsets().await });
     let coordinator = node.clone();
     node.tasks.spawn(async move { coordinator.transactions.run(&coordinator.partitions).await });
     node.tasks.spawn(async move {

@@ -7,6 +7,7 @@ use futures_util::future::join_all;
 use tokio::time::{Instant, sleep};
 
 use super::{Core, Lifecycle};
+use crate::clock::UnixMillis;
 use crate::disk::{Pace, StorageError};
 use crate::log::{Draft, Pass, Piece};
 use crate::partition::{Partition, Replica, Topic};
@@ -15,6 +16,8 @@ use crate::partition::{Partition, Replica, Topic};
 const BACKOFF_MIN: Duration = Duration::from_millis(10);
 /// A change of the backoff takes effect within this.
 const SLEEP_MAX: Duration = Duration::from_secs(1);
+/// Trying again at once would fill the disk up to its reserve over and over.
+const PUT_OFF_MS: UnixMillis = 5 * 60 * 1000;
 
 /// Why a pass ends early. The segments that it has finished stay, and the next begins again.
 #[derive(Debug, thiserror::Error)]
@@ -56,13 +59,22 @@ impl Lifecycle {
     /// Compacts each partition that is due, once.
     pub async fn compaction_pass(&self) {
         let is_compacted = |topic: &Topic| topic.config.compact;
+        let now = self.core.clock.now();
+        self.compaction_put_off.lock().retain(|_, until| now < *until);
         self.roll_aged_segments(is_compacted).await;
         for topic in self.core.partitions.topics().iter().filter(|it| is_compacted(it)) {
             for partition in topic.online() {
+                if self.compaction_put_off.lock().contains_key(&partition.id) {
+                    continue;
+                }
                 let (core, drafts) = (&self.core, Vec::new());
                 let compacting =
                     Compacting { core, topic, partition, drafts, bytes_before: 0, bytes_after: 0 };
-                compacting.run().await;
+                if let Err(Halt::NoRoom(_) | Halt::TooLarge) = compacting.run().await {
+                    self.compaction_put_off
+                        .lock()
+                        .insert(partition.id, core.clock.now() + PUT_OFF_MS);
+                }
                 tokio::task::consume_budget().await;
             }
         }
@@ -70,7 +82,7 @@ impl Lifecycle {
 }
 
 impl Compacting<'_> {
-    async fn run(mut self) {
+    async fn run(mut self) -> Result<(), Halt> {
         let started = Instant::now();
         let outcome = self.compact().await;
         join_all(self.drafts.into_iter().map(Draft::discard)).await;
@@ -89,10 +101,11 @@ impl Compacting<'_> {
             );
             self.core.metrics.compacted_bytes.inc_by(bytes_before.saturating_sub(bytes_after));
         }
-        if let Err(error @ (Halt::NoRoom(_) | Halt::TooLarge | Halt::Source(_))) = outcome {
+        if let Err(error @ (Halt::NoRoom(_) | Halt::TooLarge | Halt::Source(_))) = &outcome {
             tracing::warn!(topic, partition, %error, "compaction put off");
             self.core.metrics.compaction_failures.inc();
         }
+        outcome
     }
 
     async fn compact(&mut self) -> Result<(), Halt> {
@@ -140,7 +153,7 @@ impl Compacting<'_> {
             if draft.size() + piece.bytes() > u32::MAX.into() {
                 return Err(Halt::TooLarge);
             }
-            if !self.core.has_room_to_compact(&draft.volume, piece.bytes()).await {
+            if !self.core.has_room_for_draft(draft, piece.bytes()).await {
                 return Err(Halt::NoRoom(draft.volume.id));
             }
         }

@@ -45,7 +45,7 @@ pub(crate) use topics::{NewTopic, TOPIC_NAME_BYTES_MAX, Topics, check_topic_name
 pub(crate) use undelete::{Restored, UndeleteError};
 
 use crate::catalog::Catalog;
-use crate::clock::{Clock, Random};
+use crate::clock::{Clock, Random, UnixMillis};
 use crate::config::Settings;
 use crate::disk::{self, StorageError};
 use crate::log::LogId;
@@ -129,6 +129,8 @@ pub(crate) struct Lifecycle {
     /// Held by whoever moves a log's start or ends a grace, from gathering the facts to the act.
     moving_starts: sync::Mutex<()>,
     grace_begun: Notify,
+    /// The logs that could not be compacted, and when they are tried again.
+    compaction_put_off: Mutex<HashMap<LogId, UnixMillis>>,
     handovers: Arc<Mutex<handover::Handovers>>,
     /// Until the store has shown that it is the right one, nothing is trusted to it.
     store_checked: AtomicBool,
@@ -160,6 +162,7 @@ impl Lifecycle {
             sweeping: sync::Mutex::default(),
             moving_starts: sync::Mutex::default(),
             grace_begun: Notify::new(),
+            compaction_put_off: Mutex::default(),
             handovers: Mutex::new(handover::Handovers::new(&core)).into(),
             store_checked: false.into(),
             core,

@@ -1,9 +1,6 @@
 //! The control batch that ends a producer's transaction in a partition.
 
-use bytes::{BufMut, Bytes};
-
-use super::records::put_varint;
-use super::{Batch, HEADER_BYTES, Header};
+use super::{Batch, Header, NewRecord};
 use crate::clock::UnixMillis;
 
 /// A version, and the type: 0 to abort, 1 to commit.
@@ -35,40 +32,20 @@ impl Marker {
     }
 
     pub fn batch(self, now: UnixMillis) -> Batch {
-        // No attributes, and the first timestamp and offset of the batch.
-        let mut record = vec![0; 3];
-        put_varint(&mut record, KEY_BYTES as i64);
-        record.put_i16(0);
-        record.put_i16(self.commit.into());
-        put_varint(&mut record, 6);
-        record.put_i16(0);
-        record.put_i32(self.coordinator_epoch);
-        put_varint(&mut record, 0);
-        let mut records = Vec::new();
-        put_varint(&mut records, record.len() as i64);
-        records.extend(record);
-
-        let mut header = Header {
-            base_offset: 0,
-            size: HEADER_BYTES,
-            leader_epoch: 0,
-            crc: 0,
-            attributes: Header::MARKER,
-            last_offset_delta: 0,
-            base_timestamp: now,
-            max_timestamp: now,
-            producer_id: self.producer_id,
-            producer_epoch: self.producer_epoch,
-            base_sequence: -1,
-            record_count: 1,
-        };
+        let key = vec![0, 0, 0, self.commit.into()];
+        let value = [&[0, 0], &self.coordinator_epoch.to_be_bytes()[..]].concat();
+        let Batch { mut header, records } =
+            Batch::of(&[NewRecord { timestamp: now, key: Some(key), value: Some(value) }]);
+        header.attributes = Header::MARKER;
+        (header.producer_id, header.producer_epoch) = (self.producer_id, self.producer_epoch);
         header.seal(&records);
-        Batch { header, records: Bytes::from(records) }
+        Batch { header, records }
     }
 }
 
 #[cfg(test)]
 mod tests {
+    use bytes::Bytes;
     use kafka_protocol::records::RecordBatchDecoder;
 
     use super::*;

@@ -7,6 +7,7 @@ mod batch;
 #[cfg(test)]
 mod builder;
 mod codec;
+mod compose;
 mod header;
 mod marker;
 mod records;
@@ -17,6 +18,7 @@ pub(crate) use batch::{Batch, Rules, batches};
 #[cfg(test)]
 pub(crate) use builder::Builder;
 pub(crate) use codec::{Codec, Compression};
+pub(crate) use compose::NewRecord;
 pub(crate) use header::{HEADER_BYTES, Header};
 pub(crate) use marker::Marker;
 pub(crate) use unpacked::Unpacked;

@@ -346,8 +346,11 @@ async fn a_volume_without_room_for_the_new_segment_stays_as_it_is() {
     site.settings.volumes[0].capacity = Some(broker.partition().leader().log.bytes() + 10);
     site.stop(broker).await;
     let broker = site.run().await;
-    broker.compact().await;
-    assert_eq!(broker.core.metrics.compaction_failures.get(), 1);
+    for failures in [1, 1, 2] {
+        broker.compact().await;
+        assert_eq!(broker.core.metrics.compaction_failures.get(), failures);
+        site.clock.advance(3 * MINUTE);
+    }
     assert_eq!(
         (broker.shown().await, broker.states()),
         (entries("a=1 a=2"), vec![VolumeState::Online])
@@ -378,7 +381,8 @@ async fn a_marker_that_must_stay_at_the_end_does_not_keep_a_pass_due() {
     let (broker, mut ledger) = site.run_compacted(&[1]).await;
     ledger.put(&broker, 1, "a=1").await;
     ledger.end(&broker, 1, false).await;
-    let (topic, log) = (broker.core.partitions.topic("t").unwrap(), broker.partition().leader().log);
+    let (topic, log) =
+        (broker.core.partitions.topic("t").unwrap(), broker.partition().leader().log);
     for _ in 0..2 {
         broker.compact().await;
         site.clock.advance(DAY);

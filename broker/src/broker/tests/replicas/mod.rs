@@ -1,7 +1,10 @@
 //! Several volumes, each a directory of the disk in memory, with the cluster's tasks running.
 
+mod aborts;
+mod compaction;
 mod deletion;
 mod failover;
+mod ledger;
 mod moves;
 mod repair;
 mod simulation;

@@ -1,0 +1,146 @@
+//! `__consumer_offsets`: a copy of the committed offsets in Kafka's format, for the monitors that
+//! read it. The broker itself never does.
+//!
+//! It is made when a client first asks for it by name, so it costs nothing until then.
+
+use std::collections::{BTreeSet, HashMap};
+use std::sync::Arc;
+use std::time::Duration;
+
+use bytes::BufMut;
+use uuid::Uuid;
+
+use super::Node;
+use crate::group::{Committed, Offsets};
+use crate::lifecycle::NewTopic;
+use crate::partition::{Acks, Partition, Topic};
+use crate::record::{Batch, NewRecord};
+use crate::wire::ApiError;
+
+pub(super) const NAME: &str = "__consumer_offsets";
+
+const INTERVAL: Duration = Duration::from_secs(1);
+const RECORDS_PER_BATCH: usize = 64;
+const KEY_VERSION: i16 = 1;
+const VALUE_VERSION: i16 = 3;
+
+/// What the topic has been told of one group.
+#[derive(Default)]
+struct Copied {
+    offsets: Offsets,
+    /// A tombstone needs the name of a topic that may be gone by then.
+    topic_names: HashMap<Uuid, String>,
+}
+
+pub(super) fn new_topic() -> NewTopic {
+    let overrides = [
+        ("cleanup.policy", "compact"),
+        ("remote.storage.enable", "false"),
+        ("segment.bytes", "16777216"),
+        // Each start writes all of the offsets again.
+        ("durability", "relaxed"),
+    ];
+    let overrides = overrides.map(|(name, value)| (name.into(), value.into())).into();
+    NewTopic { name: NAME.into(), partitions: Some(1), overrides, ..NewTopic::default() }
+}
+
+impl Node {
+    pub async fn keep_copying_offsets(&self) {
+        let (mut topic_id, mut groups) = (None, HashMap::<Arc<str>, Copied>::new());
+        loop {
+            tokio::time::sleep(INTERVAL).await;
+            let topic = self.partitions.topic(NAME).ok();
+            let present_id = topic.as_ref().map(|it| it.entry.id);
+            if std::mem::replace(&mut topic_id, present_id) != present_id {
+                groups = HashMap::new();
+            }
+            let Some(topic) = topic else { continue };
+            let Some(Ok(partition)) = topic.partitions.first() else { continue };
+            let listed = self.groups.list().into_iter().map(|it| it.id);
+            for group in BTreeSet::from_iter(listed.chain(groups.keys().cloned())) {
+                let copied = groups.entry(group.clone()).or_default();
+                if self.copy_group(&topic, partition, &group, copied).await.is_err() {
+                    break;
+                }
+                tokio::task::consume_budget().await;
+            }
+            groups.retain(|_, copied| !copied.offsets.is_empty());
+        }
+    }
+
+    /// After an error, `copied` is as it was, and the next round writes the same again.
+    async fn copy_group(
+        &self,
+        topic: &Topic,
+        partition: &Partition,
+        group: &str,
+        copied: &mut Copied,
+    ) -> Result<(), ApiError> {
+        if self.groups.offsets(group).committed == copied.offsets {
+            return Ok(());
+        }
+        let offsets = self.groups.offsets(group).committed.clone();
+        let name_of =
+            |id: &Uuid| Some((*id, self.partitions.topic_by_id(*id).ok()?.entry.name.clone()));
+        let present = Copied { topic_names: offsets.keys().filter_map(name_of).collect(), offsets };
+
+        let timestamp = self.clock.now();
+        let record = |topic_name, index, committed: Option<&Committed>| NewRecord {
+            timestamp,
+            key: Some(key(group, topic_name, index)),
+            value: committed.map(value),
+        };
+        // In this order, since a topic may have been made again under its name.
+        let gone = copied.entries().filter(|&(id, _, index, _)| present.get(id, index).is_none());
+        let changed =
+            present.entries().filter(|&(id, _, index, it)| copied.get(id, index) != Some(it));
+        let changes = gone.map(|(_, name, index, _)| (name, index, None));
+        let changes = changes.chain(changed.map(|(_, name, index, it)| (name, index, Some(it))));
+        for changes in Vec::from_iter(changes).chunks(RECORDS_PER_BATCH) {
+            let records = changes.iter().map(|&(name, index, it)| record(name, index, it));
+            let batch = Batch::of(&Vec::from_iter(records));
+            self.core.check_room(partition, batch.header.size).await?;
+            let appended = partition.append(batch, &topic.config, timestamp)?;
+            partition.acknowledge(appended.end_offset, Acks::Committed).await?;
+        }
+        *copied = present;
+        Ok(())
+    }
+}
+
+impl Copied {
+    fn get(&self, topic_id: Uuid, index: i32) -> Option<&Committed> {
+        self.topic_names.get(&topic_id).and(self.offsets.get(&topic_id)?.get(&index))
+    }
+
+    fn entries(&self) -> impl Iterator<Item = (Uuid, &str, i32, &Committed)> {
+        let named =
+            self.offsets.iter().filter_map(|(id, it)| Some((*id, self.topic_names.get(id)?, it)));
+        named.flat_map(|(id, name, all)| {
+            all.iter().map(move |(&index, it)| (id, &**name, index, it))
+        })
+    }
+}
+
+fn key(group: &str, topic_name: &str, index: i32) -> Vec<u8> {
+    let mut key = KEY_VERSION.to_be_bytes().to_vec();
+    put_string(&mut key, group);
+    put_string(&mut key, topic_name);
+    key.put_i32(index);
+    key
+}
+
+fn value(committed: &Committed) -> Vec<u8> {
+    let mut value = VALUE_VERSION.to_be_bytes().to_vec();
+    value.put_i64(committed.offset);
+    value.put_i32(committed.leader_epoch);
+    put_string(&mut value, &committed.metadata);
+    value.put_i64(committed.committed_at_ms);
+    value
+}
+
+/// It came in a request, and so its length fits.
+fn put_string(out: &mut Vec<u8>, text: &str) {
+    out.put_i16(text.len() as i16);
+    out.put_slice(text.as_bytes());
+}
