@@ -39,7 +39,7 @@ pub(crate) use live::LiveSettings;
 pub(crate) use settings::{Settings, TransactionSettings};
 pub(crate) use sources::Sources;
 pub(crate) use tier::{Credentials, S3Settings, TierLocation, TierSettings};
-pub(crate) use topic::{Compaction, Overrides, TopicConfig, TopicDefaults};
+pub(crate) use topic::{Overrides, TopicConfig, TopicDefaults};
 pub(crate) use volume::{VOLUMES_MAX, VolumeSettings, VolumeWishes};
 
 /// Why the broker cannot start as configured: where the fault is, its cause and its remedy.
