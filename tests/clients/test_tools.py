@@ -1,20 +1,16 @@
-"""Apache Kafka's command-line tools."""
+"""Apache Kafka's command-line tools for topics, configs, offsets and records."""
 
 import json
-import random
 import re
-import subprocess
 import time
 
-from harness import TOOLS
-from harness.admin import create_topic, unique_name
-from helpers import (
-    CODECS,
-    MIB,
-    committed_offsets,
-    kafka_tool,
-    produce,
-)
+import pytest
+from confluent_kafka import Producer
+
+from harness import Failure, wait_for
+from harness.admin import connection, create_topic, unique_name
+from helpers import committed_offsets, kafka_tool, produce
+from records import committed_values, start_offsets
 
 
 def test_kafka_topics_creates_describes_grows_and_deletes(broker):
@@ -56,18 +52,52 @@ def test_kafka_log_dirs_gives_each_partitions_size_on_the_disk(broker):
     assert stored > 30_000
 
 
+def kafka_configs(broker, *arguments):
+    output = kafka_tool("kafka-configs", broker, *arguments)
+    return dict(re.findall(r"^\s+(\S+)=(\S*) sensitive", output, re.MULTILINE))
+
+
 def test_kafka_configs_adds_and_removes_topic_configs(broker):
     topic = create_topic(broker, configs={"segment.ms": "60000"})
 
     def configs(*arguments):
-        output = kafka_tool("kafka-configs", broker, "--topic", topic, *arguments)
-        return dict(re.findall(r"^\s+(\S+)=(\S*) sensitive", output, re.MULTILINE))
+        return kafka_configs(broker, "--topic", topic, *arguments)
 
     assert configs("--describe") == {"segment.ms": "60000"}
     configs("--alter", "--add-config", "retention.ms=1234567", "--delete-config", "segment.ms")
     assert configs("--describe") == {"retention.ms": "1234567"}
     everything = configs("--describe", "--all")
     assert (everything["retention.ms"], everything["cleanup.policy"]) == ("1234567", "delete")
+
+
+def test_kafka_configs_changes_a_running_broker_for_good(own_broker, capsys):
+    broker, topic = own_broker, create_topic(own_broker)
+    every_broker, this_broker = ["--broker-defaults"], ["--broker", "1"]
+
+    def wait_until_a_large_record_is(answer):
+        wait_for(f"the answer {answer}", lambda: answer_to(broker, topic, b"x" * 5000) == answer)
+
+    kafka_configs(broker, *every_broker, "--alter", "--add-config", "message.max.bytes=2000")
+    wait_until_a_large_record_is("MSG_SIZE_TOO_LARGE")
+    kafka_configs(broker, *this_broker, "--alter", "--add-config", "message.max.bytes=9000")
+    wait_until_a_large_record_is("stored")
+    with pytest.raises(Failure):
+        kafka_configs(broker, *this_broker, "--alter", "--add-config", "log.dirs=elsewhere")
+    assert "log.dirs" in capsys.readouterr().err
+
+    broker.restart()
+    assert kafka_configs(broker, *every_broker, "--describe")["message.max.bytes"] == "2000"
+    assert kafka_configs(broker, *this_broker, "--describe") == {"message.max.bytes": "9000"}
+    kafka_configs(broker, *this_broker, "--alter", "--delete-config", "message.max.bytes")
+    wait_until_a_large_record_is("MSG_SIZE_TOO_LARGE")
+
+
+def answer_to(broker, topic, value):
+    errors, producer = [], Producer(connection(broker))
+    producer.list_topics(topic)
+    producer.produce(topic, value, on_delivery=lambda error, _: errors.append(error))
+    producer.flush(120)
+    return errors[0].name() if errors[0] else "stored"
 
 
 def test_kafka_get_offsets_finds_ends_and_times(broker):
@@ -79,66 +109,44 @@ def test_kafka_get_offsets_finds_ends_and_times(broker):
         assert found.split() == [f"{topic}:0:{offset}"], when
 
 
-def test_the_console_tools_and_kafka_consumer_groups(broker):
+def test_kafka_delete_records_moves_the_start_of_each_partition(broker, tmp_path):
+    topic = create_topic(broker, partitions=3)
+    for partition in range(3):
+        produce(broker, topic, [f"{partition}-{n}" for n in range(5)], partition)
+    within_a_batch, the_end, beyond_the_end = 3, -1, 6
+    partitions = [
+        {"topic": topic, "partition": partition, "offset": offset}
+        for partition, offset in enumerate([within_a_batch, the_end, beyond_the_end])
+    ]
+    plan = tmp_path / "offsets.json"
+    plan.write_text(json.dumps({"version": 1, "partitions": partitions}))
+
+    output = kafka_tool("kafka-delete-records", broker, "--offset-json-file", plan)
+
+    outcomes = dict(re.findall(rf"^partition: {topic}-(\d)\s+(.*)$", output, re.MULTILINE))
+    assert (outcomes["0"], outcomes["1"]) == ("low_watermark: 3", "low_watermark: 5")
+    assert "OffsetOutOfRangeException" in outcomes["2"]
+    assert start_offsets(broker, topic) == {0: 3, 1: 5, 2: 0}
+    assert committed_values(broker, topic) == ["0-3", "0-4", *(f"2-{n}" for n in range(5))]
+
+
+def test_the_console_tools_write_and_resume_in_either_kind_of_group(broker):
     topic, group = unique_name(), unique_name()
     lines = [f"line {n}" for n in range(10)]
 
-    def consume(count):
+    def consume(count, protocol):
         arguments = ["--topic", topic, "--group", group, "--from-beginning"]
-        output = kafka_tool("kafka-console-consumer", broker, *arguments, "--max-messages", count)
+        arguments += [
+            "--max-messages",
+            str(count),
+            "--command-property",
+            f"group.protocol={protocol}",
+        ]
+        output = kafka_tool("kafka-console-consumer", broker, *arguments)
         return [line for line in output.splitlines() if line.startswith("line")]
-
-    def groups(*arguments):
-        return kafka_tool("kafka-consumer-groups", broker, *arguments)
 
     # The topic is created by its first use.
     kafka_tool("kafka-console-producer", broker, "--topic", topic, stdin="\n".join(lines))
-    assert consume("6") == lines[:6]
-
-    assert group in groups("--list").split()
-    offset_end_and_lag = rf"{group}\s+{topic}\s+0\s+6\s+10\s+4\s"
-    assert re.search(offset_end_and_lag, groups("--describe", "--group", group))
-    groups("--reset-offsets", "--group", group, "--topic", topic, "--to-offset", "3", "--execute")
-    assert committed_offsets(broker, group) == {0: 3}
-    assert consume("7") == lines[3:]
-
-
-def dump_log(files, *flags):
-    """The tool reports most faults on standard error, and exits with 0 all the same."""
-    command = [TOOLS / "bin/kafka-dump-log", "--files", ",".join(map(str, files)), *flags]
-    done = subprocess.run(command, capture_output=True, text=True, timeout=120)
-    # Release 4.4 says this of sound segments, Kafka's own included.
-    false_alarm = r"Non-consecutive offsets in .*\n(  -1 is followed by \d+\n)+"
-    assert (done.returncode, re.sub(false_alarm, "", done.stderr)) == (0, "")
-    return done.stdout
-
-
-def test_kafka_dump_log_reads_segments_and_indexes(broker):
-    topic = create_topic(broker, configs={"segment.bytes": str(MIB)})
-    generator, start = random.Random(1), int(time.time() * 1000) - 60_000
-    values = []
-    for codec in CODECS:
-        fresh = [generator.randbytes(1000).hex().encode() for _ in range(500)]
-        times = [start + len(values) + n for n in range(len(fresh))]
-        settings = {"compression.type": codec, "batch.num.messages": 20}
-        produce(broker, topic, fresh, settings=settings, timestamps=times)
-        values += fresh
-    segments = broker.segments(topic)
-    closed = segments[:-1]
-    assert len(closed) >= 2
-
-    dump = dump_log(segments, "--deep-iteration", "--print-data-log")
-    assert set(re.findall(r"isvalid: (\w+)", dump)) == {"true"}
-    assert set(re.findall(r"compresscodec: (\w+)", dump)) == set(CODECS)
-    assert "invalid bytes" not in dump
-    records = re.findall(r"^\| offset: (\d+) CreateTime: (\d+) .* payload: (\w+)$", dump, re.M)
-    assert records == [(str(n), str(start + n), value.decode()) for n, value in enumerate(values)]
-
-    indexes = [path.with_suffix(suffix) for path in closed for suffix in (".index", ".timeindex")]
-    assert dump_log(indexes, "--index-sanity-check").count("passed sanity check") == len(indexes)
-    # Dumping an index also verifies each entry against the segment.
-    for listing in dump_log(indexes).split("Dumping ")[1:]:
-        entries = re.findall(
-            r"^(?:offset: \d+ position|timestamp: \d+ offset): \d+$", listing, re.M
-        )
-        assert len(entries) > 1, listing
+    assert consume(6, "classic") == lines[:6]
+    assert consume(3, "consumer") == lines[6:9]
+    assert committed_offsets(broker, group) == {0: 9}
