@@ -190,6 +190,7 @@ fn each_wrong_topic_gets_its_own_error_and_the_others_are_created() {
     for (result, (topic, expected)) in results.iter().zip(cases) {
         assert_eq!((&result.name, error(result.error_code)), (&topic.name, expected));
         assert_eq!(result.error_message.is_some(), expected.is_some(), "{result:?}");
+        assert_eq!(result.configs.as_ref().map(Vec::is_empty), Some(expected.is_some()));
     }
     assert_eq!(topic_names(&mut client), ["a.b", "fine", "manual"]);
     assert_eq!(client.describe("manual").partitions.len(), 2);

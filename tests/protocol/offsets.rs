@@ -258,6 +258,7 @@ fn a_request_from_another_epoch_is_fenced() {
         (-1, None),
         (epoch, None),
         (epoch - 1, Some(FencedLeaderEpoch)),
+        (-2, Some(FencedLeaderEpoch)),
         (epoch + 1, Some(UnknownLeaderEpoch)),
     ] {
         let mut fetch = fetch_request("events", &[(0, 0)]);

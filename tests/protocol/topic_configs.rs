@@ -86,6 +86,8 @@ fn a_name_that_no_topic_can_have_is_invalid_and_not_unknown() {
     assert_eq!(error(describe(&mut client, TOPIC, "a b").error_code), Some(InvalidTopicException));
     let outcome = edit(&mut client, "a b", &[(SET, "segment.ms", Some("5"))]);
     assert_refused(outcome, InvalidTopicException, "ASCII");
+    let outcome = edit(&mut client, "", &[(SET, "segment.ms", Some("5"))]);
+    assert_refused(outcome, InvalidRequest, "defaults");
 }
 
 #[test]

@@ -18,7 +18,7 @@ pub(super) async fn handle(cx: &Context, request: Request) -> Response {
         let outcome = async {
             once?;
             let overrides = overrides(resource.configs)?;
-            let target = Resource::named(cx, resource_type, &resource_name)?;
+            let target = Resource::to_alter(cx, resource_type, &resource_name)?;
             target.alter(cx, request.validate_only, |_| Ok(overrides)).await
         };
         let (error_code, error_message) = code_and_message(outcome.await);

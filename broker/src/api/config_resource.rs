@@ -42,6 +42,13 @@ impl<'a> Resource<'a> {
         }
     }
 
+    pub fn to_alter(cx: &Context, resource_type: i8, name: &'a str) -> Result<Self, ApiError> {
+        if (resource_type, name) == (TOPIC, "") {
+            return Err(invalid_request("the defaults of topics are configs of the brokers"));
+        }
+        Self::named(cx, resource_type, name)
+    }
+
     /// Each config's value in force, whether or not the resource sets it.
     pub fn describe(self, cx: &Context) -> Result<Vec<Description>, ApiError> {
         Ok(match self {

@@ -25,7 +25,7 @@ pub(super) async fn handle(cx: &Context, request: Request) -> Response {
         let outcome = async {
             once?;
             check_distinct(resource.configs.iter().map(|config| config.name.as_str()))?;
-            let target = Resource::named(cx, resource_type, &resource_name)?;
+            let target = Resource::to_alter(cx, resource_type, &resource_name)?;
             let list = |name: &str| list_in_force(cx, target, name);
             let change = |present: &Overrides| apply(resource.configs, present, list);
             target.alter(cx, request.validate_only, change).await

@@ -183,7 +183,7 @@ impl Partition {
     pub fn check_leader_epoch(&self, epoch: i32) -> Result<(), ApiError> {
         let current = self.leader_epoch();
         let code = match epoch {
-            _ if epoch < 0 || epoch == current => return Ok(()),
+            _ if epoch == -1 || epoch == current => return Ok(()),
             _ if epoch < current => ErrorCode::FENCED_LEADER_EPOCH,
             _ => ErrorCode::UNKNOWN_LEADER_EPOCH,
         };
