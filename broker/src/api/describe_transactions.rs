@@ -1,5 +1,5 @@
 //! DescribeTransactions. Kafka also lists a partition of `__consumer_offsets` for each group in a
-//! transaction; there is no such topic here.
+//! transaction; groups are not partitioned here.
 
 use std::collections::{BTreeMap, HashSet};
 

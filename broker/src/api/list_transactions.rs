@@ -3,21 +3,17 @@
 
 use std::collections::{BTreeSet, HashSet};
 
-use regex_lite::{Regex, RegexBuilder};
-
 use super::Context;
 use super::find_coordinator::coordinator_of;
 use crate::disk;
+use crate::group::whole_name_pattern;
 use crate::txn::{Phase, Status};
 use crate::wire::ErrorCode;
 use crate::wire::list_transactions::{Request, Response, ResponseTransactionState};
 
-/// Matching takes time in proportion to a pattern's compiled size.
-const PATTERN_BYTES_MAX: usize = 64 << 10;
-
 pub(super) async fn handle(cx: &Context, request: Request) -> Response {
     let pattern = request.transactional_id_pattern.filter(|pattern| !pattern.is_empty());
-    let Ok(pattern) = pattern.as_deref().map(compile).transpose() else {
+    let Ok(pattern) = pattern.as_deref().map(whole_name_pattern).transpose() else {
         return Response {
             error_code: ErrorCode::INVALID_REGULAR_EXPRESSION,
             ..Response::default()
@@ -39,7 +35,7 @@ pub(super) async fn handle(cx: &Context, request: Request) -> Response {
     let transaction_states = disk::run(move || {
         listed.retain(|(id, _)| {
             coordinator_of(&endpoints, id).is_some_and(|it| it.id == broker_id)
-                && pattern.as_ref().is_none_or(|pattern| pattern.is_match(id))
+                && pattern.as_ref().is_none_or(|(pattern, _)| pattern.is_match(id))
         });
         Vec::from_iter(listed.into_iter().map(|(id, status)| ResponseTransactionState {
             transactional_id: id.to_string(),
@@ -50,10 +46,4 @@ pub(super) async fn handle(cx: &Context, request: Request) -> Response {
     .await;
     let unknown = states.into_iter().filter(|name| !Phase::NAMES.contains(&name.as_str()));
     Response { unknown_state_filters: unknown.collect(), transaction_states, ..Response::default() }
-}
-
-fn compile(pattern: &str) -> Result<Regex, regex_lite::Error> {
-    let build = |pattern: &str| RegexBuilder::new(pattern).size_limit(PATTERN_BYTES_MAX).build();
-    // On its own first, or `a)|(b` would escape the anchors.
-    build(pattern).and_then(|_| build(&format!("^(?:{pattern})$")))
 }

@@ -237,8 +237,9 @@ async fn random_failures_moves_and_power_cuts_split_no_transaction_and_lose_no_c
         eprintln!("seed {seed}");
         let mut random = fastrand::Rng::with_seed(seed);
         let mut site = Site::with_volumes(VOLUMES as usize, &[]);
-        let (mut broker, _) = site.run_transaction(&[1, 2, 3]).await;
-        let mut outcomes = BTreeMap::from([(1, Some(false))]);
+        let (mut broker, first) = site.run_transaction(&[1, 2, 3]).await;
+        broker.end(first, true).await.unwrap();
+        let mut outcomes = BTreeMap::from([(1, Some(true))]);
         for _life in 0..4 {
             let is_over = AtomicBool::new(false);
             let disturbing = async {
@@ -268,6 +269,7 @@ async fn random_failures_moves_and_power_cuts_split_no_transaction_and_lose_no_c
         .await;
         let found = broker.committed_in(0);
         outcomes.retain(|value, outcome| outcome.unwrap_or(found.contains(value)));
+        eprintln!("{} of the transactions were committed", outcomes.len());
         broker.assert_committed(&Vec::from_iter(outcomes.into_keys()));
     }
 }
