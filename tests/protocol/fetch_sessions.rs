@@ -1,5 +1,7 @@
 //! Incremental fetch sessions (KIP-227).
 
+use std::time::Duration;
+
 use kafka_protocol::ResponseError::{self, *};
 use kafka_protocol::messages::fetch_request::ForgottenTopic;
 use kafka_protocol::messages::{FetchRequest, FetchResponse};
@@ -259,4 +261,18 @@ fn a_session_cannot_grow_without_bounds() {
 
     let mut consumer = Consumer::at(&broker, &many(0));
     assert_eq!(consumer.try_call(long_name()).err(), Some(FetchSessionIdNotFound));
+}
+
+#[test]
+fn a_poll_that_times_out_has_what_came_during_its_wait() {
+    let (broker, mut client) = with_partitions(Setup::new(), 1);
+    // On a slow machine the record may come too late, and another try is made.
+    eventually("a record comes in time", || {
+        let mut consumer = Consumer::at(&broker, &[(0, client.offset("t", LATEST))]);
+        let request = FetchRequest::default().with_min_bytes(i32::MAX).with_max_wait_ms(500);
+        let pending = consumer.client.send(FETCH_VERSION, &consumer.next(request));
+        std::thread::sleep(Duration::from_millis(100));
+        client.append("t", &Batch::of(["a"]));
+        counts(&consumer.client.receive(pending)) == [(0, 1)]
+    });
 }

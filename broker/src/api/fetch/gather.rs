@@ -76,12 +76,24 @@ fn survey(wanted: &Wanted, answer: &mut ResponsePartition) -> Result<Option<Sour
         (ends.high_watermark, ends.last_stable_offset);
     answer.aborted_transactions = (wanted.isolation == Isolation::ReadCommitted).then(Vec::new);
     answer.log_start_offset = partition.log_start();
-    partition
-        .source(wanted.offset, ends.visible(wanted.isolation))
-        .map_err(|error| ApiError::from(error).code)
+    match ends.visible(wanted.isolation) {
+        end if end == wanted.offset => Ok(None),
+        end => partition.source(wanted.offset, end).map_err(|error| ApiError::from(error).code),
+    }
 }
 
 impl Gathered {
+    /// Whether no partition's offsets have moved since, which takes far less than another attempt.
+    /// The last stable offset moves only with one of the other two.
+    pub fn is_current(&self, wanted: &[Wanted]) -> bool {
+        wanted.iter().zip(&self.partitions).all(|(wanted, answer)| {
+            wanted.partition.as_ref().is_ok_and(|it| {
+                it.high_watermark() == answer.high_watermark
+                    && it.log_start() == answer.log_start_offset
+            })
+        })
+    }
+
     fn read(
         &mut self,
         node: &Node,

@@ -40,7 +40,8 @@ pub(super) async fn poll(node: &Arc<Node>, wanted: &Arc<[Wanted]>, request: &Req
         let is_downloading = gathered.is_downloading;
         // Nothing announces that room has come free, in the budget or in the tier's cache.
         let retry = (is_downloading || gathered.is_starved).then(|| Instant::now() + RETRY_DELAY);
-        drop(gathered);
+        // Records would hold memory and files during the wait.
+        let empty = Some(gathered).filter(|_| bytes == 0 && retry.is_none());
 
         let missing = bytes_min.saturating_sub(bytes).max(1) as u64;
         let changed = async {
@@ -49,6 +50,9 @@ pub(super) async fn poll(node: &Arc<Node>, wanted: &Arc<[Wanted]>, request: &Req
                 () = download, if is_downloading => {}
             }
         };
-        _ = timeout_at(retry.map_or(deadline, |retry| retry.min(deadline)), changed).await;
+        let waited = timeout_at(retry.map_or(deadline, |retry| retry.min(deadline)), changed).await;
+        if let Some(empty) = empty.filter(|it| waited.is_err() && it.is_current(wanted)) {
+            return empty;
+        }
     }
 }
