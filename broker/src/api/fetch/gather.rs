@@ -133,7 +133,7 @@ impl Gathered {
                 }
             };
         let answer = &mut self.partitions[index];
-        if let Some(listed) = answer.aborted_transactions.as_mut().filter(|_| records.len() > 0) {
+        if let Some(listed) = answer.aborted_transactions.as_mut().filter(|_| !records.is_empty()) {
             listed.extend(aborted.iter().map(|&Aborted { producer_id, first_offset, .. }| {
                 AbortedTransaction { producer_id, first_offset }
             }));

@@ -112,7 +112,7 @@ impl Session {
         let mut is_news = |answer: &ResponsePartition| {
             let marks = Marks::of(answer);
             let told = entries.next().and_then(|(_, it)| std::mem::replace(&mut it.told, marks));
-            answer.records.len() > 0 || marks.is_none() || marks != told
+            !answer.records.is_empty() || marks.is_none() || marks != told
         };
         responses.retain_mut(|topic| {
             topic.partitions.retain(&mut is_news);
@@ -150,12 +150,12 @@ fn next_first(request: &Request, responses: &[ResponseTopic]) -> Option<Key> {
         partitions.map(move |(asked, answer)| (topic, asked, answer))
     });
     let (isolation, mut next) = (Isolation::of(request.isolation_level), None);
-    for (topic, asked, answer) in all.skip_while(|(.., answer)| answer.records.len() == 0) {
+    for (topic, asked, answer) in all.skip_while(|(.., answer)| answer.records.is_empty()) {
         let ResponsePartition { high_watermark, last_stable_offset, .. } = *answer;
         let end = Ends { high_watermark, last_stable_offset }.visible(isolation);
         if answer.error_code == ErrorCode::NONE && asked.fetch_offset < end {
             next = Some((topic, asked.partition));
-            if answer.records.len() == 0 {
+            if answer.records.is_empty() {
                 break;
             }
         }
