@@ -92,3 +92,32 @@ async fn the_offsets_of_a_deleted_topic_go_for_good() {
     assert_eq!(groups.offsets(GROUP).committed, offset_at(0, 5, 0));
     assert_eq!(groups.log.read().offset_bytes, limits::ENTRY_BYTES);
 }
+
+#[tokio::test(start_paused = true)]
+async fn single_offsets_expire_at_the_next_check() {
+    let clock = ManualClock::at(0);
+    let groups = open(&MemoryDisk::default(), clock.clone());
+    groups.commit(GROUP, commit_request(OUTSIDER, -1, offset_at(0, 5, 0))).await.unwrap();
+    clock.advance(RETENTION - MILLISECOND);
+    let later = offset_at(1, 6, groups.now());
+    groups.commit(GROUP, commit_request(OUTSIDER, -1, later.clone())).await.unwrap();
+    clock.advance(MILLISECOND);
+    tokio::time::sleep(settings().offsets_check_interval * 2).await;
+    assert_eq!(groups.offsets(GROUP).committed, later);
+}
+
+#[tokio::test(start_paused = true)]
+async fn only_a_heartbeat_without_news_is_answered_while_the_disk_fails() {
+    let disk = MemoryDisk::default();
+    let groups = open(&disk, ManualClock::at(0));
+    let beat = async |id: &str, epoch: i32| {
+        let request = HeartbeatRequest { member_id: id.into(), epoch, ..Default::default() };
+        groups.consumer_heartbeat(GROUP, request).await.map(|it| it.epoch).map_err(|it| it.code)
+    };
+    assert_eq!(beat("a", JOINING).await, Ok(1));
+    disk.fail_after(0);
+    assert_eq!(beat("b", JOINING).await, Err(UNAVAILABLE));
+    assert_eq!(beat("a", 1).await, Ok(1));
+    let groups = open(&disk.cut_power(0), ManualClock::at(0));
+    assert!(groups.describe_consumers(GROUP).unwrap().members.keys().map(|id| &**id).eq(["a"]));
+}

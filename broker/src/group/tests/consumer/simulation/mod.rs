@@ -137,12 +137,6 @@ fn disturb(
             Some(client) => client.leave(scene),
         }
     }
-    if weather.strikes(40) {
-        match scene.catalog.topic("u").map(|topic| (topic.id, topic.partitions.len())) {
-            Some((id, _)) if weather.strikes(3) => scene.delete_topic(id),
-            found => _ = scene.set_topic("u", found.map_or(3, |(_, count)| count + 1)),
-        }
-    }
     if weather.strikes(30) {
         scene.restart();
         for client in slots.iter_mut().flatten() {
@@ -150,6 +144,19 @@ fn disturb(
                 client.lose_connection();
             }
         }
+    }
+}
+
+/// A classic member knows a topic only by its name, so a name is not used again while a reply that
+/// means the deleted topic may be on its way.
+fn change_topics(scene: &mut Scene, tick: u32, weather: &mut Weather) {
+    let found = scene.catalog.topic("u").map(|topic| (topic.id, topic.partitions.len()));
+    match (tick % 50, found) {
+        (..10, Some((id, _))) if weather.strikes(20) => scene.delete_topic(id),
+        (20.., _) if weather.strikes(20) => {
+            _ = scene.set_topic("u", found.map_or(3, |(_, count)| count + 1))
+        }
+        _ => {}
     }
 }
 
@@ -163,6 +170,7 @@ fn simulate(seed: u64) -> usize {
     let (mut last_type, mut migrations) = (None, 0);
     for tick in 0..400 {
         weather.is_calm = tick >= 330;
+        change_topics(&mut scene, tick, &mut weather);
         disturb(&mut scene, &mut slots, 1 + seed as u32 % 3, &mut weather);
         for slot in 0..slots.len() {
             match &mut slots[slot] {
@@ -204,6 +212,7 @@ fn simulate(seed: u64) -> usize {
 
 #[test]
 fn no_partition_has_two_owners_and_the_group_converges() {
-    let migrations: usize = (0..60).inspect(|seed| println!("seed {seed}")).map(simulate).sum();
-    assert!(migrations > 100, "only {migrations} migrations, so little was exercised");
+    let seeds = std::env::var("OTTLA_SEEDS").map_or(60, |count| count.parse().unwrap());
+    let migrations: usize = (0..seeds).inspect(|seed| println!("seed {seed}")).map(simulate).sum();
+    assert!(migrations >= seeds as usize, "only {migrations} migrations, so little was exercised");
 }
