@@ -223,6 +223,7 @@ fn validation_alone_changes_nothing() {
     let topics =
         client.call(7, &request.with_topics(vec![topic("new", 2, 1), topic("old", 1, 1)])).topics;
     assert_eq!((topics[0].error_code, topics[0].num_partitions), (0, 2));
+    assert!(!topics[0].topic_id.is_nil());
     assert_eq!(error(topics[1].error_code), Some(TopicAlreadyExists));
     let grown = client.call(3, &growth("old", 2, None).with_validate_only(true));
     assert_eq!(grown.results[0].error_code, 0);

@@ -147,3 +147,16 @@ fn a_decompression_bomb_is_refused() {
     // What merely compresses very well is no bomb.
     assert_eq!(client.append("logs", &Batch::of([vec![0; 16 << 20]]).codec(Codec::Zstd)), 0);
 }
+
+#[test]
+fn a_topic_can_limit_the_size_of_a_compressed_record() {
+    let broker = Broker::start();
+    let mut client = broker.client();
+    // Besides its value, such a record has 7 bytes.
+    client.create_topic("logs", 1, &[("max.decompressed.message.bytes", "107")]);
+    for codec in Codec::ALL {
+        client.append("logs", &Batch::of([[0; 100]; 3]).codec(codec));
+        let response = client.produce("logs", 0, &Batch::of([[0; 101]]).codec(codec));
+        assert_eq!(error(response.error_code), (codec != Codec::None).then_some(InvalidRecord));
+    }
+}

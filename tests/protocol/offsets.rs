@@ -270,6 +270,6 @@ fn a_request_from_another_epoch_is_fenced() {
             client.call(7, &list).topics[0].partitions[0].error_code,
             client.call(4, &epoch_request(claimed, epoch)).topics[0].partitions[0].error_code,
         ];
-        assert_eq!(codes.map(error), [expected; 3]);
+        assert_eq!(codes.map(error), [expected.filter(|_| claimed >= 0), expected, expected]);
     }
 }

@@ -16,7 +16,7 @@ const DAY_MS: i64 = 86_400_000;
 
 /// Name, type, default, a value at the edge, one beyond it, and the broker-wide name.
 #[rustfmt::skip]
-const CONFIGS: [(&str, i8, &str, &str, &str, &str); 36] = [
+const CONFIGS: [(&str, i8, &str, &str, &str, &str); 37] = [
     ("cleanup.policy", LIST, "delete", "", "shred", "log.cleanup.policy"),
     ("retention.ms", LONG, "604800000", "-1", "-2", "log.retention.ms"),
     ("retention.bytes", LONG, "-1", "-9223372036854775808", "1.5", "log.retention.bytes"),
@@ -29,6 +29,7 @@ const CONFIGS: [(&str, i8, &str, &str, &str, &str); 36] = [
     ("file.delete.delay.ms", LONG, "60000", "0", "-1", "log.segment.delete.delay.ms"),
     ("flush.messages", LONG, MAX, "1", "0", "log.flush.interval.messages"),
     ("flush.ms", LONG, MAX, "0", "-1", "log.flush.interval.ms"),
+    ("max.decompressed.message.bytes", INT, "2147483639", "1", "0", "max.decompressed.message.bytes"),
     ("max.message.bytes", INT, "1048588", "2147483647", "2147483648", "message.max.bytes"),
     ("min.insync.replicas", INT, "1", "5", "0", "min.insync.replicas"),
     ("unclean.leader.election.enable", BOOLEAN, "false", "true", "1", "unclean.leader.election.enable"),

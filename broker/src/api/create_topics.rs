@@ -72,7 +72,7 @@ async fn create(
     let (created, config) = cx.node.topics.create(new, validate_only).await?;
     Ok(ResponseTopic {
         name: created.name.clone(),
-        topic_id: if validate_only { Default::default() } else { created.id },
+        topic_id: created.id,
         num_partitions: created.partitions.len() as i32,
         replication_factor: created.partitions[0].replicas.len() as i16,
         configs: Some(config.describe().into_iter().map(response_config).collect()),

@@ -166,6 +166,11 @@ async fn append_one(
         timestamp_before_max_ms: config.timestamp_before_max_ms,
         timestamp_after_max_ms: config.timestamp_after_max_ms,
         keys_required: config.compact,
+        record_bytes_max: if codec == Codec::None {
+            u64::MAX
+        } else {
+            config.max_decompressed_record_bytes
+        },
     };
     let compression =
         node.policies.batch_codec(&topic.for_batches, &sent, codec).map(Compression::from);

@@ -74,6 +74,10 @@ pub(super) static TOPIC_KEYS: &[Key] = &[
         .broker_wide(&["message.max.bytes"])
         .default("1048588")
         .doc("The largest batch that is accepted, as compressed."),
+    Key::topic(&["max.decompressed.message.bytes"], Int(1, 2_147_483_639))
+        .broker_wide(&["max.decompressed.message.bytes"])
+        .default("2147483639")
+        .doc("The largest record in a compressed batch, once decompressed."),
     Key::topic(&["message.timestamp.type"], OneOf(&["CreateTime", "LogAppendTime"]))
         .broker_wide(&["log.message.timestamp.type"])
         .default("CreateTime")

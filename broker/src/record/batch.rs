@@ -20,6 +20,7 @@ pub(crate) struct Rules {
     pub timestamp_before_max_ms: i64,
     pub timestamp_after_max_ms: i64,
     pub keys_required: bool,
+    pub record_bytes_max: u64,
 }
 
 impl Batch {
@@ -81,6 +82,9 @@ impl Batch {
             }
             if rules.keys_required && !record.has_key {
                 return Err(BatchError::Invalid("a compacted topic takes no record without a key"));
+            }
+            if record.bytes > rules.record_bytes_max {
+                return Err(BatchError::Invalid("a record exceeds max.decompressed.message.bytes"));
             }
             let counts = !rules.log_append_time && timestamp != NO_TIMESTAMP;
             if counts && !(earliest..=latest).contains(&timestamp) {
@@ -171,6 +175,7 @@ mod tests {
         timestamp_before_max_ms: i64::MAX,
         timestamp_after_max_ms: 1_000,
         keys_required: false,
+        record_bytes_max: u64::MAX,
     };
 
     fn under(codec: Codec, batch: &Batch) -> Batch {

@@ -16,6 +16,8 @@ pub(super) struct Record {
     /// As the producer set it.
     pub timestamp: UnixMillis,
     pub has_key: bool,
+    /// What its length says.
+    pub bytes: u64,
 }
 
 /// A record of a batch that is decompressed in memory.
@@ -117,6 +119,7 @@ impl<R: BufRead> Input<R> {
     }
 
     fn record(&mut self, base_timestamp: UnixMillis, end: u64) -> Result<Record> {
+        let bytes = end - self.position;
         let _attributes = self.byte()?;
         let timestamp = base_timestamp.wrapping_add(self.varlong(10)?);
         let offset_delta = self.varint()?;
@@ -132,7 +135,7 @@ impl<R: BufRead> Input<R> {
         if header_count < 0 || self.position != end {
             return Err(BatchError::Invalid("a record's fields do not add up to its length"));
         }
-        Ok(Record { offset_delta, timestamp, has_key })
+        Ok(Record { offset_delta, timestamp, has_key, bytes })
     }
 
     /// Skips bytes that follow their length, and tells whether they were other than null.

@@ -68,7 +68,12 @@ fn resolve(cx: &Context, request: &Request) -> Vec<Wanted> {
     for asked in &request.topics {
         let topic = cx.node.topic(&asked.topic, uses_topic_ids(cx).then_some(asked.topic_id));
         wanted.extend(asked.partitions.iter().map(|asked| Wanted {
-            partition: match cx.partition(&topic, asked.partition, asked.current_leader_epoch) {
+            // Only here does Kafka take any negative epoch for none.
+            partition: match cx.partition(
+                &topic,
+                asked.partition,
+                asked.current_leader_epoch.max(-1),
+            ) {
                 Ok((topic, _)) if topic.config.zstd && cx.version < 10 => {
                     Err(ErrorCode::UNSUPPORTED_COMPRESSION_TYPE)
                 }
