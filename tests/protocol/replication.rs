@@ -19,7 +19,7 @@ fn start_with(replicas: &[i32]) -> Broker {
 }
 
 /// Takes a volume's directory from under the broker, and waits until that is noticed.
-fn vanish(broker: &Broker, volume: i32) {
+pub fn vanish(broker: &Broker, volume: i32) {
     let dir = broker.setup.data_dir().join(format!("volume-{volume}"));
     fs::rename(dir, broker.setup.root().join(format!("gone-{volume}"))).unwrap();
     eventually("it has failed", || broker.volume_status(volume)["state"] == "failed");

@@ -1,7 +1,8 @@
 //! InitProducerId. Without a transactional id, each call gives a new producer id, as in Kafka.
 //!
-//! With one, it fences whoever had that id, and answers once any transaction of theirs is aborted.
-//! Version 6, for two-phase commits (KIP-939), is left out.
+//! With one, it fences whoever had that id, and waits briefly for the abort of any transaction of
+//! theirs, or else answers `CONCURRENT_TRANSACTIONS`. Version 6, for two-phase commits (KIP-939), is
+//! left out.
 
 use super::Context;
 use super::transactional::Dialect;

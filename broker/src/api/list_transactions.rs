@@ -11,7 +11,11 @@ use crate::txn::{Phase, Status};
 use crate::wire::ErrorCode;
 use crate::wire::list_transactions::{Request, Response, ResponseTransactionState};
 
+/// What an id costs in a response, besides its name.
+const ENTRY_BYTES: usize = 128;
+
 pub(super) async fn handle(cx: &Context, request: Request) -> Response {
+    let slot = cx.node.listing_slot.acquire().await;
     let pattern = request.transactional_id_pattern.filter(|pattern| !pattern.is_empty());
     let Ok(pattern) = pattern.as_deref().map(whole_name_pattern).transpose() else {
         return Response {
@@ -32,18 +36,23 @@ pub(super) async fn handle(cx: &Context, request: Request) -> Response {
 
     // Clients ask every broker and join the answers.
     let (endpoints, broker_id) = (cx.node.endpoints(), cx.broker_id);
-    let transaction_states = disk::run(move || {
+    let listed = disk::run(move || {
         listed.retain(|(id, _)| {
             coordinator_of(&endpoints, id).is_some_and(|it| it.id == broker_id)
                 && pattern.as_ref().is_none_or(|(pattern, _)| pattern.is_match(id))
         });
+        listed
+    })
+    .await;
+    let bytes = listed.iter().map(|(id, _)| ENTRY_BYTES + id.len()).sum();
+    let _lease = cx.node.budget.reply(bytes).await;
+    drop(slot);
+    let transaction_states =
         Vec::from_iter(listed.into_iter().map(|(id, status)| ResponseTransactionState {
             transactional_id: id.to_string(),
             producer_id: status.producer.id,
             transaction_state: status.phase.name().into(),
-        }))
-    })
-    .await;
+        }));
     let unknown = states.into_iter().filter(|name| !Phase::NAMES.contains(&name.as_str()));
     Response { unknown_state_filters: unknown.collect(), transaction_states, ..Response::default() }
 }

@@ -83,6 +83,8 @@ pub(crate) struct Node {
     budget: Budget,
     /// Bounds the decompressions that run at once, and with that their memory.
     codec_slots: Semaphore,
+    /// Lets one ListTransactions at a time go through all the ids.
+    listing_slot: Semaphore,
 }
 
 impl Node {
@@ -99,6 +101,7 @@ impl Node {
         Self {
             budget: Budget::new(core.settings.memory_budget, files_max),
             codec_slots: Semaphore::new(cores),
+            listing_slot: Semaphore::new(1),
             fetch_sessions: fetch::Sessions::default(),
             core,
             topics,

@@ -14,27 +14,29 @@ const CROWDED_ID_EXPIRATION: Duration = Duration::from_hours(1);
 #[derive(Clone, Copy)]
 pub(super) struct Limits {
     pub settings: TransactionSettings,
-    /// All ids and their participants: `COORDINATOR_NOT_AVAILABLE`, so that clients retry. New ids
-    /// may fill only half of it, which leaves room for the transactions of those that exist. What is
-    /// still being synced is not counted yet.
-    pub bytes: usize,
+    /// All ids: `COORDINATOR_NOT_AVAILABLE` for a new one, so that clients retry. Here and below,
+    /// what is still being synced is not counted yet.
+    pub id_bytes: usize,
+    /// All transactions' participants: `COORDINATOR_NOT_AVAILABLE`.
+    pub participant_bytes: usize,
     /// One transaction's participants: `TRANSACTION_ABORTABLE`.
     pub transaction_bytes: usize,
 }
 
 impl Limits {
     pub fn new(settings: TransactionSettings) -> Self {
-        Self { settings, bytes: 128 * MIB, transaction_bytes: 8 * MIB }
-    }
-
-    pub fn bytes_for_ids(&self) -> usize {
-        self.bytes / 2
+        Self {
+            settings,
+            id_bytes: 64 * MIB,
+            participant_bytes: 64 * MIB,
+            transaction_bytes: 8 * MIB,
+        }
     }
 
     /// An id that has been idle since then has expired.
     pub fn expiry_horizon(&self, stored: &Stored, now: UnixMillis) -> UnixMillis {
         let mut expiration = self.settings.id_expiration;
-        if stored.bytes > self.bytes_for_ids() / 4 * 3 {
+        if stored.id_bytes > self.id_bytes / 4 * 3 {
             expiration = expiration.min(CROWDED_ID_EXPIRATION);
         }
         now.saturating_sub(expiration.as_millis().try_into().unwrap_or(UnixMillis::MAX))

@@ -86,19 +86,26 @@ impl Transactions {
         }
     }
 
-    /// Ends once the marker is as safe as a batch that was sent with `acks=all`.
-    pub(super) async fn mark(
+    /// Queues the marker now. The future ends once it is as safe as a batch sent with `acks=all`.
+    pub(super) fn mark(
         &self,
         log: LogId,
         marker: Marker,
         partitions: &Partitions,
-    ) -> Result<(), ApiError> {
-        let (topic, partition) = partitions.get(log).ok_or_else(Partitions::leaderless)?;
-        let min_in_sync = topic.config.min_in_sync;
-        partition.check_in_sync(min_in_sync, ErrorCode::NOT_ENOUGH_REPLICAS)?;
-        let appended = partition.append_marker(marker, &topic.config, self.clock.now())?;
-        partition.acknowledge(appended.end_offset, Acks::Committed).await?;
-        partition.check_in_sync(min_in_sync, ErrorCode::NOT_ENOUGH_REPLICAS_AFTER_APPEND)
+    ) -> impl Future<Output = Result<(), ApiError>> + Send + use<> {
+        let queued = partitions.get(log).ok_or_else(Partitions::leaderless).and_then(
+            |(topic, partition)| {
+                let min_in_sync = topic.config.min_in_sync;
+                partition.check_in_sync(min_in_sync, ErrorCode::NOT_ENOUGH_REPLICAS)?;
+                let appended = partition.append_marker(marker, &topic.config, self.clock.now())?;
+                Ok((partition, appended.end_offset, min_in_sync))
+            },
+        );
+        async move {
+            let (partition, end_offset, min_in_sync) = queued?;
+            partition.acknowledge(end_offset, Acks::Committed).await?;
+            partition.check_in_sync(min_in_sync, ErrorCode::NOT_ENOUGH_REPLICAS_AFTER_APPEND)
+        }
     }
 
     async fn record_as_complete(&self, id: &str) -> Result<(), ErrorCode> {

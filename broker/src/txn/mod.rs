@@ -126,7 +126,8 @@ impl Transactions {
         }
     }
 
-    /// Adds to the producer's transaction, which begins with the first such call.
+    /// Adds to the producer's transaction, which begins with the first such call. A partition is
+    /// added only while it has a leader.
     pub async fn enlist(
         &self,
         id: &str,
@@ -136,7 +137,7 @@ impl Transactions {
     ) -> Result<(), ErrorCode> {
         let turn = self.await_markers(id).await.turn().await;
         let (added, records) = self.step(&turn, |step| step.enlist(producer, participants));
-        self.abort_strays(producer.id, &added?, partitions);
+        let turn = self.end_strays(turn, producer.id, &added?, partitions).await?;
         self.store(turn, records).await
     }
 

@@ -53,7 +53,7 @@ impl<'a> Step<'a> {
             return Err(ErrorCode::INVALID_TRANSACTION_TIMEOUT);
         }
         let producer = match self.stored.status(self.id) {
-            None if self.stored.bytes + bytes_of_id(self.id) > self.limits.bytes_for_ids() => {
+            None if self.stored.id_bytes + bytes_of_id(self.id) > self.limits.id_bytes => {
                 tracing::warn!("refused a new transactional id: there are as many as there may be");
                 return Err(ErrorCode::COORDINATOR_NOT_AVAILABLE);
             }
@@ -75,6 +75,7 @@ impl<'a> Step<'a> {
         self.set(Status {
             producer,
             previous: claim,
+            committed_as: self.stored.status(self.id).and_then(|status| status.committed_as),
             phase: Phase::Empty,
             timeout_ms,
             started_at_ms: None,
@@ -147,6 +148,9 @@ impl<'a> Step<'a> {
                 });
                 return Ok(producer);
             }
+            (Phase::Ongoing, Flow::Version2) if commit => {
+                Status { committed_as: Some(producer), ..status }
+            }
             (Phase::Ongoing, Flow::Version2) => status,
             (Phase::Decided { .. }, _) => return Err(ErrorCode::CONCURRENT_TRANSACTIONS),
             // The producer cannot know whether a write that failed has begun a transaction, or
@@ -208,7 +212,7 @@ impl<'a> Step<'a> {
             tracing::warn!(id = ?self.id, "a transaction has as many participants as it may");
             return Err(ErrorCode::TRANSACTION_ABORTABLE);
         }
-        if self.stored.bytes + added > self.limits.bytes {
+        if self.stored.participant_bytes + added > self.limits.participant_bytes {
             tracing::warn!(id = ?self.id, "transactions hold all the memory they may");
             return Err(ErrorCode::COORDINATOR_NOT_AVAILABLE);
         }

@@ -57,6 +57,8 @@ pub(crate) struct Status {
     pub producer: Producer,
     /// What that producer was before its last bump, for as long as it may not have heard of it.
     pub previous: Option<Producer>,
+    /// Who wrote the last transaction that version 2 committed. No other has had that epoch.
+    pub committed_as: Option<Producer>,
     pub phase: Phase,
     pub timeout_ms: i32,
     /// Of the latest transaction.
@@ -97,7 +99,8 @@ pub(crate) struct Entry {
 #[derive(Debug, Default, PartialEq)]
 pub(super) struct Stored {
     pub entries: BTreeMap<TransactionalId, Entry>,
-    pub bytes: usize,
+    pub id_bytes: usize,
+    pub participant_bytes: usize,
     /// The ids with an ongoing transaction, by its deadline.
     pub ongoing: BTreeSet<(UnixMillis, TransactionalId)>,
     pub decided: BTreeSet<TransactionalId>,
@@ -203,7 +206,8 @@ impl Stored {
             _ => self.idle.insert((status.changed_at_ms, id.clone())),
         };
         self.by_producer.insert(status.writer_id(), id.clone());
-        self.bytes += bytes_of_id(&id) + bytes_of(&entry.participants);
+        self.id_bytes += bytes_of_id(&id);
+        self.participant_bytes += bytes_of(&entry.participants);
         self.entries.insert(id, entry);
     }
 
@@ -213,7 +217,8 @@ impl Stored {
         self.decided.remove(id);
         self.idle.remove(&(status.changed_at_ms, id.clone()));
         self.by_producer.remove(&status.writer_id());
-        self.bytes -= bytes_of_id(id) + bytes_of(&participants);
+        self.id_bytes -= bytes_of_id(id);
+        self.participant_bytes -= bytes_of(&participants);
         Some(participants)
     }
 }
@@ -234,7 +239,7 @@ impl State for Stored {
                 for participant in participants {
                     let bytes = participant.bytes();
                     if entry.participants.insert(participant) {
-                        self.bytes += bytes;
+                        self.participant_bytes += bytes;
                     }
                 }
             }

@@ -1,36 +1,53 @@
 //! Transactions that are open in a partition which the coordinator has not enlisted in them.
 //!
 //! Only a loss of data makes one: an unclean election that keeps records and drops their marker, or
-//! a start from an older state. Its outcome is no longer known. It holds back the last stable offset
-//! until its producer writes there again, or an operator ends it.
+//! a start from an older state. It holds back the last stable offset until its producer enlists
+//! that partition again, or an operator ends it.
+
+use futures_util::future::join_all;
 
 use super::markers::marker;
-use super::{Participant, Participants, Phase, Producer, Transactions};
+use super::{Participant, Participants, Phase, Producer, Transactions, Turn, UNAVAILABLE};
 use crate::log::LogId;
 use crate::partition::Partitions;
 use crate::wire::ErrorCode;
 
 impl Transactions {
     /// Otherwise a stray would become part of the transaction that enlists its partition, and
-    /// records that were once aborted could be committed with that.
-    pub(super) fn abort_strays(&self, id: i64, enlisted: &Participants, partitions: &Partitions) {
-        for participant in enlisted {
-            if let Participant::Partition(log) = *participant
-                && let Some((topic, partition)) = partitions.get(log)
-                && let Some(known) = partition.producer(id)
+    /// records that were once aborted could be committed with that. It is aborted, unless it is
+    /// known to have been committed.
+    pub(super) async fn end_strays(
+        &self,
+        turn: Turn,
+        producer_id: i64,
+        added: &Participants,
+        partitions: &Partitions,
+    ) -> Result<Turn, ErrorCode> {
+        let mut strays = Vec::new();
+        for participant in added {
+            let Participant::Partition(log) = *participant else { continue };
+            // Without a leader, there is no telling what it will come back with.
+            let (topic, partition) = partitions.get(log).ok_or(UNAVAILABLE)?;
+            if let Some(known) = partition.producer(producer_id)
                 && let Some(first_offset) = known.transaction_start
             {
-                tracing::warn!(
-                    topic = topic.entry.name,
-                    partition = log.partition,
-                    first_offset,
-                    "a transaction has lost its marker, and is aborted"
-                );
-                let marker = marker(Producer { id, epoch: known.epoch }, false);
-                // Whatever the new transaction writes is queued behind it, or refused like it.
-                _ = partition.append_marker(marker, &topic.config, self.clock.now());
+                let (topic, partition) = (&topic.entry.name, log.partition);
+                tracing::warn!(topic, partition, first_offset, "a transaction has lost its marker");
+                strays.push((log, Producer { id: producer_id, epoch: known.epoch }));
             }
         }
+        if strays.is_empty() {
+            return Ok(turn);
+        }
+        let committed_as = self.log.read().status(turn.id()).and_then(|it| it.committed_as);
+        let marked = join_all(strays.into_iter().map(|(log, writer)| {
+            self.mark(log, marker(writer, committed_as == Some(writer)), partitions)
+        }));
+        // A queued marker hides the stray, so the turn must last until it is synced, even if the
+        // client goes.
+        let synced =
+            tokio::spawn(async move { marked.await.iter().all(Result::is_ok).then_some(turn) });
+        synced.await.ok().flatten().ok_or(UNAVAILABLE)
     }
 
     /// Ends what `producer` has open in a partition, at an operator's request.

@@ -25,7 +25,7 @@ pub(super) struct Ticket {
     queue: Queue,
 }
 
-/// While this is held, the id's transaction is not decided.
+/// While this is held, nobody else changes the id's state.
 pub(crate) struct Turn {
     _front: OwnedMutexGuard<()>,
     ticket: Ticket,

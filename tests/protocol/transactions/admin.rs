@@ -37,9 +37,9 @@ fn write_marker(client: &mut Client, producer: &Producer, commit: bool) -> Outco
     outcome(response.markers[0].topics[0].partitions[0].error_code)
 }
 
-/// A broker whose partition 0 has the record `stray` of a transaction that has long been aborted:
+/// A broker whose partition 0 has the record `stray` of a transaction that has long ended:
 /// the replica on volume 1 missed the marker, and then won an unclean election.
-fn start_with_a_lost_marker() -> (Broker, Client, Producer, Producer) {
+fn start_with_a_lost_marker(commit: bool) -> (Broker, Client, Producer, Producer) {
     let broker = Setup::new().volumes(3).start();
     let mut client = broker.client_of(1);
     client.create_topic_on(TOPIC, &[&[1, 2]]);
@@ -50,7 +50,12 @@ fn start_with_a_lost_marker() -> (Broker, Client, Producer, Producer) {
     let stray = producer.clone();
 
     broker.volume("offline 1");
-    producer.abort(&mut broker.client_of(2));
+    let mut other = broker.client_of(2);
+    if commit {
+        producer.commit(&mut other)
+    } else {
+        producer.abort(&mut other)
+    }
     broker.volume("offline 2");
     broker.volume("online 1");
     let mut client = broker.client_of(1);
@@ -165,7 +170,7 @@ fn an_operator_can_abort_a_running_transaction_only_as_a_whole() {
 #[test]
 fn an_operator_finds_and_ends_a_transaction_whose_marker_was_lost() {
     for (commit, expected) in [(false, &["behind it"][..]), (true, &["stray", "behind it"])] {
-        let (_broker, mut client, _, stray) = start_with_a_lost_marker();
+        let (_broker, mut client, _, stray) = start_with_a_lost_marker(commit);
         assert_eq!(producers(&mut client, TOPIC, 0).unwrap()[0].current_txn_start_offset, 0);
         assert!(describe(&mut client, "app").topics.is_empty());
         write_marker(&mut client, &stray, commit).unwrap();
@@ -174,9 +179,18 @@ fn an_operator_finds_and_ends_a_transaction_whose_marker_was_lost() {
 }
 
 #[test]
-fn a_transaction_whose_marker_was_lost_is_not_committed_with_the_next() {
-    let (_broker, mut client, mut producer, _) = start_with_a_lost_marker();
-    producer.send(&mut client, 0, "next");
-    producer.commit(&mut client);
-    assert_eq!(committed(&mut client, 0), ["behind it", "next"]);
+fn a_transaction_whose_marker_was_lost_keeps_its_outcome_when_its_producer_returns() {
+    for (commit, kept) in [(false, &["behind it"][..]), (true, &["stray", "behind it"])] {
+        let (_broker, mut client, mut producer, _) = start_with_a_lost_marker(commit);
+        // The partition is not the first that the next transaction enlists.
+        producer.send_offset(&mut client, "billing", 1).unwrap();
+        producer.send(&mut client, 0, "next");
+        if commit {
+            producer.abort(&mut client)
+        } else {
+            producer.commit(&mut client)
+        }
+        let next = if commit { &[][..] } else { &["next"] };
+        assert_eq!(committed(&mut client, 0), [kept, next].concat());
+    }
 }

@@ -92,6 +92,26 @@ fn no_batch_that_races_the_end_lands_behind_the_marker() {
 }
 
 #[test]
+fn a_batch_that_is_still_being_recompressed_when_its_transaction_ends_is_refused() {
+    let (broker, mut client) = start();
+    client.set_topic_config(TOPIC, "compression.type", "gzip");
+    let (mut writer, mut refused) = (broker.client(), 0);
+    // Far longer to compress than an abort takes, though each round may go either way.
+    let slow = Batch::of([Vec::from_iter(noise(1, 900_000).into_iter().map(|byte| byte & 3))]);
+    eventually("three batches lose the race", || {
+        let mut producer = Producer::new(&mut client, "app", Flow::Classic);
+        producer.add(&mut client, 3, TOPIC, 0).unwrap();
+        let pending = writer.send(11, &producer.produce_request(TOPIC, 0, slow.clone()));
+        producer.abort(&mut client);
+        let code = writer.receive(pending).responses[0].partition_responses[0].error_code;
+        refused += usize::from(outcome(code) == Err(TransactionAbortable));
+        let data = fetch_committed(&mut client, TOPIC, 0, 0);
+        assert_eq!(data.last_stable_offset, data.high_watermark);
+        refused == 3
+    });
+}
+
+#[test]
 fn a_repeated_end_succeeds_and_the_opposite_one_does_not() {
     let (_broker, mut client) = start();
     for (flow, commit) in Flow::BOTH.into_iter().flat_map(|flow| [(flow, true), (flow, false)]) {

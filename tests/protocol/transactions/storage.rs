@@ -83,6 +83,7 @@ fn a_partition_without_a_leader_delays_its_own_marker_and_no_other() {
     let next = producer.produce(&mut client, 12, (TOPIC, 0), Batch::of(["too soon"]));
     assert_eq!(next, Err(ConcurrentTransactions));
     let mut other = Producer::new(&mut client, "other", Flow::Classic);
+    assert_eq!(other.add(&mut client, 3, TOPIC, 1), Err(CoordinatorNotAvailable));
     other.send(&mut client, 0, "b");
     other.commit(&mut client);
     assert_eq!(committed(&mut client, 0), ["a", "b"]);
@@ -94,6 +95,29 @@ fn a_partition_without_a_leader_delays_its_own_marker_and_no_other() {
     await_state(&mut client, "app", "CompleteCommit");
     assert_eq!(committed(&mut broker.client_of(3), 1), ["a"]);
     assert_eq!(committed(&mut client, 0), ["a", "b"]);
+}
+
+#[test]
+fn without_a_majority_every_request_is_told_to_retry_and_then_succeeds() {
+    let broker = Setup::new().volumes(3).start();
+    let mut client = broker.client_of(3);
+    client.create_topic_on(TOPIC, &[&[3], &[3]]);
+    let mut producer = Producer::new(&mut client, "app", Flow::Version2);
+    producer.send(&mut client, 0, "a");
+    [1, 2].into_iter().for_each(|volume| crate::replication::vanish(&broker, volume));
+    eventually("they are missed", || broker.request("GET /healthz HTTP/1.0\r\n", b"").0 == 503);
+
+    let sent = producer.produce(&mut client, 12, (TOPIC, 1), Batch::of(["b"]));
+    assert_eq!(sent, Err(NotEnoughReplicas));
+    assert_eq!(producer.add(&mut client, 3, TOPIC, 1), Err(CoordinatorNotAvailable));
+    assert_eq!(producer.send_offset(&mut client, "g", 1), Err(CoordinatorNotAvailable));
+    assert_eq!(producer.init(&mut client, 5, 1000), Err(CoordinatorNotAvailable));
+    assert_eq!(producer.end(&mut client, true), Err(CoordinatorNotAvailable));
+
+    broker.volume("offline 1 --accept-data-loss");
+    producer.send(&mut client, 1, "b");
+    producer.commit(&mut client);
+    assert_eq!([committed(&mut client, 0), committed(&mut client, 1)], [["a"], ["b"]]);
 }
 
 #[test]

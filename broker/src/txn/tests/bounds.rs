@@ -23,7 +23,7 @@ fn an_id_expires_a_period_after_its_last_transaction_and_leaves_nothing() {
 #[test]
 fn too_many_ids_keep_out_new_ones_until_the_oldest_expire_early() {
     let mut bench = Bench::new();
-    bench.limits.bytes = 2 * 4 * bytes_of_id(ID);
+    bench.limits.id_bytes = 4 * bytes_of_id(ID);
     for id in ["one", "two", "six"] {
         bench.init(id, None).unwrap();
     }
@@ -44,13 +44,25 @@ fn participants_are_bounded_in_one_transaction_and_in_all() {
     let needed = bytes_of(&group().into());
     bench.limits.transaction_bytes = needed;
     assert_eq!(bench.enlist(me, group()), Err(ErrorCode::TRANSACTION_ABORTABLE));
-    (bench.limits.transaction_bytes, bench.limits.bytes) = (2 * needed, needed);
+    (bench.limits.transaction_bytes, bench.limits.participant_bytes) = (2 * needed, needed);
     assert_eq!(bench.enlist(me, group()), Err(ErrorCode::COORDINATOR_NOT_AVAILABLE));
 
-    bench.limits.bytes = 0;
+    bench.limits.participant_bytes = 0;
     assert!(bench.enlist(me, [partition(0)]).is_ok() && bench.end(me, true, Flow::Classic).is_ok());
     bench.complete();
-    assert_eq!(bench.stored.bytes, bytes_of_id(ID));
+    assert_eq!((bench.stored.id_bytes, bench.stored.participant_bytes), (bytes_of_id(ID), 0));
+}
+
+#[test]
+fn participants_neither_keep_out_ids_nor_make_them_expire() {
+    let mut bench = Bench::new();
+    bench.limits.id_bytes = 4 * bytes_of_id(ID);
+    bench.init("one", None).unwrap();
+    bench.pass(2 * HOUR_MS);
+    let me = bench.init(ID, None).unwrap();
+    bench.enlist(me, [Participant::Group("g".repeat(10_000).into())]).unwrap();
+    bench.pass(1);
+    assert!(bench.stored.status("one").is_some() && bench.init("two", None).is_ok());
 }
 
 #[test]

@@ -4,18 +4,22 @@ use super::*;
 
 const RECORDS: &str = r#"[
 {"status": {"id": "app", "status": {"producer": {"id": 7, "epoch": 0}, "previous": null,
+    "committed_as": null,
     "phase": "empty", "timeout_ms": 60000, "started_at_ms": null, "changed_at_ms": 1000}}},
 {"status": {"id": "app", "status": {"producer": {"id": 7, "epoch": 0}, "previous": null,
+    "committed_as": null,
     "phase": "ongoing", "timeout_ms": 60000, "started_at_ms": 1000, "changed_at_ms": 1000}}},
 {"enlisted": {"id": "app", "participants": [
     {"partition": {"topic": "00000000-0000-0000-0000-000000000001", "partition": 3}},
     {"group": "billing"}]}},
 {"status": {"id": "app", "status": {
     "producer": {"id": 7, "epoch": 1}, "previous": {"id": 7, "epoch": 0},
+    "committed_as": {"id": 7, "epoch": 0},
     "phase": {"decided": {"outcome": "commit", "marked_as": {"id": 7, "epoch": 1}}},
     "timeout_ms": 60000, "started_at_ms": 1000, "changed_at_ms": 1000}}},
 {"status": {"id": "app", "status": {
     "producer": {"id": 7, "epoch": 1}, "previous": {"id": 7, "epoch": 0},
+    "committed_as": {"id": 7, "epoch": 0},
     "phase": {"complete": {"outcome": "commit"}},
     "timeout_ms": 60000, "started_at_ms": 1000, "changed_at_ms": 1000}}},
 {"expired": {"id": "app"}}

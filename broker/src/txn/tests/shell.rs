@@ -11,6 +11,16 @@ use crate::clock::ManualClock;
 use crate::disk::{Ailment, MemoryDisk, Quorum};
 use crate::txn::Transactions;
 
+impl Transactions {
+    /// Spares a test the 32,766 bumps.
+    pub async fn skip_to_last_epoch(&self, id: &str) -> Producer {
+        let mut status = self.describe(id).unwrap().status;
+        status.producer.epoch = i16::MAX - 1;
+        self.log.commit(vec![Record::Status { id: id.into(), status }]).await.unwrap();
+        status.producer
+    }
+}
+
 /// With [`ID`] at `epoch`, and partition 0 in its transaction. Nothing writes markers.
 async fn open_ongoing(disk: &MemoryDisk, epoch: i16) -> (Transactions, Producer) {
     let (Bench { stored, limits, now, .. }, producer) = Bench::ongoing_at(epoch);

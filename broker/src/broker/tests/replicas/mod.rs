@@ -34,6 +34,8 @@ impl Site {
         let broker = self.start().await;
         broker.cluster.start();
         broker.topics.resume_deletions();
+        let (core, transactions) = (broker.core.clone(), broker.transactions.clone());
+        broker.core.tasks.spawn(async move { transactions.run(&core.partitions).await });
         broker
     }
 

@@ -6,7 +6,7 @@ use super::*;
 
 pub(super) const VOLUMES: i32 = 4;
 
-fn seeds() -> impl Iterator<Item = fastrand::Rng> {
+pub(super) fn seeds() -> impl Iterator<Item = fastrand::Rng> {
     let count = std::env::var("OTTLA_SEEDS").map_or(12, |count| count.parse().unwrap());
     (0..count).inspect(|seed| eprintln!("seed {seed}")).map(fastrand::Rng::with_seed)
 }
@@ -53,7 +53,7 @@ async fn a_compacted_log_keeps_just_what_was_committed_on_every_replica() {
 }
 
 /// Does `work` over and over through four lives of the broker, and returns a fifth that is whole.
-async fn endure(
+pub(super) async fn endure(
     site: &mut Site,
     mut broker: Running,
     random: &mut fastrand::Rng,
@@ -90,7 +90,7 @@ async fn endure(
 }
 
 /// Any of these may be refused.
-pub(super) async fn disturb(site: &Site, broker: &Running, random: &mut fastrand::Rng) {
+async fn disturb(site: &Site, broker: &Running, random: &mut fastrand::Rng) {
     let (volume, cluster) = (random.i32(1..=VOLUMES), &broker.cluster);
     let action = random.u8(..9);
     eprintln!(

@@ -1,10 +1,10 @@
 //! A transaction is all or nothing, whenever the power or a volume goes.
 
-use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::collections::BTreeSet;
 
 use futures_util::future::join_all;
 
-use super::simulation::{VOLUMES, disturb};
+use super::simulation::{VOLUMES, endure, seeds};
 use super::*;
 use crate::group::{CommitRequest, Committed, Identity};
 use crate::partition::Isolation;
@@ -14,16 +14,9 @@ const ID: &str = "app";
 const GROUP: &str = "billing";
 
 impl Site {
-    async fn run_coordinator(&self) -> Running {
-        let broker = self.run().await;
-        let (core, transactions) = (broker.core.clone(), broker.transactions.clone());
-        broker.core.tasks.spawn(async move { transactions.run(&core.partitions).await });
-        broker
-    }
-
     /// With two partitions in `t`, and a transaction that has written 1 to both and to the group.
     async fn run_transaction(&self, replicas: &[i32]) -> (Running, Producer) {
-        let broker = self.run_coordinator().await;
+        let broker = self.run().await;
         let assignments = vec![replicas.into(), replicas.iter().rev().copied().collect()];
         let new = NewTopic { name: "t".into(), assignments, ..NewTopic::default() };
         broker.topics.create(new, false).await.unwrap();
@@ -97,44 +90,97 @@ impl Running {
     }
 }
 
+/// Cuts the power after so many `changes` of the disk. Returns the phase that a start then finds.
+async fn interrupt_commit(replicas: &[i32], changes: u64) -> &'static str {
+    let mut site = Site::with_volumes(replicas.len(), &[]);
+    let (broker, producer) = site.run_transaction(replicas).await;
+    site.disk.fail_after(changes);
+    let told = broker.end(producer, true).await;
+    assert!(matches!(told, Ok(_) | Err(ErrorCode::COORDINATOR_NOT_AVAILABLE)), "{told:?}");
+    site.cut_power(broker, changes).await;
+
+    // Without the task that writes markers, to see what the power cut has left.
+    let broker = site.start().await;
+    let found = broker.phase();
+    match found {
+        "Ongoing" if told.is_ok() => panic!("a commit was lost at step {changes}"),
+        "Ongoing" => broker.assert_committed(&[]),
+        "CompleteCommit" => broker.assert_committed(&[1]),
+        _ => {}
+    }
+    site.stop(broker).await;
+
+    let broker = site.run().await;
+    assert_eq!(broker.end(producer, true).await, Ok(Producer { epoch: 1, ..producer }));
+    eventually(|| broker.phase() == "CompleteCommit").await;
+    broker.assert_committed(&[1]);
+    site.stop(broker).await;
+    found
+}
+
 #[tokio::test(flavor = "multi_thread")]
 async fn the_power_may_go_at_any_step_of_a_commit() {
+    // Several at a time, since a reply waits a while for markers that never come.
+    const STEPS: u64 = 6;
     for replicas in [&[1][..], &[1, 2, 3]] {
-        let mut phases_found = std::collections::BTreeSet::new();
-        for changes in 0.. {
-            let mut site = Site::with_volumes(replicas.len(), &[]);
-            let (broker, producer) = site.run_transaction(replicas).await;
-            site.disk.fail_after(changes);
-            tokio::select! {
-                _ = broker.end(producer, true) => {}
-                () = eventually(|| broker.core.catalog.failure().is_some()) => {}
-            }
-            let (was_acknowledged, was_complete) =
-                (broker.phase() != "Ongoing", broker.phase() == "CompleteCommit");
-            site.cut_power(broker, changes).await;
-
-            // Without the task that writes markers, to see what the power cut has left.
-            let broker = site.run().await;
-            phases_found.insert(broker.phase());
-            match broker.phase() {
-                "Ongoing" if was_acknowledged => panic!("a decision was lost at step {changes}"),
-                "Ongoing" => broker.assert_committed(&[]),
-                "CompleteCommit" => broker.assert_committed(&[1]),
-                _ => {}
-            }
-            site.stop(broker).await;
-
-            let broker = site.run_coordinator().await;
-            assert_eq!(broker.end(producer, true).await, Ok(Producer { epoch: 1, ..producer }));
-            eventually(|| broker.phase() == "CompleteCommit").await;
-            broker.assert_committed(&[1]);
-            site.stop(broker).await;
-            if was_complete {
+        let mut phases = BTreeSet::new();
+        for first in (0..).step_by(STEPS as usize) {
+            let steps = (first..first + STEPS).map(|changes| interrupt_commit(replicas, changes));
+            let found = join_all(steps).await;
+            phases.extend(found.iter().copied());
+            if found.iter().all(|phase| *phase == "CompleteCommit") {
                 break;
             }
         }
-        assert!(phases_found.iter().eq(&["CompleteCommit", "Ongoing", "PrepareCommit"]));
+        assert!(phases.iter().eq(&["CompleteCommit", "Ongoing", "PrepareCommit"]));
     }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_producer_whose_epochs_run_out_ends_under_its_old_id_and_goes_on_under_a_new_one() {
+    let mut site = Site::with_volumes(1, &[]);
+    let (broker, first) = site.run_transaction(&[1]).await;
+    broker.end(first, false).await.unwrap();
+    eventually(|| broker.phase() == "CompleteAbort").await;
+    let last = broker.transactions.skip_to_last_epoch(ID).await;
+    broker.write_everywhere(last, 2).await.unwrap();
+    let next = broker.end(last, true).await.unwrap();
+    assert!(next.id != last.id && next.epoch == 0);
+
+    site.cut_power(broker, 0).await;
+    let broker = site.run().await;
+    assert_eq!(broker.end(last, true).await, Ok(next));
+    eventually(|| broker.phase() == "CompleteCommit").await;
+    broker.assert_committed(&[2]);
+    broker.write_everywhere(next, 3).await.unwrap();
+    broker.end(next, true).await.unwrap();
+    eventually(|| broker.phase() == "CompleteCommit").await;
+    broker.assert_committed(&[2, 3]);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_partition_is_enlisted_only_once_the_marker_of_its_stray_is_synced() {
+    let site = Site::with_volumes(1, &[]);
+    let broker = site.run_with(&[1]).await;
+    let producer = broker.transactions.init(ID, 60_000, None).await.unwrap();
+    let (topic, partition) = broker.core.partitions.get(broker.log()).unwrap();
+    let stray = Builder::times(&[0]).producer(producer.id, 0, 0).transactional().build();
+    let end_offset = partition.append(stray, &topic.config, 0).unwrap().end_offset;
+    partition.acknowledge(end_offset, Acks::Committed).await.unwrap();
+
+    site.disk.afflict(&site.dir(1).join("logs"), Some(Ailment::Hangs));
+    let enlist = || {
+        let added = [Participant::Partition(broker.log())].into();
+        broker.transactions.enlist(ID, producer, added, &broker.core.partitions).boxed()
+    };
+    // The first client gives up, and the second no longer finds the stray.
+    assert_eq!(enlist().now_or_never(), None);
+    let mut again = enlist();
+    assert_eq!((&mut again).now_or_never(), None);
+    broker.transactions.flush().await;
+    assert_eq!(broker.phase(), "Empty");
+    site.disk.afflict(&site.dir(1).join("logs"), None);
+    assert_eq!((again.await, partition.last_stable_offset()), (Ok(()), end_offset + 1));
 }
 
 #[tokio::test(flavor = "multi_thread")]
@@ -145,7 +191,7 @@ async fn a_complete_transaction_outlives_a_power_cut_even_on_a_relaxed_topic() {
         broker.end(producer, true).await.unwrap();
         eventually(|| broker.phase() == "CompleteCommit").await;
         site.cut_power(broker, seed).await;
-        site.run_coordinator().await.assert_committed(&[1]);
+        site.run().await.assert_committed(&[1]);
     }
 }
 
@@ -176,7 +222,7 @@ async fn a_commit_that_meets_a_leaders_failure_is_completed_by_the_others() {
 
         // The volume that missed all that must not bring the transaction back.
         site.cut_power(broker, 0).await;
-        let broker = site.run_coordinator().await;
+        let broker = site.run().await;
         assert_eq!(broker.phase(), "CompleteCommit");
         broker.assert_committed(&[1]);
     }
@@ -209,7 +255,7 @@ async fn without_a_majority_the_outcome_stays_open_and_the_producer_is_told_to_r
         }
         eventually(|| broker.phase().starts_with("Complete")).await;
         site.cut_power(broker, 0).await;
-        let broker = site.run_coordinator().await;
+        let broker = site.run().await;
         assert_eq!(broker.phase(), if times_out { "CompleteAbort" } else { "CompleteCommit" });
         broker.assert_committed(if times_out { &[] } else { &[1] });
     }
@@ -232,32 +278,26 @@ async fn transactions_share_syncs() {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn random_failures_moves_and_power_cuts_split_no_transaction_and_lose_no_commit() {
-    let seeds = std::env::var("OTTLA_SEEDS").map_or(6, |count| count.parse().unwrap());
-    for seed in 0..seeds {
-        eprintln!("seed {seed}");
-        let mut random = fastrand::Rng::with_seed(seed);
+    let mut commits = 0;
+    for mut random in seeds().step_by(2) {
         let mut site = Site::with_volumes(VOLUMES as usize, &[]);
-        let (mut broker, first) = site.run_transaction(&[1, 2, 3]).await;
-        broker.end(first, true).await.unwrap();
+        let (broker, first) = site.run_transaction(&[1, 2, 3]).await;
+        let mut producer = broker.end(first, true).await;
+        // Whether each value was committed, as far as its producer can know.
         let mut outcomes = BTreeMap::from([(1, Some(true))]);
-        for _life in 0..4 {
-            let is_over = AtomicBool::new(false);
-            let disturbing = async {
-                for _ in 0..random.usize(1..10) {
-                    disturb(&site, &broker, &mut random).await;
-                }
-                site.disk.fail_after(random.u64(..60));
-                tokio::time::sleep(Duration::from_millis(random.u64(..20))).await;
-                is_over.store(true, SeqCst);
+        let transact = async |broker: &Running| {
+            let Ok(me) = producer else {
+                producer = broker.transactions.init(ID, 60_000, None).await;
+                return;
             };
-            tokio::join!(transact(&broker, &mut outcomes, &is_over), disturbing);
-            site.cut_power(broker, random.u64(..)).await;
-            broker = site.run_coordinator().await;
-        }
+            let value = outcomes.len() as i64 + 1;
+            let commit = broker.write_everywhere(me, value).await.is_ok() && value % 3 > 0;
+            producer = broker.end(me, commit).await;
+            outcomes.insert(value, (producer.is_ok() || !commit).then_some(commit));
+            commits += usize::from(commit && producer.is_ok());
+        };
+        let broker = endure(&mut site, broker, &mut random, transact).await;
 
-        for volume in 1..=VOLUMES {
-            broker.cluster.bring_online(volume, false).await.unwrap();
-        }
         site.clock.advance(MINUTE);
         eventually(|| {
             let topic = broker.core.partitions.topic("t").unwrap();
@@ -269,30 +309,7 @@ async fn random_failures_moves_and_power_cuts_split_no_transaction_and_lose_no_c
         .await;
         let found = broker.committed_in(0);
         outcomes.retain(|value, outcome| outcome.unwrap_or(found.contains(value)));
-        eprintln!("{} of the transactions were committed", outcomes.len());
         broker.assert_committed(&Vec::from_iter(outcomes.into_keys()));
     }
-}
-
-/// Notes for each value whether it was committed, as far as its producer can know.
-async fn transact(
-    broker: &Running,
-    outcomes: &mut BTreeMap<i64, Option<bool>>,
-    is_over: &AtomicBool,
-) {
-    let mut producer = Err(ErrorCode::PRODUCER_FENCED);
-    while !is_over.load(SeqCst) {
-        let value = outcomes.len() as i64 + 1;
-        producer = match producer {
-            Err(_) => broker.transactions.init(ID, 60_000, None).await,
-            Ok(producer) => {
-                let commit =
-                    broker.write_everywhere(producer, value).await.is_ok() && value % 3 > 0;
-                let ended = broker.end(producer, commit).await;
-                outcomes.insert(value, (ended.is_ok() || !commit).then_some(commit));
-                ended
-            }
-        };
-        tokio::time::sleep(Duration::from_millis(1)).await;
-    }
+    assert!(commits > 0, "nothing was committed amid the failures");
 }
