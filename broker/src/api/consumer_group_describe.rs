@@ -57,7 +57,7 @@ fn member(cx: &Context, id: &str, member: ConsumerMember) -> ResponseMember {
         member_epoch: member.epoch,
         subscribed_topic_names: subscription.topics.iter().cloned().collect(),
         subscribed_topic_regex: Some(subscription.pattern.clone().unwrap_or_default()),
-        assignment: assignment(cx, member.assigned()),
+        assignment: assignment(cx, member.held.into_keys()),
         target_assignment: assignment(cx, member.target.into_iter()),
         member_type: member.profile.classic.is_none().into(),
         instance_id: member.profile.instance_id,

@@ -10,8 +10,9 @@ use crate::group::{Description, MemberDescription};
 use crate::wire::describe_groups::{Group, Member, Request, Response};
 use crate::wire::{ApiError, ErrorCode};
 
-/// Read, delete and describe, as bits numbered by Kafka's ACL operations. Anyone may do them all.
-pub(super) const GROUP_OPERATIONS: i32 = 1 << 3 | 1 << 6 | 1 << 8;
+/// Read, delete, describe, and describe and alter configs, as bits numbered by Kafka's ACL
+/// operations. Anyone may do them all.
+pub(super) const GROUP_OPERATIONS: i32 = 1 << 3 | 1 << 6 | 1 << 8 | 1 << 10 | 1 << 11;
 
 pub(super) async fn handle(cx: &Context, mut request: Request) -> Response {
     let mut seen = HashSet::new();

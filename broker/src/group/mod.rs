@@ -140,6 +140,10 @@ impl Groups {
         group: &str,
         request: HeartbeatRequest,
     ) -> Result<HeartbeatReply, ApiError> {
+        if self.unsynced_changes.available_permits() == 0 {
+            let who = Identity::new(&request.member_id, &request.instance_id);
+            self.step(|coordinator, world| coordinator.keep_alive(group, who, world));
+        }
         let beat = |coordinator: &mut Coordinator, world: World| {
             Ok(coordinator.consumer_heartbeat(group, request, world))
         };

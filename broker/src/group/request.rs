@@ -1,5 +1,7 @@
 //! What requests say alike to groups of either kind.
 
+use std::collections::{BTreeMap, HashMap};
+
 use super::stored::{MemberId, Offsets};
 use crate::wire::ErrorCode;
 
@@ -16,13 +18,32 @@ impl<'a> Identity<'a> {
         Self { member_id, instance_id: instance_id.as_deref() }
     }
 
-    /// Takes the member that the instance id names, or else the member id. That is the sender,
-    /// unless another has taken its instance id.
-    pub(super) fn confirm(self, found: Option<&MemberId>) -> Result<MemberId, ErrorCode> {
+    /// The member that this is, unless there is none or another has taken its instance id.
+    pub(super) fn find<M>(
+        self,
+        by_id: &BTreeMap<MemberId, M>,
+        by_instance: &HashMap<String, MemberId>,
+    ) -> Result<MemberId, ErrorCode> {
+        let found = match self.instance_id {
+            Some(instance_id) => by_instance.get(instance_id),
+            None => by_id.get_key_value(self.member_id).map(|(id, _)| id),
+        };
         match found {
             None => Err(ErrorCode::UNKNOWN_MEMBER_ID),
             Some(id) if **id != *self.member_id => Err(ErrorCode::FENCED_INSTANCE_ID),
             Some(id) => Ok(id.clone()),
+        }
+    }
+
+    /// An operator removes a static member by its instance id alone.
+    pub(super) fn find_leaver<M>(
+        self,
+        by_id: &BTreeMap<MemberId, M>,
+        by_instance: &HashMap<String, MemberId>,
+    ) -> Result<MemberId, ErrorCode> {
+        match self.instance_id.and_then(|it| by_instance.get(it)) {
+            Some(id) if self.member_id.is_empty() => Ok(id.clone()),
+            _ => self.find(by_id, by_instance),
         }
     }
 }

@@ -145,6 +145,7 @@ fn a_partition_changes_hands_once_across_kill_9() {
     assert_eq!(b.beat(&mut client).len(), 0);
     assert_eq!(a.beat(&mut client), [0, 1]);
     let before = describe_consumers(&mut client, 1, "g");
+    assert_eq!(before.members[0].assignment.topic_partitions[0].partitions, [0, 1, 2]);
 
     let broker = broker.kill().start();
     let mut client = broker.client();

@@ -96,7 +96,7 @@ impl ClassicGroup {
         } else if instance_id.is_none() && self.pending.contains(&join.member_id) {
             self.admit(join.member_id.as_str().into(), join, turn)
         } else {
-            let id = self.identify(Identity { member_id: &join.member_id, instance_id })?;
+            let id = self.members.identify(Identity { member_id: &join.member_id, instance_id })?;
             self.rejoin(id, join.member, turn)
         }
     }

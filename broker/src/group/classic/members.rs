@@ -7,7 +7,9 @@ use std::time::Duration;
 use bytes::Bytes;
 
 use crate::group::limits::MEMBER_BYTES;
+use crate::group::request::Identity;
 use crate::group::stored::{Member, MemberId, Protocol};
+use crate::wire::ErrorCode;
 
 /// Reads as a map. Changes go through the methods here, which keep the indexes in step.
 #[derive(Default)]
@@ -67,6 +69,14 @@ impl Members {
         self.bytes
     }
 
+    pub fn identify(&self, who: Identity) -> Result<MemberId, ErrorCode> {
+        who.find(&self.by_id, &self.by_instance)
+    }
+
+    pub fn identify_leaver(&self, who: Identity) -> Result<MemberId, ErrorCode> {
+        who.find_leaver(&self.by_id, &self.by_instance)
+    }
+
     pub fn id_of_instance(&self, instance_id: &str) -> Option<&MemberId> {
         self.by_instance.get(instance_id)
     }
@@ -104,7 +114,7 @@ impl Member {
             + self.assignment.len()
     }
 
-    pub(super) fn session_timeout(&self) -> Duration {
+    pub(in crate::group) fn session_timeout(&self) -> Duration {
         Duration::from_millis(self.session_timeout_ms.into())
     }
 

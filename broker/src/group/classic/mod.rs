@@ -153,15 +153,8 @@ impl ClassicGroup {
         }
     }
 
-    fn identify(&self, who: Identity) -> Result<MemberId, ErrorCode> {
-        who.confirm(match who.instance_id {
-            Some(instance_id) => self.members.id_of_instance(instance_id),
-            None => self.members.get_key_value(who.member_id).map(|(id, _)| id),
-        })
-    }
-
     fn identify_in(&self, generation: i32, who: Identity) -> Result<MemberId, ErrorCode> {
-        let id = self.identify(who)?;
+        let id = self.members.identify(who)?;
         if generation == self.generation { Ok(id) } else { Err(ErrorCode::ILLEGAL_GENERATION) }
     }
 

@@ -52,14 +52,7 @@ impl ClassicGroup {
             if self.pending.cancel(who.member_id) {
                 return Ok(());
             }
-            let id = match who.instance_id {
-                // An operator removes a static member by its instance id alone.
-                Some(instance_id) if who.member_id.is_empty() => {
-                    let id = self.members.id_of_instance(instance_id);
-                    id.cloned().ok_or(ErrorCode::UNKNOWN_MEMBER_ID)?
-                }
-                _ => self.identify(*who)?,
-            };
+            let id = self.members.identify_leaver(*who)?;
             self.remove_member(&id, ErrorCode::UNKNOWN_MEMBER_ID);
             last_gone = Some(id);
             Ok(())

@@ -12,6 +12,7 @@ use bytes::Bytes;
 use super::ConsumerGroup;
 use crate::catalog::Contents;
 use crate::group::classic::{JoinReply, JoinRequest, Joined, SyncRequest, Synced};
+use crate::group::limits::MEMBER_BYTES;
 use crate::group::request::Identity;
 use crate::group::stored::{
     ClassicProfile, ConsumerMember, Member, MemberId, Partitions, Profile, Subscription,
@@ -35,8 +36,7 @@ impl ConsumerGroup {
                 join.new_member_id(turn),
                 instance_id.and_then(|it| self.members.id_of_instance(it)).cloned(),
             ),
-            // The ids that are handed out are not kept, as nobody waits for their members.
-            None if !self.members.contains_key(who.member_id) => (who.member_id.into(), None),
+            None if self.pending.contains(who.member_id) => (who.member_id.into(), None),
             _ => self.identify_classic(who).map(|id| (id.clone(), Some(id)))?,
         };
         let inconsistent = ErrorCode::INCONSISTENT_GROUP_PROTOCOL;
@@ -46,6 +46,11 @@ impl ConsumerGroup {
             return Err(inconsistent);
         }
         if who.member_id.is_empty() && instance_id.is_none() && join.can_rejoin_with_id {
+            if self.pending.len() >= turn.limits.pending_members {
+                return Err(ErrorCode::GROUP_MAX_SIZE_REACHED);
+            }
+            turn.check_room(&self.id, self.bytes(), MEMBER_BYTES, 0)?;
+            self.pending.set(&id, turn.now.instant + join.member.session_timeout());
             return Ok(JoinReply::IdRequired(id));
         }
         let (mut profile, owned) = profile_of(join.member, turn.catalog).ok_or(inconsistent)?;
@@ -53,6 +58,7 @@ impl ConsumerGroup {
             profile.instance_id.clone_from(&self.members[former].profile.instance_id);
         }
         self.seat(&id, profile, former.as_ref(), turn).map_err(|error| error.code)?;
+        self.pending.cancel(&id);
 
         self.refresh_targets(turn);
         self.reconcile(&id, self.members[&id].epoch, Some(&owned));
@@ -73,16 +79,16 @@ impl ConsumerGroup {
     pub fn classic_sync(&mut self, sync: &SyncRequest, turn: &Turn) -> Result<Synced, ErrorCode> {
         let id = self.identify_classic_in(sync.generation, sync.who)?;
         let member = &self.members[&id];
-        if !sync.agrees_with(PROTOCOL_TYPE, Some(member.protocol())) {
-            return Err(ErrorCode::INCONSISTENT_GROUP_PROTOCOL);
-        }
+        // It may have joined before the upgrade, when the group's vote chose among its protocols.
+        let mut offered = member.profile.classic.iter().flat_map(|it| &it.protocols);
+        let agreed = offered.find(|it| sync.agrees_with(PROTOCOL_TYPE, Some(&it.name)));
+        let protocol = agreed.ok_or(ErrorCode::INCONSISTENT_GROUP_PROTOCOL)?.name.clone();
         // One that has partitions to give up must hear of that first.
         if member.revoking.is_empty() && self.is_behind(member) {
             self.start_duty(&id, turn);
             return Err(ErrorCode::REBALANCE_IN_PROGRESS);
         }
-        let (protocol, assignment) =
-            (member.protocol().into(), member.encoded_assignment(turn.catalog));
+        let assignment = member.encoded_assignment(turn.catalog);
         self.duties.cancel(&id);
         self.extend_session(&id, turn);
         Ok(Synced { protocol_type: PROTOCOL_TYPE.into(), protocol, assignment })
@@ -105,7 +111,7 @@ impl ConsumerGroup {
     }
 
     fn identify_classic(&self, who: Identity) -> Result<MemberId, ErrorCode> {
-        let id = self.identify(who)?;
+        let id = self.members.identify(who)?;
         if self.members[&id].profile.classic.is_some() {
             Ok(id)
         } else {

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::ConsumerGroup;
+use super::target::SCAN_INTERVAL;
 use crate::config::Assignor;
 use crate::group::request::Identity;
 use crate::group::stored::{MemberId, Partitions, Profile, Subscription};
@@ -16,9 +17,6 @@ pub(crate) const JOINING: i32 = 0;
 const LEAVING: i32 = -1;
 /// A static member means to return within its session, and its partitions wait for it.
 pub(crate) const PAUSING: i32 = -2;
-
-/// How soon members are asked back while their heartbeats drive a scan of the topics.
-const SCAN_INTERVAL: Duration = Duration::from_millis(50);
 
 /// Whatever is `None` is as it was.
 #[derive(Clone, Default)]
@@ -60,16 +58,17 @@ impl ConsumerGroup {
             _ => self.check_epoch(&request).map(|id| (id.clone(), Some(id)))?,
         };
         let (known_epoch, owned) = (request.epoch, request.owned.take());
+        let names_subscription = request.topics.is_some() || request.pattern.is_some();
         // A client says everything again when it has missed a reply.
-        let is_full = request.rebalance_timeout_ms.is_some()
-            && (request.topics.is_some() || request.pattern.is_some())
-            && owned.is_some();
+        let is_full =
+            names_subscription && request.rebalance_timeout_ms.is_some() && owned.is_some();
         let known = former.as_ref().map(|former| self.members[former].profile.clone());
         self.seat(&id, request.applied_to(known.unwrap_or_default()), former.as_ref(), turn)?;
 
         let may_have_missed = is_full || known_epoch != self.members[&id].epoch;
         self.refresh_targets(turn);
-        let has_changed = self.reconcile(&id, known_epoch, owned.as_ref());
+        let mut has_changed = self.reconcile(&id, known_epoch, owned.as_ref());
+        has_changed |= names_subscription && self.revoke_unsubscribed(&id, turn.catalog);
         self.extend_session(&id, turn);
         if self.members[&id].revoking.is_empty() {
             self.duties.cancel(&id);
@@ -77,9 +76,11 @@ impl ConsumerGroup {
             self.start_duty(&id, turn);
         }
         let (member, interval) = (&self.members[&id], turn.settings.consumer.heartbeat_interval);
+        // The heartbeats of those who have a pattern drive its scan.
+        let is_needed = member.profile.subscription.pattern.is_some() && self.is_scanning(turn);
         Ok(HeartbeatReply {
             epoch: member.epoch,
-            interval: if self.is_scanning(turn) { interval.min(SCAN_INTERVAL) } else { interval },
+            interval: if is_needed { interval.min(SCAN_INTERVAL) } else { interval },
             assignment: (may_have_missed || has_changed).then(|| member.assigned().collect()),
             member_id: id,
         })
@@ -111,7 +112,7 @@ impl ConsumerGroup {
     }
 
     fn sender(&self, request: &HeartbeatRequest) -> Result<MemberId, ApiError> {
-        let found = self.identify(Identity::new(&request.member_id, &request.instance_id));
+        let found = self.members.identify(Identity::new(&request.member_id, &request.instance_id));
         let code = match found {
             Ok(id) if self.members[&id].profile.classic.is_none() => return Ok(id),
             Ok(_) => ErrorCode::UNKNOWN_MEMBER_ID,

@@ -6,7 +6,9 @@ use std::ops::Deref;
 use std::time::Duration;
 
 use crate::group::limits::{ENTRY_BYTES, MEMBER_BYTES};
+use crate::group::request::Identity;
 use crate::group::stored::{ConsumerMember, MemberId, Profile, Protocol, TopicPartition};
+use crate::wire::ErrorCode;
 
 /// What a partition costs in a member's target, and again once it is held.
 pub(super) const PARTITION_BYTES: usize = ENTRY_BYTES / 2;
@@ -69,6 +71,14 @@ impl Members {
 
     pub fn bytes(&self) -> usize {
         self.bytes
+    }
+
+    pub fn identify(&self, who: Identity) -> Result<MemberId, ErrorCode> {
+        who.find(&self.by_id, &self.by_instance)
+    }
+
+    pub fn identify_leaver(&self, who: Identity) -> Result<MemberId, ErrorCode> {
+        who.find_leaver(&self.by_id, &self.by_instance)
     }
 
     pub fn id_of_instance(&self, instance_id: &str) -> Option<&MemberId> {

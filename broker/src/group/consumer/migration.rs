@@ -25,14 +25,19 @@ impl ConsumerGroup {
             return Err("it is larger than group.consumer.max.size");
         }
         let epoch = generation.id;
+        // librdkafka echoes its subscriptions' data in the assignments, and needs none of it.
+        let may_drop_data = generation.protocol.as_deref() == Some("cooperative-sticky");
         let mut claims = Vec::new();
         for (id, member) in generation.members {
             let malformed = "a member's subscription or assignment is malformed";
             let assignment = Assignment::parse(&member.assignment).ok_or(malformed)?;
-            if assignment.user_data.is_some_and(|data| !data.is_empty()) {
+            if !may_drop_data && assignment.user_data.is_some_and(|data| !data.is_empty()) {
                 return Err("its assignor passes data of its own to the members");
             }
             let (profile, owned) = profile_of(member, turn.catalog).ok_or(malformed)?;
+            if profile.bytes(&id) > turn.limits.member_bytes {
+                return Err("a member's subscription is too large");
+            }
             let assigned = existing(&assignment.assigned_partitions, turn.catalog);
             // It loses nothing by joining afresh, and may not even have been told its id.
             if classic.is_joining(&id) && assigned.is_empty() && owned.is_empty() {
@@ -60,7 +65,6 @@ impl ConsumerGroup {
             group.members.update(&id, |member| member.held.extend(owned));
         }
         group.epochs = Epochs { group: epoch.max(1), assignment: epoch.max(1), fingerprint: 0 };
-        group.bump_epoch("it has moved to the consumer protocol");
         group.resume(turn);
         Ok(group)
     }

@@ -27,6 +27,7 @@ use self::members::Members;
 use self::patterns::Patterns;
 use self::target::Review;
 use super::deadlines::Deadlines;
+use super::limits::MEMBER_BYTES;
 use super::stored::{Epochs, GroupId, Record, Roster};
 use super::turn::Turn;
 use crate::clock::UnixMillis;
@@ -39,6 +40,10 @@ pub(super) struct ConsumerGroup {
     sessions: Deadlines<Instant>,
     /// By when members must have done their part of a rebalance.
     duties: Deadlines<Instant>,
+    /// Ids that were handed out to classic members and have not been used to join yet.
+    pending: Deadlines<Instant>,
+    /// After costly work on its targets the group pauses, so that others have their turn.
+    rests_until: Option<Instant>,
     /// The last look at the subscriptions, unless they have changed since.
     review: Option<Review>,
     /// The revision and epochs of the last record, if one was made since the group was restored.
@@ -56,6 +61,8 @@ impl ConsumerGroup {
             patterns: Patterns::default(),
             sessions: Deadlines::default(),
             duties: Deadlines::default(),
+            pending: Deadlines::default(),
+            rests_until: None,
             review: None,
             recorded: None,
             changed_at: 0,
@@ -89,7 +96,10 @@ impl ConsumerGroup {
     }
 
     pub fn bytes(&self) -> usize {
-        self.id.len() + self.members.bytes() + self.patterns.bytes()
+        self.id.len()
+            + self.members.bytes()
+            + self.patterns.bytes()
+            + self.pending.len() * MEMBER_BYTES
     }
 
     /// Records whatever the event has changed.
@@ -101,7 +111,8 @@ impl ConsumerGroup {
         }
         self.changed_at = turn.now.wall;
         let (group, epochs) = (self.id.clone(), self.epochs);
-        let revision = self.recorded.map_or(0, |(revision, _)| revision + 1);
+        // A count that starts at random cannot be taken to continue an earlier one.
+        let revision = self.recorded.map_or_else(|| turn.random.u64() / 2, |(last, _)| last + 1);
         let roster = |members| Roster { revision, changed_at_ms: turn.now.wall, epochs, members };
         // The first record is whole, since the log may have refused some of those before it.
         let record = if self.recorded.replace((revision, epochs)).is_none() {

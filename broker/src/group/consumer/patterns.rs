@@ -1,7 +1,7 @@
 //! The patterns that a group subscribes to, and the topics that they match.
 //!
 //! Matching takes time in proportion to a pattern's size and a name's length, and a client chooses
-//! both. So the catalog is scanned a bounded stretch at a time, one stretch for each heartbeat.
+//! both. So the catalog is scanned a bounded stretch at a time, as heartbeats come in.
 
 use std::collections::BTreeMap;
 
@@ -96,11 +96,11 @@ impl Pattern {
         Ok(Self { source: source.into(), regex, size, matches: None, under_way: None })
     }
 
-    /// Matching needs about the pattern's size again for each capturing group.
+    /// Matching needs about the pattern's size again.
     pub fn bytes(&self) -> usize {
         let found: usize =
             self.matches.iter().chain(&self.under_way).map(|it| it.found.len()).sum();
-        self.size * (1 + self.regex.captures_len()) + found * size_of::<Uuid>()
+        2 * self.size + found * size_of::<Uuid>()
     }
 
     fn is_current(&self, catalog: &Contents) -> bool {

@@ -1,6 +1,11 @@
 //! Moving one member towards its target, without ever giving a partition two holders.
 
+use std::collections::HashSet;
+
+use uuid::Uuid;
+
 use super::ConsumerGroup;
+use crate::catalog::Contents;
 use crate::group::stored::{ConsumerMember, MemberId, Partitions, TopicPartition};
 
 impl ConsumerGroup {
@@ -39,6 +44,22 @@ impl ConsumerGroup {
         }
         self.duties.cancel(id);
         !self.members[id].assigned().eq(before)
+    }
+
+    /// A member that is held up by a revocation loses the topics that it has left all the same.
+    /// Returns whether there were any.
+    pub(super) fn revoke_unsubscribed(&mut self, id: &MemberId, catalog: &Contents) -> bool {
+        let member = &self.members[id];
+        if member.revoking.is_empty() || !self.patterns.are_resolved() {
+            return false;
+        }
+        let topics = self.topics_of(&member.profile.subscription, catalog);
+        let wanted = HashSet::<Uuid>::from_iter(topics.map(|topic| topic.id));
+        let unwanted = Vec::from_iter(member.assigned().filter(|it| !wanted.contains(&it.0)));
+        if !unwanted.is_empty() {
+            self.members.update(id, |member| member.revoking.extend(&unwanted));
+        }
+        !unwanted.is_empty()
     }
 
     /// Whether the member has something to learn or to confirm.

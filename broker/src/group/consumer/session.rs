@@ -6,6 +6,7 @@ use tokio::time::Instant;
 
 use super::ConsumerGroup;
 use super::patterns::Pattern;
+use crate::group::deadlines::Deadlines;
 use crate::group::request::{CommitRequest, Identity};
 use crate::group::stored::{MemberId, Profile, entries};
 use crate::group::turn::Turn;
@@ -23,10 +24,14 @@ impl ConsumerGroup {
     }
 
     pub fn next_deadline(&self) -> Option<Instant> {
-        self.sessions.earliest().into_iter().chain(self.duties.earliest()).min()
+        [&self.sessions, &self.duties, &self.pending]
+            .into_iter()
+            .filter_map(|it| it.earliest())
+            .min()
     }
 
     pub fn handle_timeouts(&mut self, turn: &Turn) {
+        while self.pending.pop_due(turn.now.instant).is_some() {}
         while let Some(id) = self.sessions.pop_due(turn.now.instant) {
             self.remove_member(&id, "was silent for a whole session");
         }
@@ -37,13 +42,7 @@ impl ConsumerGroup {
 
     /// LeaveGroup, with which an operator removes members of either protocol too.
     pub fn leave(&mut self, who: Identity) -> Result<(), ErrorCode> {
-        let id = match who.instance_id {
-            Some(instance_id) if who.member_id.is_empty() => {
-                let id = self.members.id_of_instance(instance_id);
-                id.cloned().ok_or(ErrorCode::UNKNOWN_MEMBER_ID)?
-            }
-            _ => self.identify(who)?,
-        };
+        let id = self.members.identify_leaver(who)?;
         self.remove_member(&id, "left");
         Ok(())
     }
@@ -76,13 +75,6 @@ impl ConsumerGroup {
     pub fn allow_fetch(&self, member_id: &str, epoch: i32) -> Result<(), ErrorCode> {
         let member = self.members.get(member_id).ok_or(ErrorCode::UNKNOWN_MEMBER_ID)?;
         if epoch == member.epoch { Ok(()) } else { Err(member.profile.wrong_epoch()) }
-    }
-
-    pub(super) fn identify(&self, who: Identity) -> Result<MemberId, ErrorCode> {
-        who.confirm(match who.instance_id {
-            Some(instance_id) => self.members.id_of_instance(instance_id),
-            None => self.members.get_key_value(who.member_id).map(|(id, _)| id),
-        })
     }
 
     /// Puts a member with this profile in the place of `former`, which is the member as it was or
@@ -152,6 +144,12 @@ impl ConsumerGroup {
             .map_err(|code| ApiError::new(code, "There is no memory left for this subscription."))
     }
 
+    pub fn keep_alive(&mut self, who: Identity, turn: &Turn) {
+        if let Ok(id) = self.members.identify(who) {
+            self.extend_session(&id, turn);
+        }
+    }
+
     pub(super) fn extend_session(&mut self, id: &MemberId, turn: &Turn) {
         let timeout = match &self.members[id].profile.classic {
             Some(classic) => Duration::from_millis(classic.session_timeout_ms.into()),
@@ -172,6 +170,10 @@ impl ConsumerGroup {
         self.cancel_deadlines(id);
         self.forget_pattern_of(&member.profile);
         self.bump_epoch(&format!("{id:?} {reason}"));
+        if self.is_empty() {
+            (self.epochs.assignment, self.epochs.fingerprint) = (self.epochs.group, 0);
+            self.pending = Deadlines::default();
+        }
     }
 
     fn cancel_deadlines(&mut self, id: &str) {

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
+use std::time::Duration;
 
 use uuid::Uuid;
 
@@ -12,6 +13,14 @@ use crate::config::Assignor;
 use crate::group::assignor::{self, Pool};
 use crate::group::stored::{MemberId, Subscription};
 use crate::group::turn::Turn;
+
+/// The pause between two stretches of a scan for patterns.
+pub(super) const SCAN_INTERVAL: Duration = Duration::from_millis(50);
+
+/// A group with this many partitions and subscribers rests after it has looked at them, for
+/// [`REST_PER_ITEM`] each. Members that join meanwhile share one assignment.
+const LARGE: usize = 1000;
+const REST_PER_ITEM: Duration = Duration::from_micros(10);
 
 #[derive(Clone, Copy)]
 pub(super) struct Review {
@@ -24,8 +33,14 @@ pub(super) struct Review {
 impl ConsumerGroup {
     /// Brings the targets up to date with the members and the topics, as far as it can yet.
     pub(super) fn refresh_targets(&mut self, turn: &Turn) {
+        if self.rests_until.is_some_and(|until| turn.now.instant < until) {
+            return;
+        }
         if self.is_scanning(turn) && self.patterns.scan(turn.catalog) {
             self.review = None;
+        }
+        if self.is_scanning(turn) {
+            self.rests_until = Some(turn.now.instant + SCAN_INTERVAL);
         }
         let fingerprint = turn.catalog.fingerprint();
         let is_due = self.review.is_none_or(|last| {
@@ -92,6 +107,14 @@ impl ConsumerGroup {
         });
         let pools = Pool::all(audiences, turn.limits.subscription_links);
         let order = Vec::from_iter(order.into_iter().map(|(id, _)| id.clone()));
+        let items = pools.as_ref().map_or(turn.limits.subscription_links, |pools| {
+            pools.iter().map(|pool| pool.partition_count() + pool.subscribers.len()).sum()
+        });
+        if items >= LARGE {
+            let rest =
+                (REST_PER_ITEM * items as u32).min(turn.settings.consumer.heartbeat_interval);
+            self.rests_until = self.rests_until.max(Some(turn.now.instant + rest));
+        }
 
         if !self.is_assigning() {
             if fingerprint == self.epochs.fingerprint {
@@ -104,7 +127,7 @@ impl ConsumerGroup {
         Ok(())
     }
 
-    fn topics_of<'a>(
+    pub(super) fn topics_of<'a>(
         &'a self,
         subscription: &'a Subscription,
         catalog: &'a Contents,

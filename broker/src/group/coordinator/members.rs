@@ -67,6 +67,15 @@ impl Coordinator {
         result.unwrap_or_else(|| Err(not_found(id, "consumer", false)))
     }
 
+    /// Extends the session of a member whose heartbeat has to wait for its turn.
+    pub fn keep_alive(&mut self, id: &str, who: Identity, world: World) {
+        self.update(id, world, |group, turn| {
+            if let Membership::Consumer(group) = &mut group.membership {
+                group.keep_alive(who, turn);
+            }
+        });
+    }
+
     fn for_member<T>(
         &mut self,
         id: &str,

@@ -106,18 +106,36 @@ async fn single_offsets_expire_at_the_next_check() {
     assert_eq!(groups.offsets(GROUP).committed, later);
 }
 
+/// Returns the member's epoch.
+async fn beat(groups: &Groups, id: &str, epoch: i32) -> Result<i32, ErrorCode> {
+    let request = HeartbeatRequest { member_id: id.into(), epoch, ..Default::default() };
+    groups.consumer_heartbeat(GROUP, request).await.map(|it| it.epoch).map_err(|it| it.code)
+}
+
 #[tokio::test(start_paused = true)]
 async fn only_a_heartbeat_without_news_is_answered_while_the_disk_fails() {
     let disk = MemoryDisk::default();
     let groups = open(&disk, ManualClock::at(0));
-    let beat = async |id: &str, epoch: i32| {
-        let request = HeartbeatRequest { member_id: id.into(), epoch, ..Default::default() };
-        groups.consumer_heartbeat(GROUP, request).await.map(|it| it.epoch).map_err(|it| it.code)
-    };
-    assert_eq!(beat("a", JOINING).await, Ok(1));
+    assert_eq!(beat(&groups, "a", JOINING).await, Ok(1));
     disk.fail_after(0);
-    assert_eq!(beat("b", JOINING).await, Err(UNAVAILABLE));
-    assert_eq!(beat("a", 1).await, Ok(1));
+    assert_eq!(beat(&groups, "b", JOINING).await, Err(UNAVAILABLE));
+    // This one changes nothing, but would be told what was never stored.
+    assert_eq!(beat(&groups, "b", JOINING).await, Err(UNAVAILABLE));
+    assert_eq!(beat(&groups, "a", 1).await, Ok(1));
     let groups = open(&disk.cut_power(0), ManualClock::at(0));
     assert!(groups.describe_consumers(GROUP).unwrap().members.keys().map(|id| &**id).eq(["a"]));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_heartbeat_that_waits_for_its_turn_extends_the_session_first() {
+    let groups = open(&MemoryDisk::default(), ManualClock::at(0));
+    beat(&groups, "a", JOINING).await.unwrap();
+    let most_of_a_session = settings().consumer.session_timeout * 3 / 4;
+    let backlog = groups.unsynced_changes.acquire_many(UNSYNCED_CHANGES_MAX as u32).await;
+    tokio::time::sleep(most_of_a_session).await;
+    let (reply, ()) = tokio::join!(beat(&groups, "a", 1), async {
+        tokio::time::sleep(most_of_a_session).await;
+        drop(backlog);
+    });
+    assert_eq!(reply, Ok(1));
 }

@@ -31,7 +31,7 @@ fn the_bytes_of_a_member_a_group_and_all_groups_are_bounded() {
     assert_eq!(join("first", "b", 15_000), Some(ErrorCode::GROUP_MAX_SIZE_REACHED));
     assert_eq!(join("second", "b", 15_000), None);
     assert_eq!(join("third", "c", 15_000), Some(ErrorCode::COORDINATOR_NOT_AVAILABLE));
-    let greedy = consumer("d").matching(&"(a)".repeat(100));
+    let greedy = consumer("d").matching("x{999}");
     assert_eq!(scene.send(greedy.full()), Err(ErrorCode::MESSAGE_TOO_LARGE));
 }
 
@@ -45,4 +45,37 @@ fn a_group_keeps_its_assignment_until_there_is_room_for_the_next() {
     assert_eq!((a.beat(&mut scene).len(), scene.kind().1), (4, "Assigning"));
     scene.step(|it, world| it.leave("other", &[who("b")], world)).unwrap();
     assert_eq!(a.beat(&mut scene).len(), 100);
+}
+
+#[test]
+fn ids_for_classic_members_are_bounded() {
+    let mut scene = limited(|limits| limits.pending_members = 1).with_topic();
+    scene.converge([consumer("a")]);
+    scene.join(modern("b")).required_id();
+    assert_eq!(scene.join(modern("c")).error(), ErrorCode::GROUP_MAX_SIZE_REACHED);
+    scene.pass(SESSION);
+    scene.join(modern("c")).required_id();
+}
+
+#[test]
+fn a_large_group_assigns_once_for_members_that_join_together() {
+    let mut scene = Scene::new();
+    scene.set_topic("t", 1200);
+    let [mut a] = scene.converge([consumer("a")]);
+    for id in ["b", "c"] {
+        consumer(id).beat(&mut scene);
+    }
+    assert_eq!((a.beat(&mut scene).len(), scene.kind().1), (1200, "Assigning"));
+    scene.pass(Duration::from_secs(1));
+    assert_eq!(a.beat(&mut scene).len(), 400);
+}
+
+#[test]
+fn a_member_that_would_be_too_large_prevents_an_upgrade() {
+    let mut scene = limited(|limits| limits.member_bytes = 5000);
+    let names = Vec::from_iter((0..100).map(|topic| topic.to_string()));
+    let names = Vec::from_iter(names.iter().map(String::as_str));
+    let [id] = scene.gather([scene.subscribing(newcomer("old"), &names, &[].into())]);
+    scene.lead(&id, 1, &[]);
+    assert_eq!(scene.send(consumer("new").full()), Err(ErrorCode::GROUP_ID_NOT_FOUND));
 }

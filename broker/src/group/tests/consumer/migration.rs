@@ -47,6 +47,7 @@ fn an_eager_member_shares_with_a_new_one_and_gets_its_group_back() {
     let (mut scene, old) = classic_group(newcomer("old"));
     let mut new = consumer("new");
     assert_eq!((new.beat(&mut scene).len(), scene.kind()), (0, ("consumer", "Reconciling")));
+    assert_eq!(new.epoch, 2);
     scene.restart();
     assert_eq!(scene.heartbeat(&old, 1), REJOIN);
     assert_eq!(scene.commit(who(&old), 1, 5), Ok(()));
@@ -92,7 +93,7 @@ fn what_a_cooperative_member_has_yet_to_give_up_stays_its_own_through_an_upgrade
 fn a_classic_member_is_called_back_when_its_partitions_are_free() {
     let mut scene = Scene::new().with_topic();
     let [mut new] = scene.converge([consumer("new")]);
-    let id = scene.join(scene.subscribing(modern("old"), &["t"], &[].into())).required_id();
+    let id = scene.join(modern("old")).required_id();
     let (generation, share) = scene.rejoin(&id, &[]);
     assert_eq!((share.len(), scene.heartbeat(&id, generation)), (0, Ok(())));
     (0..2).for_each(|_| drop(new.beat(&mut scene)));
@@ -113,6 +114,9 @@ fn a_classic_member_that_does_not_join_or_sync_in_time_is_removed() {
             new.beat(&mut scene);
         }
         assert_eq!(new.owned.len(), 4);
+        // It must learn that its partitions are lost, or it would commit to them as it revokes.
+        let back = scene.subscribing(again(&old), &["t"], &of_t(&[0]));
+        assert_eq!(scene.join(back).error(), ErrorCode::UNKNOWN_MEMBER_ID);
     }
 }
 
@@ -178,5 +182,31 @@ fn only_consumers_with_a_protocol_in_common_join_a_consumer_group() {
         .map(|it| scene.subscribing(it, &["t"], &[].into()));
     for request in [worker, stranger, newcomer("malformed")] {
         assert_eq!(scene.join(request).error(), ErrorCode::INCONSISTENT_GROUP_PROTOCOL);
+    }
+}
+
+#[test]
+fn the_data_in_a_cooperative_sticky_assignment_is_no_obstacle() {
+    let mut scene = Scene::new().with_topic();
+    let (id, _) = scene.join_owning(newcomer("old").offering(&["cooperative-sticky"]), &[]);
+    let share = Assignment { user_data: Some("echo".into()), ..Default::default() }.to_bytes();
+    let assignments = [(id.to_string(), share)].into();
+    scene.sync_with(SyncRequest { assignments, ..sync_request(&id, 1, &[]) }).ok();
+    assert_eq!(consumer("new").beat(&mut scene).len(), 2);
+}
+
+#[test]
+fn a_sync_that_an_upgrade_has_overtaken_is_sent_back_whichever_protocol_was_chosen() {
+    let mut scene = Scene::new().with_topic();
+    let offers = [("a", &["x", "y"][..]), ("b", &["y"])];
+    let [a, _] = scene.gather(
+        offers.map(|(name, it)| scene.subscribing(newcomer(name).offering(it), &["t"], &[].into())),
+    );
+    consumer("new").beat(&mut scene);
+    for (protocol, error) in
+        [("y", ErrorCode::REBALANCE_IN_PROGRESS), ("z", ErrorCode::INCONSISTENT_GROUP_PROTOCOL)]
+    {
+        let sync = SyncRequest { protocol: Some(protocol), ..sync_request(&a, 1, &[]) };
+        assert_eq!(scene.sync_with(sync).error(), error);
     }
 }

@@ -74,6 +74,7 @@ fn partitions_are_free_when_their_owner_leaves_or_its_session_ends() {
     assert_eq!(a.beat(&mut scene).len(), 4);
     a.depart(&mut scene, -1);
     assert_eq!(scene.kind(), ("consumer", "Empty"));
+    assert_eq!(scene.consumers().epochs.assignment, a.epoch + 1);
     scene.pass(RETENTION);
     assert_eq!(scene.stored, Stored::default());
     assert_eq!(scene.send(a.bare()), Err(ErrorCode::GROUP_ID_NOT_FOUND));
@@ -156,4 +157,28 @@ fn a_record_that_builds_on_a_refused_one_is_not_applied() {
     assert_eq!(scene.coordinator.take_records().len(), 1);
     assert_eq!(b.beat(&mut scene), [2, 3]);
     assert_eq!(scene.stored.snapshot(), before);
+}
+
+#[test]
+fn nor_is_one_that_builds_on_the_refused_first_record_after_a_restart() {
+    let mut scene = Scene::new().with_topic();
+    let [a] = scene.converge([consumer("a")]);
+    scene.restart();
+    let before = scene.stored.snapshot();
+    let world = World { now: scene.now, catalog: &scene.catalog, stored: &scene.stored };
+    scene
+        .coordinator
+        .consumer_heartbeat(GROUP, HeartbeatRequest { epoch: -1, ..a.bare() }, world)
+        .unwrap();
+    scene.coordinator.take_records();
+    assert_eq!(consumer("b").beat(&mut scene).len(), 4);
+    assert_eq!(scene.stored.snapshot(), before);
+}
+
+#[test]
+fn a_member_that_is_still_revoking_loses_a_topic_that_it_leaves_at_once() {
+    let (mut scene, a, _) = in_mid_handover();
+    let reply = scene.send(HeartbeatRequest { topics: Some([].into()), ..a.bare() }).unwrap();
+    assert_eq!((reply.epoch, reply.assignment), (a.epoch, Some([].into())));
+    assert_eq!(scene.consumers().members["a"].revoking, a.owned);
 }

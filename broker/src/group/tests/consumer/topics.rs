@@ -63,12 +63,16 @@ fn a_costly_pattern_is_matched_over_several_quick_heartbeats() {
     let hurry = |scene: &mut Scene, a: &mut Consumer| {
         let mut beats = 0;
         while scene.send(a.full()).unwrap().interval < Duration::from_secs(1) {
+            scene.pass(50 * MILLISECOND);
             beats += 1;
             assert!(beats < 10);
         }
         assert!(beats > 1);
     };
-    assert_eq!((a.beat(&mut scene), scene.kind().1), (vec![], "Assigning"));
+    // More heartbeats in the same moment do no more of the work.
+    for _ in 0..10 {
+        assert_eq!((a.beat(&mut scene), scene.kind().1), (vec![], "Assigning"));
+    }
     hurry(&mut scene, &mut a);
     assert_eq!(a.beat(&mut scene).len(), 10);
 
