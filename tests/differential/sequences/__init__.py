@@ -1,0 +1,1 @@
+"""Seeded sequences of requests, one kind to a file."""
