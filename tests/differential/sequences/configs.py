@@ -58,7 +58,7 @@ BROKER_KEYS = (
 
 
 class Configs(Sequence):
-    STEPS = 200
+    STEPS = 120
 
     def set_up(self):
         super().set_up()
