@@ -22,6 +22,8 @@ pub(crate) const BULK_SYNC_BYTES: u64 = 16 << 20;
 /// Consecutive batches that are written to a segment and not yet synced.
 pub(super) struct Run {
     pub log: Arc<Log>,
+    /// If not, it only waits for the runs before it.
+    pub is_durable: bool,
     pub segment: Arc<Segment>,
     pub positions: Range<u64>,
     pub offsets: Range<Offset>,
@@ -57,7 +59,11 @@ pub(super) fn sync(
     runs.sort_by_key(|run| (run.log.id, run.log.life));
     let count = runs.len();
     let logs = runs.chunk_by_mut(|a, b| Arc::ptr_eq(&a.log, &b.log));
-    let (mut journaled, mut in_place): (Vec<_>, Vec<_>) = logs.partition(|runs| {
+    let (durable, relaxed): (Vec<_>, Vec<_>) =
+        logs.partition(|runs| runs.iter().any(|run| run.is_durable));
+    // Were these synced too, more would queue behind them meanwhile, and so on for ever.
+    relaxed.into_iter().for_each(|runs| commit(runs, room));
+    let (mut journaled, mut in_place): (Vec<_>, Vec<_>) = durable.into_iter().partition(|runs| {
         // After relaxed appends there is an unsynced stretch that the journal never saw.
         let follows_on = runs[0].offsets.start <= runs[0].log.protected();
         follows_on && bytes(runs) < IN_PLACE_BYTES_MIN
@@ -89,7 +95,7 @@ pub(super) fn sync(
     }
     if !journaled.is_empty() {
         fuse.attempt(Pace::Prompt, || journal.write().and_then(|()| journal.sync()))?;
-        journaled.into_iter().for_each(|runs| commit(runs, room));
+        journaled.into_iter().for_each(|runs| commit_synced(runs, room));
     }
     for runs in in_place {
         let last = &runs[runs.len() - 1];
@@ -103,15 +109,20 @@ pub(super) fn sync(
             }
             Ok(())
         })?;
-        commit(runs, room);
+        commit_synced(runs, room);
     }
     Ok(())
+}
+
+fn commit_synced(runs: &[Run], room: &Room) {
+    let Run { log, offsets, .. } = &runs[runs.len() - 1];
+    log.protected.fetch_max(offsets.end, Release);
+    commit(runs, room);
 }
 
 fn commit(runs: &[Run], room: &Room) {
     // First, or the producer's next batch could find these counted twice.
     room.settle(bytes(runs));
     let Run { log, offsets, .. } = &runs[runs.len() - 1];
-    log.protected.fetch_max(offsets.end, Release);
     log.mark_committed(offsets.end, bytes(runs));
 }

@@ -103,10 +103,12 @@ impl Writer {
         self.dirty.entry(log.id).or_insert_with(|| log.clone());
         segment.flush_indexes_if_due()?;
 
-        // Just after a topic turns relaxed, its appends still queue behind the durable ones.
-        if run.iter().any(|append| append.durable) || log.committed() < before.end_offset {
+        // Relaxed appends queue behind durable ones, such as a transaction's.
+        let is_durable = run.iter().any(|append| append.durable);
+        if is_durable || log.committed() < before.end_offset {
             self.unsynced.push(Run {
                 log: log.clone(),
+                is_durable,
                 segment,
                 positions: before.size..after.size,
                 offsets: before.end_offset..after.end_offset,

@@ -38,7 +38,9 @@ impl Partition {
         self.check_writable(&crew)?;
         Ok(match head.history.admit(&batch.header, head.tail.end_offset())? {
             Admission::New => {
-                self.enqueue(&mut head, &crew, batch, (self.layout(config), config.durable), now)
+                // Or a power cut could take it, and its transaction still commit elsewhere.
+                let durable = config.durable || batch.header.is_transactional();
+                self.enqueue(&mut head, &crew, batch, (self.layout(config), durable), now)
             }
             Admission::Retry { base_offset, max_timestamp } => {
                 let end_offset = base_offset + Offset::from(batch.header.record_count);

@@ -128,3 +128,36 @@ async fn a_replica_that_is_cut_back_forgets_the_markers_that_it_had_alone() {
     broker.elect(Election::Preferred).await.unwrap();
     ledger.assert_exact(&broker, 1 << 20).await;
 }
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_relaxed_topic_syncs_a_transactions_batches_and_no_others() {
+    for seed in 0..8 {
+        let mut site = Site::with_volumes(1, &["log.flush.offset.checkpoint.interval.ms=3600000"]);
+        let (broker, mut ledger) = (site.run().await, Ledger::default());
+        broker.create_on(&[1]).await;
+        broker.configure(&[("durability", "relaxed"), ("segment.index.bytes", "8000000")]).await;
+        let (topic, partition) = (broker.core.partitions.topic("t").unwrap(), broker.partition());
+        site.afflict(1, Ailment::Takes(Duration::from_millis(2)));
+        let is_over = std::cell::Cell::new(false);
+        let plain = async {
+            while !is_over.get() {
+                let batch = Builder::keyed(&[("plain", None)], 0).build();
+                let appended = partition.append(batch, &topic.config, 0).unwrap();
+                partition.acknowledge(appended.end_offset, Acks::Written).await.unwrap();
+            }
+        };
+        let transactional = async {
+            ledger.put(&broker, 1, "a=1").await;
+            let synced = partition.leader().log.protected();
+            partition.acknowledge(synced + 20, Acks::Committed).await.unwrap();
+            assert_eq!(partition.leader().log.protected(), synced);
+            is_over.set(true);
+        };
+        tokio::join!(plain, transactional);
+        site.cut_power(broker, seed).await;
+
+        let broker = site.run().await;
+        ledger.end(&broker, 1, true).await;
+        assert!(broker.shown().await.contains(&entries("a=1")[0]));
+    }
+}
