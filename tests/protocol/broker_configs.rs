@@ -251,3 +251,20 @@ fn topics_and_brokers_are_listed_as_having_configs() {
     let request = edits(GROUP, "g", &[(SET, "consumer.session.timeout.ms", Some("50000"))]);
     assert_refused(send_edits(&mut client, &request), InvalidRequest, "group.* settings");
 }
+
+#[test]
+fn replacing_one_brokers_configs_leaves_what_was_set_for_another() {
+    use kafka_protocol::messages::AlterConfigsRequest;
+    use kafka_protocol::messages::alter_configs_request::AlterConfigsResource;
+    let broker = Setup::new().volumes(2).start();
+    let mut client = broker.client();
+    set(&mut client, "1", "log.retention.ms", "-1").unwrap();
+    for (id, expected) in [("2", "-1"), ("2", "-1"), ("1", "604800000")] {
+        let nothing =
+            AlterConfigsResource::default().with_resource_type(BROKER).with_resource_name(text(id));
+        let response =
+            client.call(2, &AlterConfigsRequest::default().with_resources(vec![nothing]));
+        assert_eq!(error(response.responses[0].error_code), None);
+        assert_eq!(in_force(&mut client, BROKER, "1", "log.retention.ms").0, expected);
+    }
+}

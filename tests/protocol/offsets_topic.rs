@@ -46,3 +46,13 @@ fn it_is_made_when_asked_for_by_name_and_then_follows_the_committed_offsets() {
     let refused = client.call(PRODUCE_VERSION, &forged).responses.remove(0).partition_responses;
     assert_eq!(error(refused[0].error_code), Some(InvalidTopicException));
 }
+
+#[test]
+fn it_is_compacted_also_when_a_client_creates_it() {
+    let broker = Broker::start();
+    let client = &mut broker.client();
+    client.create_topic(NAME, 3, &[("cleanup.policy", "delete")]);
+    let configs = crate::admin::describe(client, crate::admin::TOPIC, NAME).configs;
+    let policy = configs.iter().find(|config| &*config.name == "cleanup.policy").unwrap();
+    assert_eq!(policy.value.as_deref(), Some("compact"));
+}

@@ -19,13 +19,24 @@ pub(super) async fn handle(cx: &Context, request: Request) -> Response {
             once?;
             let overrides = overrides(resource.configs)?;
             let target = Resource::to_alter(cx, resource_type, &resource_name)?;
-            target.alter(cx, request.validate_only, |_| Ok(overrides)).await
+            let replace =
+                |_: &Overrides| Ok(kept(cx, target).into_iter().chain(overrides).collect());
+            target.alter(cx, request.validate_only, replace).await
         };
         let (error_code, error_message) = code_and_message(outcome.await);
         let result = ResponseResource { error_code, error_message, resource_type, resource_name };
         response.responses.push(result);
     }
     response
+}
+
+/// In Kafka, one broker's configs are none of another's business. Dropping a retention that was
+/// set there could delete data.
+fn kept(cx: &Context, target: Resource) -> Overrides {
+    match target {
+        Resource::Broker(Some(id)) => cx.node.catalog.read().altered.of_others(id),
+        _ => Overrides::new(),
+    }
 }
 
 fn overrides(configs: Vec<Config>) -> Result<Overrides, ApiError> {

@@ -1,9 +1,9 @@
 //! CreateTopics: each topic succeeds or fails alone, and is synced and served before the reply, so
 //! the request's timeout plays no part.
 
-use super::Context;
 use super::admin::{invalid_request, refuse_repeats};
 use super::config_resource::source_id;
+use super::{Context, offsets_topic};
 use crate::config::{Description, Overrides};
 use crate::lifecycle::NewTopic;
 use crate::wire::create_topics::{
@@ -57,7 +57,7 @@ async fn create(
     topic: RequestTopic,
     validate_only: bool,
 ) -> Result<ResponseTopic, ApiError> {
-    let new = NewTopic {
+    let mut new = NewTopic {
         name: topic.name,
         partitions: Some(topic.num_partitions).filter(|&count| count != -1),
         replication_factor: Some(topic.replication_factor).filter(|&factor| factor != -1),
@@ -68,6 +68,9 @@ async fn create(
         return Err(invalid_request(
             "with an assignment, the partition count and the replication factor must both be -1",
         ));
+    }
+    if new.name == offsets_topic::NAME {
+        new.overrides.extend(offsets_topic::new_topic().overrides);
     }
     let (created, config) = cx.node.topics.create(new, validate_only).await?;
     Ok(ResponseTopic {

@@ -4,7 +4,7 @@
 //! It is made when a client first asks for it by name, so it costs nothing until then.
 
 use std::collections::{BTreeSet, HashMap};
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use bytes::BufMut;
@@ -46,20 +46,22 @@ pub(super) fn new_topic() -> NewTopic {
 
 impl Node {
     pub async fn keep_copying_offsets(&self) {
-        let (mut topic_id, mut groups) = (None, HashMap::<Arc<str>, Copied>::new());
+        let (mut last, mut groups) = (Weak::new(), HashMap::<Arc<str>, Copied>::new());
         loop {
             tokio::time::sleep(INTERVAL).await;
             let topic = self.partitions.topic(NAME).ok();
-            let present_id = topic.as_ref().map(|it| it.entry.id);
-            if std::mem::replace(&mut topic_id, present_id) != present_id {
+            let served =
+                topic.as_ref().and_then(|it| Some((it, it.partitions.first()?.as_ref().ok()?)));
+            // One that has been opened again may have lost what was not synced.
+            let present = served.map_or_else(Weak::new, |(_, partition)| Arc::downgrade(partition));
+            if !std::mem::replace(&mut last, present).ptr_eq(&last) {
                 groups = HashMap::new();
             }
-            let Some(topic) = topic else { continue };
-            let Some(Ok(partition)) = topic.partitions.first() else { continue };
+            let Some((topic, partition)) = served else { continue };
             let listed = self.groups.list().into_iter().map(|it| it.id);
             for group in BTreeSet::from_iter(listed.chain(groups.keys().cloned())) {
                 let copied = groups.entry(group.clone()).or_default();
-                if self.copy_group(&topic, partition, &group, copied).await.is_err() {
+                if self.copy_group(topic, partition, &group, copied).await.is_err() {
                     break;
                 }
                 tokio::task::consume_budget().await;
@@ -139,8 +141,18 @@ fn value(committed: &Committed) -> Vec<u8> {
     value
 }
 
-/// It came in a request, and so its length fits.
+/// One that was not UTF-8 in its request has grown, and may have to be cut.
 fn put_string(out: &mut Vec<u8>, text: &str) {
+    let text = &text[..text.floor_char_boundary(i16::MAX as usize)];
     out.put_i16(text.len() as i16);
     out.put_slice(text.as_bytes());
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_key_with_an_overlong_name_still_has_its_lengths_right() {
+        let key = super::key(&"\u{fffd}".repeat(11_000), "t", 0);
+        assert_eq!((&key[2..4], key.len()), (&32_766i16.to_be_bytes()[..], 4 + 32_766 + 3 + 4));
+    }
 }

@@ -136,6 +136,7 @@ fn format_1_reads_as_it_was_written() {
             "pulse",
             {{"forked":{{"id":9,"at":{{"term":3,"index":4}}}}}},
             {{"broker_configs":{{"defaults":{{}},"shared":{{"durability":"relaxed"}},
+              "set_for":{{"durability":1}},
               "throttles":{{"1":{{"leader.replication.throttled.rate":"5"}}}}}}}},
             {{"topic_deleted":{{"id":{id}}}}},
             {{"topic_purged":{{"id":{id}}}}},

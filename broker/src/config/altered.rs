@@ -19,6 +19,8 @@ pub(crate) struct Altered {
     defaults: Overrides,
     /// What was set for any one broker, but for throttles.
     shared: Overrides,
+    /// The broker for which each of those was last changed.
+    set_for: BTreeMap<String, i32>,
     throttles: BTreeMap<i32, Overrides>,
 }
 
@@ -30,6 +32,13 @@ impl Altered {
         configs
     }
 
+    /// Those that `broker` has only because they were set for another.
+    pub fn of_others(&self, broker: i32) -> Overrides {
+        let others =
+            self.shared.iter().filter(|(name, _)| self.set_for.get(*name) != Some(&broker));
+        others.map(|(name, value)| (name.clone(), value.clone())).collect()
+    }
+
     /// With `configs` in place of all that `broker` has, if each of them may be set so.
     pub fn with(&self, broker: Option<i32>, configs: Overrides) -> Result<Self, String> {
         let checked = configs.into_iter().map(|(name, value)| {
@@ -37,8 +46,13 @@ impl Altered {
         });
         let configs = checked.collect::<Result<Overrides, _>>()?;
         let Some(id) = broker else { return Ok(Self { defaults: configs, ..self.clone() }) };
-        let (own, shared) = configs.into_iter().partition(|(name, _)| is_throttle(name));
-        let mut altered = Self { shared, ..self.clone() };
+        let (own, shared): (_, Overrides) =
+            configs.into_iter().partition(|(name, _)| is_throttle(name));
+        let set_for = shared.iter().map(|(name, value)| {
+            let earlier = self.set_for.get(name).filter(|_| self.shared.get(name) == Some(value));
+            (name.clone(), earlier.copied().unwrap_or(id))
+        });
+        let mut altered = Self { set_for: set_for.collect(), shared, ..self.clone() };
         altered.throttles.insert(id, own);
         altered.throttles.retain(|_, throttles| !throttles.is_empty());
         Ok(altered)

@@ -65,13 +65,13 @@ pub(super) fn recover(
     for expected in expected {
         let mut mark = checkpointer.state.logs.get(&expected.id).cloned().unwrap_or_default();
         let entries = journaled.get(&(expected.id, mark.life)).copied().unwrap_or_default();
-        if !expected.is_in_sync && mark.end_offset() < expected.floor {
+        let synced = mark.synced.max(entries.last().map_or(0, |(last, _)| last.end_offset));
+        if !expected.is_in_sync && synced.max(mark.end_offset()) < expected.floor {
             continue;
         }
         let dir = log_dir(logs_dir, expected.id, &expected.topic_name);
         let unneeded = expected.floor.max(mark.compacted_end());
         redo(&*files.disk, &dir, entries, unneeded, mark.end_offset())?;
-        let synced = mark.synced.max(entries.last().map_or(0, |(last, _)| last.end_offset));
         mark.synced = synced.max(expected.floor);
         let log = recover_log(files, dir, expected, mark, now);
         match &log {

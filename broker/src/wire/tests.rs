@@ -188,8 +188,10 @@ fn assert_oracle_agrees<O: Decodable + Encodable + Debug>(bytes: Bytes, sampler:
     message.encode(&mut again, sampler.version).expect(&what);
     assert_eq!(bytes, again, "{what}");
 
-    let shown = format!("{message:?}");
+    // Kafka has renamed this field since, in some messages.
+    let shown = format!("{message:?}").replace("generation_id_or_member_epoch", "generation_id");
     for (name, value) in &sampler.notes {
+        let name = name.replace("generation_id_or_member_epoch", "generation_id");
         let label = format!(" {name}: ");
         let mut fields = shown.split(&label).skip(1).filter_map(|rest| rest.split(':').next());
         assert!(fields.any(|field| field.contains(value)), "{what}: no {name}={value} in {shown}");

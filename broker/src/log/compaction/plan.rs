@@ -16,7 +16,7 @@ pub(super) fn dirty_offsets(
 ) -> Option<Range<Offset>> {
     let rules = config.compaction;
     let rewrites = || segments.iter().filter_map(|segment| segment.rewrite);
-    let start = rewrites().last().map_or(segments.first()?.base_offset, |it| it.clean_end);
+    let start = rewrites().next_back().map_or(segments.first()?.base_offset, |it| it.clean_end);
     let (clean, dirty) = segments.split_at(segments.partition_point(|it| it.end_offset <= start));
 
     let is_old_enough = |it: &&Summary| {

@@ -81,8 +81,8 @@ impl Sieve {
             // A record without a key is from before the topic was compacted. Nothing replaces it.
             let key = record.key.filter(|_| !header.is_control());
             let expires = header.is_control() || key.is_some() && !record.has_value;
-            let is_kept = !key.is_some_and(|key| self.keys.has_later(key, record.offset))
-                && !(expires && horizon == Horizon::Passed);
+            let is_replaced = key.is_some_and(|key| self.keys.has_later(key, record.offset));
+            let is_kept = !(is_replaced || expires && horizon == Horizon::Passed);
             must_expire |= is_kept && expires;
             kept.push(is_kept);
         }

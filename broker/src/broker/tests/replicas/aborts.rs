@@ -148,9 +148,8 @@ async fn a_relaxed_topic_syncs_a_transactions_batches_and_no_others() {
         };
         let transactional = async {
             ledger.put(&broker, 1, "a=1").await;
-            let synced = partition.leader().log.protected();
-            partition.acknowledge(synced + 20, Acks::Committed).await.unwrap();
-            assert_eq!(partition.leader().log.protected(), synced);
+            let log = partition.leader().log;
+            eventually(|| log.committed() > log.protected() + 20).await;
             is_over.set(true);
         };
         tokio::join!(plain, transactional);

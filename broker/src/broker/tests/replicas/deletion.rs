@@ -133,3 +133,19 @@ async fn an_unclean_election_gives_out_no_deleted_offset_again() {
     broker.elect(Election::Unclean).await.unwrap();
     broker.assert_spans(14, 14);
 }
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_replica_whose_checkpoint_is_below_the_start_keeps_what_its_journal_has() {
+    let site = Site::with_volumes(3, &["log.flush.offset.checkpoint.interval.ms=3600000"]);
+    let broker = site.run().await;
+    broker.create_on(&[1, 2]).await;
+    broker.configure(&[("segment.index.bytes", "800")]).await;
+    broker.write_all(0..9).await;
+    broker.delete_records(8).await.unwrap();
+    site.fail(&broker, 2).await;
+    broker.cluster.take_offline(1, true).await.unwrap();
+    site.mend(2);
+    broker.cluster.bring_online(2, false).await.unwrap();
+    broker.elect(Election::Unclean).await.unwrap();
+    broker.assert_spans(8, 9);
+}
