@@ -69,8 +69,9 @@ class ConsumerGroups(Groups):
             "ConsumerGroupHeartbeat", version, client_id=member.name, **identity | fields
         )
         if reply["error_code"] == "NONE":
-            # Only the latest reply can have been lost.
-            member.previous_epoch = member.epoch if reply["member_epoch"] != member.epoch else 1
+            # Only the latest reply can have been lost, and a client that joins has no epoch.
+            has_moved = reply["member_epoch"] != member.epoch and epoch == member.epoch
+            member.previous_epoch = member.epoch if has_moved else 1
             member.id, member.epoch = reply["member_id"], reply["member_epoch"]
             self.is_assigned |= epoch >= JOIN
             if reply["assignment"]:

@@ -46,6 +46,10 @@ class Topics(Sequence):
         topics = [{"topic_id": self.topic_id(it)} if it in by_id else {"name": it} for it in names]
         both = {"name": names[0], "topic_id": self.ids.get(names[0], [UNKNOWN_ID])[-1]}
         topics += self.mostly([], [{}], [both], [{"topic_id": both["topic_id"]}])
+        # Kafka takes these repeats otherwise, as `docs/compatibility.md` says.
+        if both in topics:
+            topics = [it for it in topics if it == both or not it.items() <= both.items()]
+        topics = [it for at, it in enumerate(topics) if "name" in it or it not in topics[:at]]
         self.ask("DeleteTopics", topic_names=names, topics=topics, timeout_ms=NEVER_MS)
         self.follow_topics()
 
