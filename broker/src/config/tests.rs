@@ -76,8 +76,8 @@ fn names_are_unique_and_defaults_are_valid() {
         assert_eq!(normalised.as_deref(), key.default, "{key:?}");
     }
     assert!(TOPIC_KEYS.iter().all(|key| key.default.is_some()));
-    // Kafka's 36, and `durability`.
-    assert_eq!(TopicConfig::for_test(&[]).entries().count(), 42);
+    // Kafka's 37, and our own.
+    assert_eq!(TopicConfig::for_test(&[]).entries().count(), 43);
 }
 
 #[test]

@@ -102,7 +102,8 @@ fn follow_readers_keeps_what_a_lagging_reader_needs() {
     client.create_topic("t", 1, &[SMALL_SEGMENTS]);
     let values = client.fill("t", 10);
     reader.fetch("t", 0, 5);
-    broker.policy("load policies/follow-readers.wasm --param idle=0s");
+    // However full this machine's disk is.
+    broker.policy("load policies/follow-readers.wasm --param idle=0s --param max_usage=100%");
     eventually("all is uploaded", || client.offset("t", LATEST_TIERED) >= 7);
     eventually("what is behind the reader goes", || client.offset("t", EARLIEST_LOCAL) == 4);
     await_a_whole_pass(&broker, "hotset", "follow-readers");
