@@ -5,15 +5,27 @@ use std::fmt::Display;
 use std::fs::{self, File};
 use std::io::{BufRead, BufReader, Read, Write};
 use std::net::{SocketAddr, TcpStream};
+use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, ExitStatus, Stdio};
-use std::sync::mpsc;
+use std::sync::{LazyLock, mpsc};
 use std::thread;
 
 use rustix::process::{Pid, Signal, kill_process};
 use tempfile::TempDir;
 
-use super::{Client, PATIENCE, eventually, files};
+use super::{Batch, Client, PATIENCE, eventually, files};
+
+/// The names and contents of one broker's `compiled` files. Compiling the default policies in each
+/// would take longer than all the rest of most tests.
+static COMPILED: LazyLock<Vec<(OsString, Vec<u8>)>> = LazyLock::new(|| {
+    let broker = Setup::new().brisk().start_as_it_is();
+    broker.client().create_topic("t", 1, &[]);
+    broker.client().append("t", &Batch::of(["a"]));
+    let setup = broker.stop();
+    let entries = setup.data_dir().join("compiled").read_dir().unwrap().map(Result::unwrap);
+    entries.map(|entry| (entry.file_name(), fs::read(entry.path()).unwrap())).collect()
+});
 
 /// A broker that is not running: its directory and its command line.
 pub struct Setup {
@@ -92,6 +104,15 @@ impl Setup {
     }
 
     pub fn start(self) -> Broker {
+        if !self.data_dir().exists() {
+            let cache = self.data_dir().join("compiled");
+            fs::DirBuilder::new().recursive(true).mode(0o700).create(&cache).unwrap();
+            COMPILED.iter().for_each(|(name, code)| fs::write(cache.join(name), code).unwrap());
+        }
+        self.start_as_it_is()
+    }
+
+    fn start_as_it_is(self) -> Broker {
         let (process, line) = self.spawn();
         let addresses = line.trim_end().strip_prefix("ottla ready kafka=");
         let Some((kafka, http)) = addresses.and_then(|rest| rest.split_once(" http=")) else {
