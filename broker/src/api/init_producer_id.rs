@@ -5,7 +5,7 @@
 //! left out.
 
 use super::Context;
-use super::transactional::Dialect;
+use super::transactional::{Dialect, check_gate};
 use crate::txn::Producer;
 use crate::wire::ErrorCode;
 use crate::wire::init_producer_id::{Request, Response};
@@ -26,7 +26,11 @@ async fn init(cx: &Context, request: Request) -> Result<Producer, ErrorCode> {
         (id, epoch) => Some(Producer { id, epoch }),
     };
     match request.transactional_id {
-        Some(id) => cx.node.transactions.init(&id, request.transaction_timeout_ms, claim).await,
+        Some(id) => {
+            check_gate(cx)?;
+            cx.node.transactions.init(&id, request.transaction_timeout_ms, claim).await
+        }
+        // Even behind a closed gate, so that the producer gets as far as being told why.
         None => cx.node.transactions.new_producer().await,
     }
 }

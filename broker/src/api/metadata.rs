@@ -77,7 +77,9 @@ async fn find(
 ) -> Result<Arc<Topic>, ApiError> {
     let Some(name) = name else { return cx.node.partitions.topic_by_id(id) };
     let is_internal = name == offsets_topic::NAME;
-    if (may_create || is_internal) && cx.node.partitions.topic(name).is_err() {
+    // Behind a closed gate it is only unknown: a consumer must go on asking, in case it arrives.
+    let may_create = (may_create || is_internal) && cx.node.gate.reason().is_none();
+    if may_create && cx.node.partitions.topic(name).is_err() {
         let plain = || NewTopic { name: name.to_owned(), ..NewTopic::default() };
         let new = if is_internal { offsets_topic::new_topic() } else { plain() };
         if let Err(error) = cx.node.topics.create(new, false).await

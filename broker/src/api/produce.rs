@@ -152,6 +152,7 @@ async fn append_one(
     if !matches!(acks, -1..=1) {
         return Err(ApiError::new(ErrorCode::INVALID_REQUIRED_ACKS, "acks must be 0, 1 or -1"));
     }
+    cx.node.gate.check()?;
     let (node, (topic, partition)) = (&*cx.node, cx.partition(topic, answer.index, -1)?);
     let config = &topic.config;
     answer.log_start_offset = partition.log_start();

@@ -36,6 +36,11 @@ impl Dialect {
     }
 }
 
+/// These replies have no message, and this is the one code at which every client gives up.
+pub(super) fn check_gate(cx: &Context) -> Result<(), ErrorCode> {
+    cx.node.gate.check().map_err(|_| ErrorCode::TRANSACTIONAL_ID_AUTHORIZATION_FAILED)
+}
+
 /// The transaction that a Produce request names.
 pub(super) struct Transaction {
     id: String,

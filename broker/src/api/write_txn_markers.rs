@@ -26,7 +26,7 @@ async fn write(cx: &Context, marker: RequestMarker) -> ResponseMarker {
     for RequestTopic { name, partition_indexes } in marker.topics {
         let (topic, mut partitions) = (node.topic(&name, None), Vec::new());
         for partition_index in partition_indexes {
-            let outcome = match cx.partition(&topic, partition_index, -1) {
+            let outcome = match node.gate.check().and(cx.partition(&topic, partition_index, -1)) {
                 Ok((_, it)) => {
                     node.transactions.force_end(it.id, producer, commit, &node.partitions).await
                 }

@@ -104,6 +104,7 @@ fn open_state(
         partitions: list_partitions(&settings, &catalog, reader)?,
         assigning: Default::default(),
         unsettled: Default::default(),
+        gate: Default::default(),
         retired: Default::default(),
         commits: Box::new(move || source.commits_by_log()),
         claimed_by_uploads: 0.into(),

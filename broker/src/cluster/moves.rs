@@ -82,6 +82,9 @@ impl Cluster {
         check: impl Fn(&Assignment) -> Result<(), ApiError> + Send + Sync + 'static,
     ) -> Outcomes {
         let (cluster, count) = (self.clone(), requests.len());
+        if let Err(refusal) = self.core.gate.check() {
+            return vec![Err(refusal); count];
+        }
         let granting = async move {
             let (core, mut wishes) = (&*cluster.core, HashMap::new());
             let assigning = core.assigning.lock().await;

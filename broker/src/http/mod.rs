@@ -11,8 +11,9 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::Duration;
 
-use axum::extract::State;
+use axum::extract::{Request, State};
 use axum::http::{StatusCode, header};
+use axum::middleware::{self, Next};
 use axum::response::{IntoResponse, Response};
 use axum::routing::get;
 use axum::{Extension, Json, Router};
@@ -30,7 +31,7 @@ pub(crate) use volumes::Scrub;
 
 use crate::cluster::Cluster;
 use crate::disk::StorageError;
-use crate::lifecycle::Lifecycle;
+use crate::lifecycle::{Core, Lifecycle};
 
 const INDEX: &str = "Ottla\n\n/metrics\n/healthz\n/api/v1/policies\n/api/v1/decisions\n\
                      /api/v1/volumes\n/kafkacruisecontrol/state\n";
@@ -58,6 +59,7 @@ pub(crate) async fn serve(
         .nest("/api/v1", admin::router(core.clone(), lifecycle))
         .nest("/api/v1/volumes", volumes::router(cluster.clone()))
         .merge(cruise::router(cluster.clone()))
+        .layer(middleware::from_fn_with_state(core.clone(), check_gate))
         .route("/metrics", get(metrics).with_state(Arc::new(registry)))
         .route("/healthz", get(move || std::future::ready(health(core.catalog.failure()))));
     let mut builder = http1::Builder::new();
@@ -80,6 +82,13 @@ pub(crate) async fn serve(
         let connection = builder.serve_connection(TokioIo::new(socket), service);
         let task = tokio::spawn(timeout(CONNECTION_TIMEOUT, connection));
         connections.push_back((Instant::now(), AbortOnDropHandle::new(task)));
+    }
+}
+
+async fn check_gate(State(core): State<Arc<Core>>, request: Request, next: Next) -> Response {
+    match core.gate.reason().filter(|_| !request.method().is_safe()) {
+        Some(reason) => Refusal::new(StatusCode::FORBIDDEN, reason).into_response(),
+        None => next.run(request).await,
     }
 }
 

@@ -15,7 +15,7 @@ impl Topics {
         validate_only: bool,
         change: impl FnOnce(&Overrides) -> Result<Overrides, ApiError>,
     ) -> Result<(), ApiError> {
-        let changing = self.lifecycle.changing.clone().lock_owned().await;
+        let changing = self.begin_change().await?;
         let (lifecycle, core) = (self.lifecycle.clone(), self.lifecycle.core.clone());
         // Kafka has INVALID_CONFIG only for topics.
         let refusal = |message| ApiError::new(ErrorCode::INVALID_REQUEST, message);

@@ -65,6 +65,9 @@ impl Deletion {
 impl Topics {
     /// An outcome for each, in order. They share one commit.
     pub async fn delete_records(&self, deletions: Vec<Deletion>) -> Vec<Result<(), ApiError>> {
+        if let Err(refusal) = self.lifecycle.core.gate.check() {
+            return vec![Err(refusal); deletions.len()];
+        }
         // In a task, since a caller that gave up half-way would leave partitions behind the catalog.
         let (lifecycle, count) = (self.lifecycle.clone(), deletions.len());
         let deleting = async move { lifecycle.delete_records(&deletions).await };

@@ -8,6 +8,7 @@ mod compaction;
 mod deletion;
 mod evict;
 mod facts;
+mod gate;
 mod grace;
 mod handover;
 mod hotset;
@@ -71,6 +72,7 @@ pub(crate) struct Core {
     /// Asks the group coordinator what has been committed, which is all that is known of it here.
     pub commits: Box<dyn Fn() -> Commits + Send + Sync>,
     pub policies: Policies,
+    pub gate: gate::Gate,
     pub retired: retired::Retired,
     pub store: Arc<Store>,
     /// The bytes of the segments that are on their way to the store.

@@ -71,7 +71,7 @@ impl Topics {
         validate_only: bool,
     ) -> Result<(Arc<catalog::Topic>, TopicConfig), ApiError> {
         let NewTopic { name, partitions, replication_factor, assignments, overrides } = new;
-        let changing = self.lifecycle.changing.clone().lock_owned().await;
+        let changing = self.begin_change().await?;
         let (core, settings) = (self.core(), &self.core().settings);
         self.check_new_name(&name)?;
         let tiered_by_default = core.partitions.live().topic_defaults.tiers_new_topics();
@@ -113,7 +113,7 @@ impl Topics {
         assignments: Option<Vec<Vec<i32>>>,
         validate_only: bool,
     ) -> Result<(), ApiError> {
-        let changing = self.lifecycle.changing.clone().lock_owned().await;
+        let changing = self.begin_change().await?;
         let (core, topic) = (self.core(), self.core().partitions.topic(name)?);
         let mut entry = catalog::Topic::clone(&topic.entry);
         let present = entry.partitions.len() as i32;
@@ -142,7 +142,7 @@ impl Topics {
         validate_only: bool,
         change: impl FnOnce(&Overrides) -> Result<Overrides, ApiError>,
     ) -> Result<(), ApiError> {
-        let changing = self.lifecycle.changing.clone().lock_owned().await;
+        let changing = self.begin_change().await?;
         let topic = self.core().partitions.topic(name)?;
         let overrides = change(&topic.entry.overrides)?;
         let tiered_by_default = topic.entry.tiered_by_default;
@@ -155,7 +155,7 @@ impl Topics {
 
     /// The topic is gone when this returns. Its files and objects follow in the background.
     pub async fn delete(&self, id: Uuid) -> Result<(), ApiError> {
-        let changing = self.lifecycle.changing.clone().lock_owned().await;
+        let changing = self.begin_change().await?;
         let (lifecycle, deleted) = (self.lifecycle.clone(), self.deleted.clone());
         self.finish(changing, async move {
             let core = &lifecycle.core;
@@ -183,6 +183,11 @@ impl Topics {
 
     fn core(&self) -> &Arc<Core> {
         &self.lifecycle.core
+    }
+
+    pub(super) async fn begin_change(&self) -> Result<OwnedMutexGuard<()>, ApiError> {
+        self.core().gate.check()?;
+        Ok(self.lifecycle.changing.clone().lock_owned().await)
     }
 
     async fn apply(
