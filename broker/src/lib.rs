@@ -16,6 +16,7 @@ mod metrics;
 mod partition;
 mod policy;
 mod record;
+mod simulated;
 mod tier;
 mod txn;
 mod wire;

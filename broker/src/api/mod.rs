@@ -40,6 +40,8 @@ mod list_offsets;
 mod list_partition_reassignments;
 mod list_transactions;
 mod listener;
+#[cfg(test)]
+mod local;
 mod metadata;
 mod offset_commit;
 mod offset_delete;
@@ -66,6 +68,7 @@ pub(crate) use listener::Listeners;
 
 use self::budget::Budget;
 use crate::cluster::{Cluster, Endpoint};
+use crate::disk;
 use crate::group::Groups;
 use crate::lifecycle::{Core, Topics};
 use crate::partition::{Partition, Presence, Topic};
@@ -97,10 +100,9 @@ impl Node {
         files_max: usize,
     ) -> Self {
         let core = cluster.core.clone();
-        let cores = std::thread::available_parallelism().map_or(1, Into::into);
         Self {
             budget: Budget::new(core.settings.memory_budget, files_max),
-            codec_slots: Semaphore::new(cores),
+            codec_slots: Semaphore::new(disk::cores()),
             listing_slot: Semaphore::new(1),
             fetch_sessions: fetch::Sessions::default(),
             core,

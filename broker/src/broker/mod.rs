@@ -87,12 +87,20 @@ fn storage_remedy(error: &StorageError) -> &'static str {
 
 impl Broker {
     pub async fn start(settings: Settings) -> Result<Self, StartError> {
+        Self::start_in(settings, Surroundings::real).await
+    }
+
+    /// `surroundings` is told how many segments may be open.
+    async fn start_in(
+        settings: Settings,
+        surroundings: impl FnOnce(usize) -> Surroundings,
+    ) -> Result<Self, StartError> {
         // Half of the descriptors are for clients, a quarter for segments and an eighth for unsent
         // responses. The rest are for the store, the HTTP port and the volumes' own files.
         let descriptors =
             getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX).min(1 << 20) as usize;
         let connections_max = settings.max_connections.min(descriptors / 2);
-        let surroundings = Surroundings::real(descriptors / 4);
+        let surroundings = surroundings(descriptors / 4);
 
         // The lock comes first: a second broker on one directory usually has the same ports too.
         let settings = Arc::new(settings);

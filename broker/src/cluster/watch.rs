@@ -88,6 +88,7 @@ impl Cluster {
             }
         };
         tokio::select! {
+            biased;
             () = volume.keep_checkpointing(self.core.settings.checkpoint_interval) => {}
             () = probing => {}
         }

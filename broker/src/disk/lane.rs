@@ -52,7 +52,7 @@ impl<T: Send + 'static> Lane<T> {
         {
             drop(queue);
             let queue = self.0.clone();
-            tokio::task::spawn_blocking(move || drain(&queue, worker));
+            super::spawn(move || drain(&queue, worker));
         }
     }
 }

@@ -9,7 +9,7 @@ use std::time::Duration;
 use parking_lot::Mutex;
 
 use super::state_file::Lines;
-use super::{Home, Pace, Position, Quorum, Result, Stamp, State, StateFile};
+use super::{Home, Pace, Position, Quorum, Result, Stamp, State, StateFile, threads};
 
 /// How soon a commit stops waiting for a volume that has been given up.
 const FUSE_CHECK_INTERVAL: Duration = Duration::from_millis(20);
@@ -203,11 +203,11 @@ fn in_parallel<S: State, T: Send + 'static>(
         return Vec::from_iter(result.map(|result| (id, result)));
     }
     let (sender, finished) = mpsc::channel();
-    for Copy { home, file, .. } in copies {
+    threads::spawn_all(copies.iter().map(|Copy { home, file, .. }| {
         let (attempt, home, file, sender) =
             (attempt.clone(), home.clone(), file.clone(), sender.clone());
-        tokio::task::spawn_blocking(move || _ = sender.send(attempt(&home, &file)));
-    }
+        move || _ = sender.send(attempt(&home, &file))
+    }));
     drop(sender);
     let (mut awaited, mut results) = (Vec::from_iter(copies.iter().map(|it| &it.home)), Vec::new());
     while awaited.iter().any(|home| home.fuse.is_intact()) {

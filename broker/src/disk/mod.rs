@@ -13,6 +13,7 @@ mod os;
 mod quorum;
 mod state_file;
 mod state_log;
+mod threads;
 
 use std::fmt;
 use std::io::{self, IoSlice};
@@ -32,6 +33,7 @@ pub(crate) use os::OsDisk;
 pub(crate) use quorum::{Home, Quorum};
 pub(crate) use state_file::{Position, Stamp, State, StateFile};
 pub(crate) use state_log::StateLog;
+pub(crate) use threads::{cores, run, spawn};
 
 pub(crate) type Result<T, E = StorageError> = std::result::Result<T, E>;
 
@@ -192,15 +194,5 @@ impl FileRange {
 impl fmt::Debug for FileRange {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{} bytes at {} of {}", self.len, self.position, self.file.path().display())
-    }
-}
-
-/// Runs work that blocks, or computes for long, away from the runtime's threads.
-pub(crate) async fn run<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
-    match tokio::task::spawn_blocking(work).await.map_err(|error| error.try_into_panic()) {
-        Ok(value) => value,
-        Err(Ok(panic)) => std::panic::resume_unwind(panic),
-        // The runtime is shutting down and is about to drop the caller too.
-        Err(Err(_cancelled)) => std::future::pending().await,
     }
 }

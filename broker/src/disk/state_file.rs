@@ -14,9 +14,13 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use super::{Disk, File, Result, StorageError, if_present, parent};
+use crate::simulated;
 
 /// A file is rewritten once it has doubled, but not while it is smaller than this.
-const REWRITE_BYTES_MIN: u64 = 1 << 20;
+fn rewrite_bytes_min() -> u64 {
+    simulated::shrunk(1 << 20, 8 << 10)
+}
+
 const SNAPSHOT_RECORDS_PER_LINE: usize = 1024;
 
 /// State that changes only by applying records, live and in recovery alike.
@@ -96,7 +100,7 @@ impl<S: State> StateFile<S> {
             file.sync()?;
         }
         // The live share of the file is unknown, so the first commit to a large one rewrites it.
-        let opened = Self::over(disk, file, len, REWRITE_BYTES_MIN);
+        let opened = Self::over(disk, file, len, rewrite_bytes_min());
         opened.write_mark()?;
         Ok((opened, state, position))
     }
@@ -105,7 +109,7 @@ impl<S: State> StateFile<S> {
         let header = header::<S>();
         let len = (header.len() + mark(0).len() + lines.len()) as u64;
         disk.replace(path, &[header.as_bytes(), &mark(len), lines].concat())?;
-        Ok(Self::over(disk, disk.open(path)?, len, REWRITE_BYTES_MIN.max(2 * len)))
+        Ok(Self::over(disk, disk.open(path)?, len, rewrite_bytes_min().max(2 * len)))
     }
 
     fn over(disk: &Arc<dyn Disk>, file: Arc<dyn File>, len: u64, rewrite_at_len: u64) -> Self {

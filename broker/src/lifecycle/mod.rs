@@ -35,7 +35,7 @@ use futures_util::future::join_all;
 use ottla_policy_sdk::{Commit, HotsetAction};
 use parking_lot::Mutex;
 use tokio::sync::{self, Notify, Semaphore, oneshot};
-use tokio::time::{MissedTickBehavior, interval};
+use tokio::time::{Instant, sleep_until};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
@@ -181,18 +181,15 @@ impl Lifecycle {
     /// The passes take turns, so neither acts on facts that the other is changing.
     async fn keep_passing(self: Arc<Self>) {
         let settings = &self.core.settings;
-        let [mut retention, mut hotset] =
-            [settings.retention_check_interval, settings.tier_task_interval].map(|period| {
-                let mut ticks = interval(period);
-                ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
-                ticks
-            });
-        retention.reset_after(settings.retention_check_interval.min(FIRST_RETENTION_DELAY));
+        let mut hotset = Instant::now();
+        let mut retention = hotset + settings.retention_check_interval.min(FIRST_RETENTION_DELAY);
         loop {
-            let is_retention_due = tokio::select! {
-                _ = retention.tick() => true,
-                _ = hotset.tick() => false,
-            };
+            let is_retention_due = retention < hotset;
+            sleep_until(retention.min(hotset)).await;
+            match is_retention_due {
+                true => retention = Instant::now() + settings.retention_check_interval,
+                false => hotset = Instant::now() + settings.tier_task_interval,
+            }
             let pass = async {
                 self.roll_aged_segments(|_| true).await;
                 if is_retention_due {

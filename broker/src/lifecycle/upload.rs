@@ -12,6 +12,7 @@ use crate::disk::{self, StorageError};
 use crate::log::{Log, Segment, Walk};
 use crate::partition::{Partition, Replica, Topic};
 use crate::record::{Aborted, Offset};
+use crate::simulated::{self, mutation};
 use crate::tier::{Encoder, ObjectId, Origin, PART_BYTES, RemoteSegment};
 
 impl Lifecycle {
@@ -118,6 +119,9 @@ impl Core {
             upload.send(part).await?;
             claim.shrink_to(bytes.saturating_sub(upload.stored_bytes()));
             if let Some(remote) = parts.done() {
+                mutation!(EvictBeforeRecording => {
+                    super::removal::remove_local([(&**partition, remote.end_offset)]).await
+                });
                 upload.finish().await?;
                 // An unclean election may be about to give out these offsets again.
                 partition.closed().map_or(Ok(()), |_| Err(MoveError::Closed))?;
@@ -161,13 +165,14 @@ impl Parts {
 
     async fn next(mut self) -> Result<(Self, Bytes), MoveError> {
         disk::run(move || {
-            while self.finished.is_none() && self.encoder.ready() < PART_BYTES {
+            let part_bytes = simulated::shrunk(PART_BYTES, 2 << 10);
+            while self.finished.is_none() && self.encoder.ready() < part_bytes {
                 match self.walk.next_checked()? {
                     Some((header, batch)) => self.encoder.add(&header, batch),
                     None => self.finished = Some(self.finish()?),
                 }
             }
-            let part = self.encoder.take(PART_BYTES);
+            let part = self.encoder.take(part_bytes);
             Ok((self, part))
         })
         .await

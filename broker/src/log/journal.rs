@@ -15,6 +15,7 @@ use super::LogId;
 use crate::clock::Random;
 use crate::disk::{Disk, File, Result, StorageError};
 use crate::record::{Batch, Offset};
+use crate::simulated::mutation;
 
 pub(super) const FILE_NAMES: [&str; 2] = ["journal-a", "journal-b"];
 const MAGIC: &[u8; 8] = b"ottlajnl";
@@ -120,6 +121,7 @@ impl Journal {
     }
 
     pub fn sync(&self) -> Result<()> {
+        mutation!(SkipSync => return Ok(()));
         self.files[0].sync()
     }
 }

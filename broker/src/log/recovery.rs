@@ -4,7 +4,7 @@
 //! and cut at the first bad batch. A log that would end below what is known to have been synced
 //! is damaged, not torn: it is left as it is and reported.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -53,7 +53,7 @@ pub(super) fn recover(
     journal: &Journal,
     expected: &[Expected],
     now: UnixMillis,
-) -> Result<HashMap<LogId, Result<Arc<Log>>>> {
+) -> Result<BTreeMap<LogId, Result<Arc<Log>>>> {
     let entries =
         if checkpointer.state.stopped_cleanly { Vec::new() } else { journal.entries()? };
     let journaled: HashMap<_, _> = entries
@@ -61,7 +61,8 @@ pub(super) fn recover(
         .map(|entries| ((entries[0].0.log, entries[0].0.life), entries))
         .collect();
 
-    let (mut logs, mut captures, mut records) = (HashMap::new(), Vec::new(), vec![Record::Running]);
+    let (mut logs, mut captures, mut records) =
+        (BTreeMap::new(), Vec::new(), vec![Record::Running]);
     for expected in expected {
         let mut mark = checkpointer.state.logs.get(&expected.id).cloned().unwrap_or_default();
         let entries = journaled.get(&(expected.id, mark.life)).copied().unwrap_or_default();

@@ -119,9 +119,12 @@ impl Volume {
     async fn let_go(&self, meant: Meant, records: Vec<Record>) -> Result<()> {
         let logs: Vec<_> = match meant {
             Meant::Log(id) => self.logs.lock().remove(&id).into_iter().flatten().collect(),
-            Meant::Topic(topic) => {
-                self.logs.lock().extract_if(|id, _| id.topic == topic).flat_map(|it| it.1).collect()
-            }
+            Meant::Topic(topic) => self
+                .logs
+                .lock()
+                .extract_if(.., |id, _| id.topic == topic)
+                .flat_map(|it| it.1)
+                .collect(),
         };
         self.checkpoint_with(logs.clone(), records).await?;
         let wait = move || {

@@ -3,7 +3,7 @@
 //! The first failed write or sync blows its fuse for good. What it had committed can still be
 //! read. To be written to again it must be opened, and so recovered, anew.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Release;
@@ -49,7 +49,7 @@ pub(crate) struct Volume {
     pub(super) files: Arc<Files>,
     pub(super) random: Random,
     /// A damaged log takes no other with it.
-    pub(super) logs: Mutex<HashMap<LogId, Result<Arc<Log>>>>,
+    pub(super) logs: Mutex<BTreeMap<LogId, Result<Arc<Log>>>>,
     /// Shared while one log is worked on, and taken whole to remove a topic.
     pub(super) surgery: RwLock<()>,
     last_space: Mutex<Option<Space>>,

@@ -10,8 +10,8 @@ use parking_lot::Mutex;
 use rustix::time::{ClockId, clock_gettime};
 use tokio::time::Instant;
 
-use super::pool::CORES;
 use crate::record::{Codec, Compression};
+use crate::{disk, simulated};
 
 /// Enough for a codec to find its stride, and about half a millisecond for all four.
 pub(crate) const SAMPLE_BYTES: usize = 32 << 10;
@@ -46,6 +46,9 @@ pub(crate) fn sample(data: impl Read) -> Samples {
 }
 
 fn cpu_time(clock: ClockId) -> Duration {
+    if simulated::is_on() {
+        return Duration::ZERO;
+    }
     clock_gettime(clock).try_into().unwrap_or_default()
 }
 
@@ -70,7 +73,7 @@ impl Load {
     pub fn measure(&self) {
         let now = (Instant::now(), cpu_time(ClockId::ProcessCPUTime));
         let before = std::mem::replace(&mut *self.measured.lock(), now);
-        let available = (now.0 - before.0).as_secs_f64() * *CORES as f64;
+        let available = (now.0 - before.0).as_secs_f64() * disk::cores() as f64;
         let share = (now.1.saturating_sub(before.1).as_secs_f64() / available).clamp(0.0, 1.0);
         self.thousandths
             .store(self.thousandths.load(Relaxed).midpoint((share * 1e3) as u16), Relaxed);
@@ -106,7 +109,9 @@ mod tests {
     async fn load_follows_the_time_that_is_used() {
         let load = Load::new();
         let start = cpu_time(ClockId::ThreadCPUTime);
-        while cpu_time(ClockId::ThreadCPUTime) - start < Duration::from_millis(*CORES as u64) {}
+        while cpu_time(ClockId::ThreadCPUTime) - start < Duration::from_millis(disk::cores() as u64)
+        {
+        }
         tokio::time::advance(Duration::from_millis(1)).await;
         load.measure();
         assert_eq!(load.get(), Share::percent(50));

@@ -1,17 +1,13 @@
 //! A module's instances for batches: at most one for each core, started when first needed.
 
 use std::collections::BTreeMap;
-use std::num::NonZero;
-use std::sync::LazyLock;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use parking_lot::{Mutex, MutexGuard};
 
 use super::ask::compression::Session;
 use super::wasm::Failure;
-
-pub(super) static CORES: LazyLock<usize> =
-    LazyLock::new(|| std::thread::available_parallelism().map_or(1, NonZero::get));
+use crate::disk;
 
 pub(super) struct Pool(Box<[Seat]>);
 
@@ -35,7 +31,7 @@ pub(super) struct Slot {
 
 impl Pool {
     pub fn new() -> Self {
-        Self((0..*CORES).map(|_| Seat::default()).collect())
+        Self((0..disk::cores()).map(|_| Seat::default()).collect())
     }
 
     /// The thread's usual seat, or else any that is free. It waits only if all are taken.

@@ -10,6 +10,7 @@ use parking_lot::Mutex;
 use tokio::sync::Semaphore;
 
 use super::gauges;
+use crate::disk;
 use crate::record::Codec;
 
 const SECONDS_BETWEEN_SAMPLES: u32 = 10;
@@ -71,7 +72,7 @@ impl Sampler {
         self.taken_this_second.fetch_add(1, Relaxed);
         topic.due.store(now.saturating_add(SECONDS_BETWEEN_SAMPLES), Relaxed);
         let (topic, facts, records) = (topic.clone(), facts.clone(), records.clone());
-        tokio::task::spawn_blocking(move || {
+        disk::spawn(move || {
             let samples = codec.decoder(&records).map(gauges::sample).unwrap_or_default();
             let mut latest = topic.latest.lock();
             *latest = Some(facts.with_samples(samples));

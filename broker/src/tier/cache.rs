@@ -4,8 +4,7 @@
 //! is done with it or has gone quiet. So too many readers take turns, and do not evict each
 //! other's downloads unread.
 
-use std::collections::HashMap;
-use std::hash::Hash;
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::task::Poll;
 use std::time::Duration;
@@ -32,7 +31,7 @@ pub(super) enum Need {
 
 pub(super) struct Cache<K, V> {
     capacity: usize,
-    entries: Mutex<HashMap<K, Entry<V>>>,
+    entries: Mutex<BTreeMap<K, Entry<V>>>,
 }
 
 struct Entry<V> {
@@ -56,7 +55,7 @@ impl<V> Entry<V> {
     }
 }
 
-impl<K: Copy + Eq + Hash, V> Cache<K, V> {
+impl<K: Copy + Ord, V> Cache<K, V> {
     pub fn new(capacity: usize) -> Self {
         Self { capacity, entries: Mutex::default() }
     }

@@ -13,6 +13,7 @@ use serde::{Deserialize, Serialize};
 use super::{ObjectId, PART_BYTES, RemoteSegment, TierError};
 use crate::clock::UnixMillis;
 use crate::record::{Aborted, Codec, Compression, Header, NO_TIMESTAMP, Offset};
+use crate::simulated;
 
 const MAGIC: &[u8; 8] = b"ottlaseg";
 const VERSION: u32 = 1;
@@ -85,7 +86,7 @@ impl Encoder {
 
     /// `batch` is all of the batch's bytes.
     pub fn add(&mut self, header: &Header, batch: &[u8]) {
-        if self.batches.len() + batch.len() > CHUNK_BYTES {
+        if self.batches.len() + batch.len() > simulated::shrunk(CHUNK_BYTES, 1 << 10) {
             self.finish_chunk();
         }
         self.batches.extend_from_slice(batch);

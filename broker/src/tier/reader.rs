@@ -3,7 +3,6 @@
 //! A read never waits. It starts what is missing and says "not yet"; the download goes on
 //! whether or not that fetch does, so a store slower than a poll still makes progress.
 
-use std::hash::Hash;
 use std::ops::Range;
 use std::sync::Arc;
 use std::task::{Poll, ready};
@@ -250,7 +249,7 @@ impl Reader {
     }
 
     /// Fills the `claimed` entries of `cache` with what `decode` makes of a range of `object`.
-    fn download<K: Copy + Eq + Hash + Send + 'static, V: Send + Sync + 'static>(
+    fn download<K: Copy + Ord + Send + 'static, V: Send + Sync + 'static>(
         self: &Arc<Self>,
         object: ObjectId,
         range: Range<u64>,

@@ -43,6 +43,7 @@ impl Transactions {
                 }
             }
             tokio::select! {
+                biased;
                 () = self.decided.notified() => {}
                 Some(id) = work.next() => drop(under_way.take(&id)),
             }

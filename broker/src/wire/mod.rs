@@ -5,6 +5,8 @@
 //! the frame and a fixed number of array elements. Encoding cannot fail. Record bytes are passed
 //! along by reference in both directions.
 
+#[cfg(test)]
+pub(crate) mod client;
 mod decode;
 mod encode;
 mod error_code;

@@ -46,6 +46,7 @@ pub(super) async fn poll(node: &Arc<Node>, wanted: &Arc<[Wanted]>, request: &Req
         let missing = bytes_min.saturating_sub(bytes).max(1) as u64;
         let changed = async {
             tokio::select! {
+                biased;
                 () = arrivals.reach(missing) => {}
                 () = download, if is_downloading => {}
             }

@@ -212,6 +212,7 @@ impl CatchUp {
                     return;
                 }
                 tokio::select! {
+                    biased;
                     () = written => {}
                     () = committed => {}
                 }

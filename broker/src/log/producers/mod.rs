@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::clock::UnixMillis;
 use crate::record::{Header, Marker, Offset, Open};
+use crate::simulated::mutation;
 
 /// A producer has at most this many batches in flight, so only these can be retried.
 const BATCHES_KEPT: usize = 5;
@@ -120,6 +121,7 @@ impl Producers {
                 let sent = (header.base_sequence, count(header));
                 let is_same = |it: &&Written| (it.sequence, it.count) == sent && !it.is_void;
                 if let Some(it) = producer.batches.iter().find(is_same) {
+                    mutation!(SkipDeduplication => return Ok(Admission::New));
                     return Ok(Admission::Retry { base_offset: it.offset, max_timestamp: it.time });
                 }
                 let awaited = producer.awaited.min(header.base_sequence);
