@@ -89,8 +89,11 @@ class Process:
 
     def stop(self) -> int:
         """Asks the process to end, and returns its exit status."""
-        self._child.send_signal(signal.SIGTERM)
+        self.send(signal.SIGTERM)
         return self.wait()
+
+    def send(self, number: signal.Signals) -> None:
+        self._child.send_signal(number)
 
     def kill(self) -> None:
         self._child.kill()

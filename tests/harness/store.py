@@ -42,6 +42,14 @@ class Minio(Server):
             if found.object_name and found.object_name.endswith(suffix)
         }
 
+    def read(self, bucket: str, key: str) -> bytes | None:
+        try:
+            return self._client.get_object(bucket, key).data
+        except minio.S3Error as error:
+            if error.code != "NoSuchKey":
+                raise
+            return None
+
     def unfinished_uploads(self) -> dict[str, int]:
         """The number of parts in each multipart upload that is neither completed nor aborted.
 
