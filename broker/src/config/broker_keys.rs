@@ -154,7 +154,13 @@ pub(super) static BROKER_KEYS: &[Key] = &[
         Int(1, 1024),
     )
     .default("2")
-    .doc("How many segments are uploaded at one time."),
+    .doc("How many segments are uploaded at one time. Small tails go 32 at a time besides."),
+    Key::new(&["tier.upload.lag.ms"], INTERVAL)
+        .default("900000")
+        .doc("How long records and committed offsets may wait before they can be restored from the tier."),
+    Key::new(&["tier.stop.timeout.ms"], Kind::long_from(0))
+        .default("20000")
+        .doc("How long a clean stop may spend on uploading what remains."),
     Key::new(&["remote.fetch.max.wait.ms"], Kind::int_from(1))
         .alterable()
         .default("500")

@@ -86,6 +86,8 @@ impl Settings {
                 location: location.unwrap_or_else(|| TierLocation::inside(&data_dir)),
                 cache_bytes: size(&given, "tier.cache.bytes"),
                 upload_concurrency: size(&given, "remote.log.manager.copier.thread.pool.size"),
+                upload_lag: millis(&given, "tier.upload.lag.ms"),
+                stop_timeout: millis(&given, "tier.stop.timeout.ms"),
                 accept_missing_objects: given.typed("tier.accept.missing.objects"),
             },
             groups: GroupSettings::new(&given)?,

@@ -5,6 +5,7 @@
 
 use std::fmt;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use url::Url;
 
@@ -18,6 +19,8 @@ pub(crate) struct TierSettings {
     pub is_default: bool,
     pub cache_bytes: usize,
     pub upload_concurrency: usize,
+    pub upload_lag: Duration,
+    pub stop_timeout: Duration,
     pub accept_missing_objects: bool,
 }
 

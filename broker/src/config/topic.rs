@@ -25,6 +25,7 @@ pub(crate) type Overrides = BTreeMap<String, String>;
 pub(crate) struct TopicDefaults {
     broker: Arc<Values>,
     tiers_new_topics: bool,
+    tier_is_given: bool,
 }
 
 /// What the core's mechanisms need. Policies read the rest from [`TopicConfig::entries`].
@@ -45,6 +46,10 @@ pub(crate) struct TopicConfig {
     /// Whether the topic names or allows zstd, which old consumers cannot read.
     pub zstd: bool,
     pub tiered: bool,
+    /// Whether it is compacted, and the tier holds a copy of it that is only read by a restore.
+    pub copied: bool,
+    /// Whether the tier is to keep what it has of it, and get no more.
+    pub copy_disabled: bool,
     pub delete_on_disable: bool,
     pub durable: bool,
     pub min_in_sync: usize,
@@ -77,8 +82,8 @@ impl TopicDefaults {
     pub(super) fn new(broker: Arc<Values>, tier_is_given: bool) -> Result<Self, ConfigError> {
         let wanted = broker.setting("confluent.tier.enable").map(|given| given.value == "true");
         let allowed: bool = broker.typed("remote.log.storage.system.enable");
-        let defaults =
-            Self { broker, tiers_new_topics: allowed && wanted.unwrap_or(tier_is_given) };
+        let tiers_new_topics = allowed && wanted.unwrap_or(tier_is_given);
+        let defaults = Self { broker, tiers_new_topics, tier_is_given: allowed && tier_is_given };
         defaults.check().map(|()| defaults).map_err(ConfigError)
     }
 
@@ -129,6 +134,10 @@ impl TopicDefaults {
             zstd: is("compression.type", "zstd")
                 || merged.winner("compression.allowed.types").value.contains("zstd"),
             tiered: merged.typed("remote.storage.enable"),
+            copied: merged.is_compacted()
+                && (self.tier_is_given || tiered_by_default)
+                && merged.winner("remote.storage.enable").source != Source::Topic,
+            copy_disabled: merged.typed("remote.log.copy.disable"),
             delete_on_disable: merged.typed("remote.log.delete.on.disable")
                 && !merged.is_passed_over(),
             // Whoever bounds Kafka's unsynced data gets at least that: none.

@@ -1,13 +1,15 @@
 //! The part of the shell that stores and reads offsets.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::sync::Arc;
 
 use ottla_policy_sdk::{self as sdk, Timestamp};
 use parking_lot::{MappedRwLockReadGuard, RwLockReadGuard};
 use uuid::Uuid;
 
-use super::stored::{GroupOffsets, Partitions, Record, entries};
+use super::stored::{GroupOffsets, Offsets, Partitions, Record, entries};
 use super::{CommitRequest, Groups};
+use crate::disk::Stamp;
 use crate::log::LogId;
 use crate::wire::ErrorCode;
 
@@ -84,6 +86,18 @@ impl Groups {
     /// The group's synced offsets. Commits wait while this is held.
     pub fn offsets(&self, group: &str) -> MappedRwLockReadGuard<'_, GroupOffsets> {
         RwLockReadGuard::map(self.log.read(), |stored| stored.offsets(group))
+    }
+
+    /// The synced offsets of every group that has any, all as of one moment.
+    pub fn all_offsets(&self) -> BTreeMap<Arc<str>, Offsets> {
+        let stored = self.log.read();
+        let all = stored.groups.iter().map(|(id, group)| (id, &group.offsets.committed));
+        all.filter(|(_, it)| !it.is_empty()).map(|(id, it)| (id.clone(), it.clone())).collect()
+    }
+
+    /// Moves on after every change of offsets, and after some other changes.
+    pub fn stamp(&self) -> Stamp {
+        self.log.status().stamp
     }
 
     /// Every group's synced offsets, as policies see them. The locks are taken for one group at a

@@ -112,7 +112,7 @@ impl Compacting<'_> {
         let (core, partition) = (self.core, self.partition);
         let Replica { volume, log, .. } = partition.leader();
         let (stable, key_bytes) =
-            (partition.last_stable_offset(), core.partitions.live().cleaner.key_bytes);
+            (partition.compactable_end(), core.partitions.live().cleaner.key_bytes);
         let pass =
             Pass::new(&log, stable, &self.topic.config, key_bytes, &core.random, core.clock.now());
         let Some(mut pass) = pass else { return Ok(()) };

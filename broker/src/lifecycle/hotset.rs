@@ -53,6 +53,7 @@ impl Lifecycle {
         }
         // In this order, since an errand ends only after its upload is recorded.
         let has_errand = self.errands.lock().keys().any(|log| log.topic == topic.entry.id);
+        let has_errand = has_errand || topic.online().any(|it| it.tiering.try_lock().is_err());
         let has_tier_data = has_errand || self.core.catalog.read().has_in_tier(&topic.entry);
         Ok(config.check_compaction(has_tier_data)?)
     }
@@ -72,9 +73,13 @@ impl Lifecycle {
             return false;
         };
         let HotsetAction { evict_below, upload_below, reason, .. } = action;
+        if self.evict_next(&topic, partition, evict_below.unwrap_or(0), &reason).await {
+            return true;
+        }
+        // Otherwise a round of the backup is seeing to it, and may be waiting for this slot.
+        let Ok(_tiering) = partition.tiering.try_lock() else { return false };
         let floor = self.core.catalog.read().extent(partition.id).floor();
-        self.evict_next(&topic, partition, evict_below.unwrap_or(0), &reason).await
-            || self.upload(&topic, partition, floor, upload_below.unwrap_or(0)).await
+        self.upload(&topic, partition, floor, upload_below.unwrap_or(0)).await
     }
 
     /// Erases the remote data of topics that stopped tiering and asked for that.

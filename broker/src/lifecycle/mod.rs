@@ -12,6 +12,7 @@ mod gate;
 mod grace;
 mod handover;
 mod hotset;
+mod in_use;
 mod kept;
 mod placement;
 mod preview;
@@ -22,6 +23,7 @@ mod retired;
 mod shortage;
 mod store_check;
 mod sweep;
+mod tails;
 mod topics;
 mod undelete;
 mod upload;
@@ -40,6 +42,7 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
 pub(crate) use deletion::Deletion;
+pub(crate) use in_use::InUse;
 pub(crate) use placement::Ongoing;
 pub(crate) use store_check::StoreCheckError;
 pub(crate) use topics::{NewTopic, TOPIC_NAME_BYTES_MAX, Topics, check_topic_name};
@@ -110,6 +113,10 @@ impl Tasks {
         self.idle().await;
     }
 
+    pub fn are_stopping(&self) -> bool {
+        self.stopping.is_cancelled()
+    }
+
     /// Waits until no task is running.
     pub async fn idle(&self) {
         self.tracker.close();
@@ -125,8 +132,8 @@ pub(crate) struct Lifecycle {
     errands: Mutex<HashMap<LogId, HotsetAction>>,
     errand_slots: Semaphore,
     /// Loose in the catalog, but not to be swept.
-    uploading: Mutex<HashSet<ObjectId>>,
-    sweep_wanted: Notify,
+    uploading: Arc<Mutex<HashSet<ObjectId>>>,
+    sweep_wanted: Arc<Notify>,
     sweeping: sync::Mutex<()>,
     /// Held by whoever moves a log's start or ends a grace, from gathering the facts to the act.
     moving_starts: sync::Mutex<()>,
@@ -151,6 +158,10 @@ pub(crate) enum MoveError {
     NoRoom,
     #[error("the partition has gone offline, or has been deleted")]
     Closed,
+    #[error("a segment is damaged")]
+    Damaged,
+    #[error("the topic, its replicas or its segments have changed")]
+    Overtaken,
 }
 
 impl Lifecycle {
@@ -158,9 +169,9 @@ impl Lifecycle {
         Arc::new(Self {
             changing: Arc::default(),
             errands: Mutex::default(),
-            uploading: Mutex::default(),
+            uploading: Arc::default(),
             errand_slots: Semaphore::new(core.settings.tier.upload_concurrency),
-            sweep_wanted: Notify::new(),
+            sweep_wanted: Arc::default(),
             sweeping: sync::Mutex::default(),
             moving_starts: sync::Mutex::default(),
             grace_begun: Notify::new(),
@@ -232,7 +243,7 @@ impl Lifecycle {
     }
 
     /// Every volume that still works afterwards has been checkpointed.
-    async fn checkpoint(&self) {
+    pub async fn checkpoint(&self) {
         let volumes = self.core.partitions.volumes.all_working();
         join_all(volumes.iter().map(|volume| volume.checkpoint())).await;
     }

@@ -6,7 +6,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use bytes::Bytes;
 use tokio::time::Instant;
 
-use super::{Core, Lifecycle, MoveError};
+use super::{Core, InUse, Lifecycle, MoveError};
 use crate::catalog::Record;
 use crate::disk::{self, StorageError};
 use crate::log::{Log, Segment, Walk};
@@ -14,6 +14,14 @@ use crate::partition::{Partition, Replica, Topic};
 use crate::record::{Aborted, Offset};
 use crate::simulated::{self, mutation};
 use crate::tier::{Encoder, ObjectId, Origin, PART_BYTES, RemoteSegment};
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Purpose {
+    /// It continues the log's remote segments.
+    Tier,
+    /// It is only for the backup, and stays loose in the catalog.
+    Copy,
+}
 
 impl Lifecycle {
     /// Whether the local segment that holds `offset` is closed, ends by `below`, and is now uploaded.
@@ -30,10 +38,21 @@ impl Lifecycle {
             summary.closed && summary.end_offset <= below && !segment.is_damaged.load(Relaxed)
         };
         let _no_compaction = partition.copying.read().await;
-        let Replica { volume, log, .. } = partition.leader();
-        let Some(segment) = log.segment_at(offset).filter(is_due) else {
+        let leader = partition.leader();
+        let Some(segment) = leader.log.segment_at(offset).filter(is_due) else {
             return false;
         };
+        self.send(topic, partition, (leader, segment), Purpose::Tier).await.is_ok()
+    }
+
+    /// Makes an object of a closed segment, and reports how that went.
+    pub(super) async fn send(
+        &self,
+        topic: &Arc<Topic>,
+        partition: &Arc<Partition>,
+        (Replica { volume, log, .. }, segment): (Replica, Arc<Segment>),
+        purpose: Purpose,
+    ) -> Result<(RemoteSegment, InUse), MoveError> {
         let (core, summary) = (&self.core, segment.summary());
         let object = ObjectId {
             topic: partition.id.topic,
@@ -57,16 +76,13 @@ impl Lifecycle {
 
         report!(info, "upload started");
         let started = Instant::now();
-        self.uploading.lock().insert(object);
-        let uploading = core.upload(topic, partition, (log, segment.clone()), object);
+        let in_use = self.keep(object);
+        let uploading =
+            core.upload(topic, partition, (log.clone(), segment.clone()), object, purpose);
         let outcome = volume.fuse.unless_blown(uploading).await.unwrap_or_else(|it| Err(it.into()));
         if outcome.is_err() {
             // The commit that records it may be queued still, and the sweep must not come first.
             _ = core.catalog.commit(Vec::new()).await;
-        }
-        self.uploading.lock().remove(&object);
-        if !core.catalog.read().loose_objects.is_empty() {
-            self.sweep_wanted.notify_one();
         }
         match &outcome {
             Ok(RemoteSegment { object_size, .. }) => {
@@ -75,6 +91,7 @@ impl Lifecycle {
                 let duration_ms = started.elapsed().as_millis();
                 report!(info, stored_bytes = object_size, duration_ms, %object, "upload finished");
             }
+            Err(_) if !log.holds(&segment) => report!(info, "upload no longer needed"),
             Err(MoveError::Disk(error @ StorageError::Damaged { .. })) => {
                 core.metrics.upload_failures.inc();
                 core.partitions.suspect(&segment);
@@ -86,7 +103,7 @@ impl Lifecycle {
                 report!(warn, %error, "upload failed; the segment stays on the disk");
             }
         }
-        outcome.is_ok()
+        outcome.map(|remote| (remote, in_use))
     }
 }
 
@@ -97,6 +114,7 @@ impl Core {
         partition: &Arc<Partition>,
         (log, segment): (Arc<Log>, Arc<Segment>),
         object: ObjectId,
+        purpose: Purpose,
     ) -> Result<RemoteSegment, MoveError> {
         let (core, bytes) = (self.clone(), segment.summary().size);
         let claim = disk::run(move || core.claim_for_upload(bytes)).await;
@@ -125,7 +143,9 @@ impl Core {
                 upload.finish().await?;
                 // An unclean election may be about to give out these offsets again.
                 partition.closed().map_or(Ok(()), |_| Err(MoveError::Closed))?;
-                self.catalog.commit(vec![Record::Uploaded(remote)]).await?;
+                if purpose == Purpose::Tier {
+                    self.catalog.commit(vec![Record::Uploaded(remote)]).await?;
+                }
                 return Ok(remote);
             }
             (parts, part) = parts.next().await?;

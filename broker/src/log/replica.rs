@@ -22,6 +22,8 @@ use crate::record::{Aborted, Offset};
 pub(crate) struct Progress {
     pub written: Notify,
     pub committed: Notify,
+    /// Where the partition ended when it last went offline, if it has since the start.
+    pub closed_at: Mutex<Option<Offset>>,
 }
 
 impl Progress {

@@ -14,7 +14,7 @@ use crate::record::{Aborted, Header, Marker, Offset, Open};
 pub(crate) struct Transactions {
     pub open: Open,
     /// The last segment that any transaction wrote to, and what is open by its batches alone.
-    segment: Offset,
+    segment: Option<Offset>,
     open_in_segment: Open,
     /// By last offset. They go when their records do.
     spanning: Vec<Aborted>,
@@ -31,7 +31,7 @@ impl Transactions {
         if !header.is_transactional() {
             return None;
         }
-        if std::mem::replace(&mut self.segment, segment) != segment {
+        if self.segment.replace(segment) != Some(segment) {
             self.open_in_segment = Open::default();
         }
         let aborted = self.open.follow(header, marker);
@@ -41,7 +41,12 @@ impl Transactions {
         Some(Abort { transaction, stable_offset })
     }
 
-    pub(super) fn spanning(&self, offsets: &Range<Offset>) -> Vec<Aborted> {
+    /// Whether none has written anything since `offset`, at which a segment begins.
+    pub fn are_silent_from(&self, offset: Offset) -> bool {
+        self.segment < Some(offset)
+    }
+
+    pub fn spanning(&self, offsets: &Range<Offset>) -> Vec<Aborted> {
         let later = self.spanning.partition_point(|it| it.last_offset < offsets.start);
         self.spanning[later..].iter().filter(|it| it.overlaps(offsets)).copied().collect()
     }

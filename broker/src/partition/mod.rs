@@ -3,6 +3,7 @@
 mod append;
 mod arrivals;
 mod crew;
+mod cut;
 mod producer_ids;
 mod read;
 mod reads;
@@ -12,16 +13,17 @@ mod volumes;
 
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Release};
 use std::sync::atomic::{AtomicI64, AtomicUsize};
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, OnceLock, Weak};
 
 use arc_swap::{ArcSwap, Guard};
 use parking_lot::Mutex;
-use tokio::sync::RwLock;
+use tokio::sync::{self, RwLock};
 
 pub(crate) use append::Acks;
 pub(crate) use arrivals::Arrivals;
 use crew::Backlog;
 pub(crate) use crew::{Crew, Replica, Stage};
+pub(crate) use cut::{Barrier, Cut};
 pub(crate) use producer_ids::ProducerIds;
 pub(crate) use read::{Read, ReadError, Source};
 pub(crate) use reads::{Presence, Reads, Trace};
@@ -48,6 +50,8 @@ pub(crate) struct Partition {
     /// Shared by those who copy its segments, to a replica or to the tier. Compaction takes it whole
     /// to replace some, and gives way to them.
     pub copying: RwLock<()>,
+    /// Held by whoever uploads its next segment to the tier.
+    pub tiering: sync::Mutex<()>,
     log_start: AtomicI64,
     high_watermark: AtomicI64,
     min_in_sync: AtomicUsize,
@@ -63,6 +67,7 @@ struct Head {
     history: History,
     ending: Ending,
     backlogs: Vec<Backlog>,
+    barrier: Weak<Offset>,
 }
 
 impl Partition {
@@ -86,6 +91,7 @@ impl Partition {
             fetched: Meter::default(),
             records: Meter::default(),
             copying: RwLock::default(),
+            tiering: sync::Mutex::default(),
             log_start: log_start.into(),
             high_watermark: log.committed().into(),
             min_in_sync: 0.into(),
@@ -94,6 +100,7 @@ impl Partition {
                 history,
                 ending: Ending::default(),
                 backlogs: Vec::new(),
+                barrier: Weak::new(),
             }),
             crew: ArcSwap::from_pointee(crew),
             closed: OnceLock::new(),
@@ -131,7 +138,9 @@ impl Partition {
     /// Nothing is appended after this. Those who wait, and all who come later, get `reason`.
     pub fn close(&self, reason: ApiError) {
         let head = self.head.lock();
-        _ = self.closed.set(reason);
+        if self.closed.set(reason).is_ok() {
+            *self.progress.closed_at.lock() = Some(head.tail.end_offset());
+        }
         drop(head);
         self.progress.wake_all();
     }
@@ -211,7 +220,13 @@ impl Partition {
     /// Queues the closing of the active segment, if it still starts at `base_offset`.
     pub fn roll(&self, base_offset: Offset) {
         let mut head = self.head.lock();
-        if head.tail.base_offset() == base_offset && self.closed().is_none() {
+        if head.tail.base_offset() == base_offset {
+            self.roll_head(&mut head);
+        }
+    }
+
+    fn roll_head(&self, head: &mut Head) {
+        if self.closed().is_none() {
             head.tail.roll();
             let at = head.tail.base_offset();
             self.crew().replicas.iter().for_each(|it| it.volume.roll(it.log.clone(), at));

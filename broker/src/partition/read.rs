@@ -154,9 +154,13 @@ impl Partitions {
         let first = remote.split_first().filter(|(first, _)| first.object.base_offset <= from);
         let (segment, following) = first.ok_or(ReadError::OutOfRange)?;
         partition.reads.note_segment(segment.object.base_offset, now);
-        let Poll::Ready(excerpt) = self.tier.read(segment, following, from, limit)? else {
+        let Poll::Ready(mut excerpt) = self.tier.read(segment, following, from, limit)? else {
             return Ok(Step::Found(Read::Downloading));
         };
+        // The object cannot tell of a transaction that was still open when it was uploaded.
+        let offsets = from..excerpt.next_offset;
+        let spanning = partition.peek(|_, history| history.transactions.spanning(&offsets));
+        excerpt.aborted = Aborted::within(&offsets, excerpt.aborted.into_iter().chain(spanning));
         Ok(match Header::parse(&excerpt.batches) {
             Ok(first) if first.record_count == 0 && first.end_offset() < limit.end_offset => {
                 Step::NothingBefore(first.end_offset())

@@ -42,6 +42,7 @@ pub(crate) struct Reader {
 /// Consecutive batches, and the aborted transactions that overlap them.
 pub(crate) struct Excerpt {
     pub batches: Bytes,
+    pub next_offset: Offset,
     pub aborted: Vec<Aborted>,
 }
 
@@ -107,7 +108,8 @@ impl Reader {
         }
         aborted.extend(footer.aborted.iter().filter(|it| it.overlaps(&offsets)));
         let batches = Bytes::from_owner(SharedChunk(chunk)).slice(taken);
-        Poll::Ready(Ok(Excerpt { batches, aborted: Aborted::within(&offsets, aborted) }))
+        let aborted = Aborted::within(&offsets, aborted);
+        Poll::Ready(Ok(Excerpt { batches, next_offset: offsets.end, aborted }))
     }
 
     /// The one batch of `segment` that holds `offset`.

@@ -8,6 +8,7 @@
 //! Writes take turns too, so none lands after its transaction is decided. Only then are the
 //! [`markers`] written. [`strays`] are transactions that a partition knows of and we do not.
 
+mod between;
 mod limits;
 mod markers;
 mod rules;
@@ -21,7 +22,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::future::{BoxFuture, join_all};
-use tokio::sync::Notify;
+use tokio::sync::{Notify, RwLock};
 use tokio::time::{sleep, timeout};
 
 use self::limits::Limits;
@@ -64,6 +65,8 @@ pub(crate) struct Transactions {
     turns: Turns,
     /// Fires when a decision has been synced.
     decided: Arc<Notify>,
+    /// Shared by those who decide to commit, and taken whole to look [`between`] commits.
+    deciding: RwLock<()>,
     mark_group: MarkGroup,
     producer_ids: ProducerIds,
     catalog: Arc<Catalog>,
@@ -84,6 +87,7 @@ impl Transactions {
             limits: Limits::new(settings),
             turns: Turns::default(),
             decided: Arc::default(),
+            deciding: RwLock::default(),
             mark_group,
             producer_ids: ProducerIds::default(),
             catalog,
@@ -161,9 +165,11 @@ impl Transactions {
         commit: bool,
         flow: Flow,
     ) -> Result<Producer, ErrorCode> {
+        let deciding = self.deciding.read().await;
         let turn = self.turns.take(id).await;
         let successor = self.successor(id).await?;
         let outcome = self.change(turn, |step| step.end(producer, commit, flow, successor)).await?;
+        drop(deciding);
         self.await_markers(id).await;
         outcome
     }

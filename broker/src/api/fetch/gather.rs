@@ -122,7 +122,7 @@ impl Gathered {
                     self.disk_bytes += payload.len();
                     (payload, aborted)
                 }
-                Read::Tier(Excerpt { batches, aborted }) => {
+                Read::Tier(Excerpt { batches, aborted, .. }) => {
                     self.is_final = true;
                     self.tier_bytes += batches.len();
                     (Payload::Memory(detach(node, batches)), aborted)
