@@ -4,13 +4,20 @@
 //! compared with record timestamps, comes from a [`Clock`].
 
 use std::sync::Arc;
-use std::time::{SystemTime, UNIX_EPOCH};
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use parking_lot::Mutex;
 use uuid::Uuid;
 
 /// Milliseconds since the Unix epoch, as Kafka counts them.
 pub(crate) type UnixMillis = i64;
+
+/// To the second, in UTC.
+pub(crate) fn show_time(time: UnixMillis) -> String {
+    // The format ends with the year 9999.
+    let seconds = (time / 1000).clamp(0, 253_402_300_799).unsigned_abs();
+    humantime::format_rfc3339_seconds(UNIX_EPOCH + Duration::from_secs(seconds)).to_string()
+}
 
 pub(crate) trait Clock: Send + Sync {
     fn now(&self) -> UnixMillis;
@@ -36,7 +43,7 @@ impl ManualClock {
         Arc::new(Self(Mutex::new(now)))
     }
 
-    pub fn advance(&self, by: std::time::Duration) {
+    pub fn advance(&self, by: Duration) {
         *self.0.lock() += by.as_millis() as UnixMillis;
     }
 }

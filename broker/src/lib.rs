@@ -1,6 +1,7 @@
 //! A single-node, embeddable, Kafka-compatible broker.
 
 mod api;
+mod backup;
 mod broker;
 mod catalog;
 mod cli;

@@ -20,6 +20,8 @@ pub(crate) struct Metrics {
     pub download_failures: Counter,
     pub evictions: Counter,
     pub deleted_objects: Counter,
+    pub manifests: Counter,
+    pub fenced: Gauge,
     pub compacted_bytes: Counter,
     pub compaction_failures: Counter,
     pub grace_bytes: Gauge,
@@ -98,6 +100,8 @@ impl Metrics {
             uploaded_bytes: add(registry, "tier_uploaded_bytes", "Bytes of objects uploaded"),
             downloaded_bytes: add(registry, "tier_downloaded_bytes", "Bytes of objects downloaded"),
             download_failures: add(registry, "tier_download_failures", "Downloads that failed"),
+            manifests: add(registry, "tier_manifests", "Manifests written"),
+            fenced: add(registry, "tier_fenced", "1 once another broker has taken the tier over"),
             evictions: add(registry, "tier_evictions", "Uploaded segments removed from the disk"),
             deleted_objects: add(
                 registry,

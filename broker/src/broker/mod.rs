@@ -13,10 +13,11 @@ use rustix::process::{Resource, getrlimit};
 pub(crate) use storage::{Storage, Surroundings};
 
 use crate::api::{Listeners, Node};
+use crate::backup::{Backup, BackupError};
 use crate::cluster::{self, Fault, ListenError, Refusal, Survey, VolumeError};
 use crate::config::{ConfigError, Settings};
 use crate::disk::{self, StorageError};
-use crate::lifecycle::{Lifecycle, StoreCheckError, Topics};
+use crate::lifecycle::{Lifecycle, Topics};
 use crate::tier::TierError;
 use crate::{http, policy};
 
@@ -25,6 +26,7 @@ const POLICY_SCAN_INTERVAL: Duration = Duration::from_millis(200);
 
 pub(crate) struct Broker {
     node: Arc<Node>,
+    backup: Arc<Backup>,
     listeners: Listeners,
     http_address: SocketAddr,
 }
@@ -49,7 +51,7 @@ pub(crate) enum StartError {
     #[error("cannot use the tier: {0}; mend it, or choose another place with --tier")]
     Tier(#[from] TierError),
     #[error(transparent)]
-    Store(#[from] StoreCheckError),
+    Backup(#[from] BackupError),
     #[error(transparent)]
     Policies(#[from] policy::OpenError),
 }
@@ -109,17 +111,19 @@ impl Broker {
         let Storage { cluster, groups, transactions, registry } =
             Storage::open(settings, survey, surroundings).await?;
         let lifecycle = Lifecycle::new(cluster.core.clone());
-        lifecycle.check_store_at_start().await?;
+        let backup = Backup::new(cluster.core.clone(), lifecycle.clone());
+        backup.claim_at_start().await?;
 
         let topics = Topics::new(lifecycle.clone());
         let node =
             Arc::new(Node::new(cluster.clone(), topics, groups, transactions, descriptors / 8));
         cluster.start();
         lifecycle.start();
+        backup.start();
         start_upkeep(&node);
         node.tasks.spawn(http::serve(http_listener, registry, cluster, lifecycle));
         let listeners = Listeners::start(node.clone(), connections_max);
-        Ok(Self { node, listeners, http_address })
+        Ok(Self { node, backup, listeners, http_address })
     }
 
     /// Of the volumes that are online, by id.
@@ -135,6 +139,7 @@ impl Broker {
     pub async fn stop(self) -> Result<(), StorageError> {
         self.listeners.stop().await;
         self.node.tasks.stop().await;
+        self.backup.stop(false).await;
         let node = self.node.clone();
         disk::run(move || node.policies.flush()).await;
         self.node.cluster.stop().await

@@ -6,6 +6,7 @@ use futures_util::FutureExt;
 use prometheus_client::registry::Registry;
 
 use super::StartError;
+use crate::backup;
 use crate::catalog::{self, Catalog};
 use crate::clock::{Clock, Random, SystemClock};
 use crate::cluster::{Cluster, Founding, Survey};
@@ -49,17 +50,22 @@ impl Storage {
     pub async fn open(
         settings: Arc<Settings>,
         survey: Survey,
-        surroundings: Surroundings,
+        mut surroundings: Surroundings,
     ) -> Result<Self, StartError> {
         settings.check_volume_count(survey.volume_settings().count())?;
+        let (given, location) = (surroundings.store.take(), settings.tier.location.clone());
+        let store = disk::run(move || given.map_or_else(|| Store::open(&location), Ok)).await?;
+        if survey.is_blank() && !settings.tier.is_default {
+            backup::refuse_used_prefix(&store).await?;
+        }
         let Surroundings { disk, random, open_files_max, .. } = &surroundings;
         let files = Files::new(disk.clone(), *open_files_max);
         let founding = Founding::begin(survey, &settings, disk, random).await?;
 
-        let (quorum, cluster_id) = (founding.quorum.clone(), founding.cluster_id.clone());
+        let (quorum, store) = (founding.quorum.clone(), store.of_cluster(&founding.cluster_id));
         let ((core, groups, transactions), registry) = disk::run(move || {
             let mut registry = Registry::default();
-            let opened = open_state(settings, &quorum, &cluster_id, surroundings, &mut registry);
+            let opened = open_state(settings, &quorum, store.into(), surroundings, &mut registry);
             opened.map(|state| (state, registry))
         })
         .await?;
@@ -79,8 +85,8 @@ type State = (Arc<Core>, Arc<Groups>, Arc<Transactions>);
 fn open_state(
     settings: Arc<Settings>,
     quorum: &Arc<Quorum>,
-    cluster_id: &str,
-    Surroundings { clock, random, store, .. }: Surroundings,
+    store: Arc<Store>,
+    Surroundings { clock, random, .. }: Surroundings,
     registry: &mut Registry,
 ) -> Result<State, StartError> {
     let catalog = Arc::new(Catalog::open(quorum, catalog::FILE_NAME)?);
@@ -95,8 +101,6 @@ fn open_state(
         mark_group(groups.clone()),
     )?;
     let policies = open_policies(&settings, quorum, clock.clone(), registry)?;
-    let store =
-        Arc::new(store.map_or_else(|| Store::open(&settings.tier.location, cluster_id), Ok)?);
     let metrics = Metrics::register(registry);
     let reader = Reader::new(store.clone(), settings.tier.cache_bytes, metrics.clone());
     let source = groups.clone();
@@ -105,6 +109,7 @@ fn open_state(
         assigning: Default::default(),
         unsettled: Default::default(),
         gate: Default::default(),
+        tenure: Default::default(),
         retired: Default::default(),
         commits: Box::new(move || source.commits_by_log()),
         claimed_by_uploads: 0.into(),

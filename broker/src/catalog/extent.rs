@@ -5,14 +5,19 @@
 
 use std::ops::Range;
 
+use serde::{Deserialize, Serialize};
+
+use super::Record;
 use crate::clock::UnixMillis;
+use crate::log::LogId;
 use crate::record::Offset;
 use crate::tier::{ObjectId, RemoteSegment};
 
 /// For each log. Beyond it neighbours are merged, which prolongs one by a few minutes in the hour.
 pub(super) const GRACES_MAX: usize = 32;
 
-#[derive(Debug, Default, PartialEq)]
+/// Part of the manifest's stored format.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Extent {
     pub log_start: Offset,
     /// Both fields rise. Each reaches to the next, and the last to `log_start`.
@@ -22,7 +27,7 @@ pub(crate) struct Extent {
 }
 
 /// Deleted records that can still be brought back.
-#[derive(Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 struct Grace {
     from: Offset,
     until: UnixMillis,
@@ -52,6 +57,14 @@ impl Extent {
     /// The remote segment that holds `offset`, and all later ones.
     pub fn remote_from(&self, offset: Offset) -> &[RemoteSegment] {
         &self.remote[self.remote.partition_point(|segment| segment.end_offset <= offset)..]
+    }
+
+    /// What gives `log` this extent, in a catalog that has its topic.
+    pub fn records(&self, log: LogId) -> impl Iterator<Item = Record> {
+        let start = Record::LogStart { log, offset: self.kept_start() };
+        let graces =
+            self.graces().map(move |(it, until)| Record::GraceBegun { log, below: it.end, until });
+        [start].into_iter().chain(graces).chain(self.remote.iter().copied().map(Record::Uploaded))
     }
 
     /// Adds `segment` if it is the next one, or swaps it for one with the same offsets. Returns the

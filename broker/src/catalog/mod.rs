@@ -6,6 +6,7 @@ mod assignment;
 mod extent;
 mod member;
 mod record;
+mod tenancy;
 #[cfg(test)]
 mod tests;
 
@@ -18,6 +19,7 @@ pub(crate) use assignment::{Assignment, Move, NO_LEADER, Target};
 pub(crate) use extent::Extent;
 pub(crate) use member::{Fork, Member, Place, Standing};
 pub(crate) use record::{Record, Topic};
+pub(crate) use tenancy::{Claim, Right, Tenancy};
 
 use crate::config::Altered;
 use crate::disk::{State, StateLog};
@@ -38,6 +40,7 @@ pub(crate) struct Contents {
     pub writer_epoch: u32,
     /// Where the tier was when it was last reached.
     pub store: Option<String>,
+    pub tenancy: Tenancy,
     /// No id from here on has been given out.
     pub next_producer_id: i64,
     pub members: BTreeMap<i32, Member>,
@@ -105,6 +108,13 @@ impl Contents {
         self.extents.iter().map(|(&log, extent)| (log, extent))
     }
 
+    /// Whether it is a log's, or loose.
+    pub fn knows(&self, object: ObjectId) -> bool {
+        let extent = self.extent(LogId { topic: object.topic, partition: object.partition });
+        self.loose_objects.contains_key(&object)
+            || extent.remote_from(object.base_offset).first().is_some_and(|it| it.object == object)
+    }
+
     /// A record may have been overtaken by its topic's deletion.
     fn extent_mut(&mut self, log: LogId) -> Option<&mut Extent> {
         self.topics.contains_key(&log.topic).then(|| self.extents.entry(log).or_default())
@@ -126,6 +136,7 @@ impl State for Contents {
                 (self.cluster_id, self.writer_epoch) = (cluster_id, writer_epoch);
             }
             Record::Store { location } => self.store = Some(location),
+            Record::Tenancy(tenancy) => self.tenancy = tenancy,
             Record::ProducerIds { next } => self.next_producer_id = next,
             Record::Topic(topic) => {
                 self.ids.insert(topic.name.clone(), topic.id);
@@ -206,6 +217,7 @@ impl State for Contents {
                 cluster_id: self.cluster_id.clone(),
                 writer_epoch: self.writer_epoch,
             },
+            Record::Tenancy(self.tenancy.clone()),
             Record::ProducerIds { next: self.next_producer_id },
         ];
         records.extend(self.store.clone().map(|location| Record::Store { location }));
@@ -213,16 +225,7 @@ impl State for Contents {
         records.extend(self.forks.iter().copied().map(Record::Forked));
         records.push(Record::BrokerConfigs(self.altered.clone()));
         records.extend(self.topics.values().cloned().map(Record::Topic));
-        for (&log, extent) in &self.extents {
-            records.push(Record::LogStart { log, offset: extent.kept_start() });
-            let graces = extent.graces();
-            records.extend(graces.map(|(it, until)| Record::GraceBegun {
-                log,
-                below: it.end,
-                until,
-            }));
-            records.extend(extent.remote.iter().copied().map(Record::Uploaded));
-        }
+        records.extend(self.extents().flat_map(|(log, extent)| extent.records(log)));
         records.extend(self.deleted_topics.iter().map(|&id| Record::TopicDeleted { id }));
         records.extend(self.loose_objects.iter().map(|(&object, upload_id)| Record::LooseObject {
             object,

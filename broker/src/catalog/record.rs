@@ -5,7 +5,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
-use super::{Assignment, Fork, Member};
+use super::{Assignment, Fork, Member, Tenancy};
 use crate::clock::UnixMillis;
 use crate::config::{Altered, Overrides};
 use crate::log::LogId;
@@ -43,6 +43,7 @@ pub(crate) enum Record {
     Store {
         location: String,
     },
+    Tenancy(Tenancy),
     ProducerIds {
         next: i64,
     },

@@ -56,6 +56,11 @@ impl Survey {
         Ok(survey)
     }
 
+    /// Whether no broker has started on the data directory yet.
+    pub fn is_blank(&self) -> bool {
+        self.cluster_id.is_none()
+    }
+
     pub fn volume_settings(&self) -> impl Iterator<Item = &VolumeSettings> {
         self.volumes.values().map(|it| &*it.settings)
     }

@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use super::broker_keys::{all_settings, broker_configs};
 use super::key::Key;
 use super::topic_keys::{POLICY_PARAMETER, TOPIC_KEYS};
-use super::{Altered, Kind, Settings, TopicConfig};
+use super::{Altered, Kind, Overrides, Settings, TopicConfig};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Source {
@@ -92,6 +92,13 @@ impl TopicConfig {
 }
 
 impl Settings {
+    /// What the broker was started with, but for secrets.
+    pub fn given_openly(&self) -> Overrides {
+        let open = broker_configs().filter(|key| !matches!(key.kind, Kind::Secret));
+        let given = open.filter_map(|key| self.given.ranked(key.names).first().copied());
+        given.map(|it| (it.name.to_owned(), it.value.clone())).collect()
+    }
+
     /// Every config of a broker under its first name, and under the other names that it was given
     /// by. With `None`, they are those of a broker that has set none of its own.
     pub fn describe(&self, altered: &Altered, broker: Option<i32>) -> Vec<Description> {

@@ -1,4 +1,4 @@
-//! Removes a segment from the disk, once the catalog and the store both say that it is uploaded.
+//! Removes a segment from the disk, once the catalog, the manifest and the store all say that it is uploaded.
 
 use std::sync::Arc;
 
@@ -6,6 +6,7 @@ use super::removal::remove_local;
 use super::{Lifecycle, MoveError};
 use crate::partition::{Partition, Topic};
 use crate::record::Offset;
+use crate::tier::RemoteSegment;
 
 pub(super) enum Eviction {
     Done,
@@ -48,7 +49,8 @@ impl Lifecycle {
         let (core, oldest) = (&self.core, self.core.kept_local_start(partition));
         let recorded =
             || core.catalog.read().extent(partition.id).remote_from(oldest).first().copied();
-        let Some(remote) = recorded().filter(|it| it.end_offset <= below) else {
+        let is_due = |it: &RemoteSegment| it.end_offset <= below && core.tenure.lists(it.object);
+        let Some(remote) = recorded().filter(is_due) else {
             return Ok(Eviction::NotDue);
         };
         // That directory is one copy on one disk.
@@ -58,8 +60,8 @@ impl Lifecycle {
         }
         let is_held = core.store.holds(&remote).await?;
         core.store.check_mounted().await?;
-        if recorded() != Some(remote) {
-            // Retention, or the topic's deletion, came first.
+        if recorded().filter(is_due) != Some(remote) {
+            // Retention, the topic's deletion or a fence came first.
             return Ok(Eviction::NotDue);
         }
         if !is_held {

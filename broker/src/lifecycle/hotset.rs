@@ -4,7 +4,6 @@
 //! never holds up a pass.
 
 use std::sync::Arc;
-use std::sync::atomic::Ordering::Acquire;
 
 use ottla_policy_sdk::HotsetAction;
 
@@ -35,7 +34,7 @@ impl Lifecycle {
             if action.roll {
                 partition.roll(partition.leader().log.active().base_offset);
             }
-            if self.store_checked.load(Acquire) && errands.insert(partition.id, action).is_none() {
+            if self.core.tenure.is_held() && errands.insert(partition.id, action).is_none() {
                 self.core.tasks.spawn(self.clone().run_errands(partition.clone()));
             }
         }
@@ -60,7 +59,8 @@ impl Lifecycle {
 
     /// Ends when nothing is left or something fails. The next pass asks again.
     async fn run_errands(self: Arc<Self>, partition: Arc<Partition>) {
-        while partition.closed().is_none() && self.run_errand(&partition).await {}
+        let may_go_on = || partition.closed().is_none() && self.core.tenure.is_held();
+        while may_go_on() && self.run_errand(&partition).await {}
         self.errands.lock().remove(&partition.id);
     }
 

@@ -21,16 +21,16 @@ mod reserve;
 mod retention;
 mod retired;
 mod shortage;
-mod store_check;
 mod sweep;
 mod tails;
+mod tenure;
 mod topics;
 mod undelete;
 mod upload;
 
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicU64};
+use std::sync::atomic::AtomicU64;
 use std::time::Duration;
 
 use futures_util::future::join_all;
@@ -44,7 +44,7 @@ use tokio_util::task::TaskTracker;
 pub(crate) use deletion::Deletion;
 pub(crate) use in_use::InUse;
 pub(crate) use placement::Ongoing;
-pub(crate) use store_check::StoreCheckError;
+pub(crate) use tenure::{Hold, Tenure};
 pub(crate) use topics::{NewTopic, TOPIC_NAME_BYTES_MAX, Topics, check_topic_name};
 pub(crate) use undelete::{Restored, UndeleteError};
 
@@ -78,6 +78,7 @@ pub(crate) struct Core {
     pub gate: gate::Gate,
     pub retired: retired::Retired,
     pub store: Arc<Store>,
+    pub tenure: Tenure,
     /// The bytes of the segments that are on their way to the store.
     pub claimed_by_uploads: AtomicU64,
     pub clock: Arc<dyn Clock>,
@@ -141,8 +142,6 @@ pub(crate) struct Lifecycle {
     /// The logs that could not be compacted, and when they are tried again.
     compaction_put_off: Mutex<HashMap<LogId, UnixMillis>>,
     handovers: Arc<Mutex<handover::Handovers>>,
-    /// Until the store has shown that it is the right one, nothing is trusted to it.
-    store_checked: AtomicBool,
 }
 
 /// Why a segment could not be moved between the disk and the store.
@@ -177,7 +176,6 @@ impl Lifecycle {
             grace_begun: Notify::new(),
             compaction_put_off: Mutex::default(),
             handovers: Mutex::new(handover::Handovers::new(&core)).into(),
-            store_checked: false.into(),
             core,
         })
     }

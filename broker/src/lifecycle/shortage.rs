@@ -4,7 +4,6 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::sync::atomic::Ordering::Acquire;
 use std::time::Duration;
 
 use tokio::time::timeout;
@@ -61,9 +60,10 @@ impl Lifecycle {
 
     /// A segment that the tier holds can leave the disk and stay in grace.
     async fn evict_kept(&self, volume: i32, missing: u64) {
-        if !self.store_checked.load(Acquire) {
+        if !self.core.tenure.is_held() {
             return;
         }
+        _ = timeout(STORE_TIMEOUT, self.core.tenure.renew()).await;
         let frees = |kept: &Kept, segment: &KeptSegment| {
             let is_uploaded = kept.topic.config.tiered && segment.object_bytes.is_some();
             bytes_on(volume, kept, segment).filter(|_| is_uploaded)
@@ -105,7 +105,7 @@ impl Lifecycle {
     }
 
     async fn sweep_now(&self) -> bool {
-        self.store_checked.load(Acquire) && self.sweep().await.is_ok()
+        self.core.tenure.is_held() && self.sweep().await.is_ok()
     }
 
     /// By its file system or by its own capacity, whichever is tighter.

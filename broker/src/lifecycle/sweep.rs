@@ -1,7 +1,6 @@
 //! Removes from the store the objects that belong to no log: expired, deleted or never finished.
 
 use std::sync::Arc;
-use std::sync::atomic::Ordering::Acquire;
 use std::time::Duration;
 
 use futures_util::future::join_all;
@@ -19,12 +18,10 @@ impl Lifecycle {
     pub(super) async fn keep_sweeping(self: Arc<Self>) {
         let settings = &self.core.settings;
         loop {
-            let outcome = if self.store_checked.load(Acquire) {
-                self.sweep().await.map_err(|error| error.to_string())
-            } else {
-                self.check_store().await.map_err(|error| error.to_string())
-            };
-            match outcome {
+            if self.awaits_manifest() {
+                self.core.tenure.want_manifest();
+            }
+            match self.sweep_released().await {
                 Ok(()) if self.sweepable().is_empty() => {
                     _ = timeout(settings.topic_delete_check_interval, self.sweep_wanted.notified())
                         .await;
@@ -39,11 +36,26 @@ impl Lifecycle {
         }
     }
 
-    /// Tries each loose object once, unless the store is down.
+    pub fn wake_sweep(&self) {
+        self.sweep_wanted.notify_one();
+    }
+
+    /// Sweeps now, after the manifest that this may take.
     pub async fn sweep(&self) -> Result<(), MoveError> {
+        if self.awaits_manifest() {
+            self.core.tenure.renew().await;
+        }
+        self.sweep_released().await
+    }
+
+    /// Tries each object once, unless the store is down.
+    async fn sweep_released(&self) -> Result<(), MoveError> {
         let (core, _sweeping) = (&self.core, self.sweeping.lock().await);
         let mut failure = None;
         for round in self.sweepable().chunks(OBJECTS_PER_ROUND) {
+            if !core.tenure.is_held() {
+                break;
+            }
             let deletions =
                 round.iter().map(|(object, id)| core.store.delete(*object, id.as_ref()));
             let mut deleted = Vec::new();
@@ -67,7 +79,18 @@ impl Lifecycle {
         failure.map_or(Ok(()), |error| Err(error.into()))
     }
 
+    fn awaits_manifest(&self) -> bool {
+        self.idle_objects().iter().any(|&(object, _)| !self.core.tenure.releases(object))
+    }
+
     fn sweepable(&self) -> Vec<(ObjectId, Option<String>)> {
+        let mut objects = self.idle_objects();
+        objects.retain(|&(object, _)| self.core.tenure.releases(object));
+        objects
+    }
+
+    /// The loose objects that this broker has no use for.
+    pub fn idle_objects(&self) -> Vec<(ObjectId, Option<String>)> {
         // An upload is in progress from before it is loose until after it is recorded, and this
         // lock keeps it so while the catalog is read.
         let uploading = self.uploading.lock();

@@ -45,7 +45,7 @@ pub(crate) use recovery::Expected;
 pub(crate) use replica::{Log, Progress};
 pub(crate) use scrub::Scrub;
 pub(crate) use segment::Segment;
-pub(crate) use summary::{Layout, Summary};
+pub(crate) use summary::{Layout, Rewrite, Summary};
 pub(crate) use surgery::{Fate, set_aside};
 pub(crate) use syncer::BULK_SYNC_BYTES;
 pub(crate) use tail::{Slot, Tail};

@@ -54,7 +54,9 @@ use history::History;
 pub(crate) use history::{Entry, Search};
 use ledger::directory::Directory;
 pub(crate) use ledger::directory::{MODULE_BYTES_MAX, read as read_file};
-pub(crate) use ledger::{ChangeError, FILE_NAME, Listing, MODULES_DIR, State, Step, Version};
+pub(crate) use ledger::{
+    ChangeError, FILE_NAME, Listing, MODULES_DIR, Policy, State, Step, Version,
+};
 use ledger::{Ledger, Upload};
 pub(crate) use module::DEFAULT_NAME;
 use report::{Metrics, Throttle};

@@ -5,6 +5,7 @@
 
 mod cache;
 mod object;
+mod prefix;
 mod reader;
 mod store;
 #[cfg(test)]
@@ -36,10 +37,35 @@ pub(crate) struct ObjectId {
     pub attempt: u64,
 }
 
+impl ObjectId {
+    /// For a policy's module. No topic has the nil id.
+    pub fn module(writer_epoch: u32, attempt: u64) -> Self {
+        Self { topic: Uuid::nil(), partition: 0, base_offset: 0, writer_epoch, attempt }
+    }
+
+    /// The object that has exactly this key.
+    pub fn parse(key: &str) -> Option<Self> {
+        let (stem, attempt) = key.rsplit_once('.')?.0.rsplit_once('-')?;
+        let (stem, writer_epoch) = stem.rsplit_once(['-', '/'])?;
+        let mut object =
+            Self::module(writer_epoch.parse().ok()?, u64::from_str_radix(attempt, 16).ok()?);
+        if let Some(log) = stem.strip_prefix("topics/") {
+            let mut parts = log.split('/');
+            object.topic = parts.next()?.parse().ok()?;
+            object.partition = parts.next()?.parse().ok()?;
+            object.base_offset = parts.next()?.parse().ok()?;
+        }
+        (object.to_string() == key).then_some(object)
+    }
+}
+
 /// The object's key, below the cluster's prefix.
 impl fmt::Display for ObjectId {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Self { topic, partition, base_offset, writer_epoch, attempt } = self;
+        if topic.is_nil() {
+            return write!(f, "policies/{writer_epoch}-{attempt:016x}.wasm");
+        }
         write!(
             f,
             "topics/{topic}/{partition}/{base_offset:020}-{writer_epoch}-{attempt:016x}.segment"
@@ -83,7 +109,7 @@ impl From<object_store::Error> for TierError {
 }
 
 impl TierError {
-    fn damaged(key: impl fmt::Display, detail: impl fmt::Display) -> Self {
+    pub fn damaged(key: impl fmt::Display, detail: impl fmt::Display) -> Self {
         Self::Damaged { key: key.to_string(), detail: detail.to_string() }
     }
 }

@@ -1,4 +1,4 @@
-//! One cluster's share of an object store: an S3 bucket or a directory.
+//! A prefix of an S3 bucket, or a directory, and one cluster's folder in it.
 
 use std::ops::Range;
 use std::os::unix::fs::MetadataExt;
@@ -13,12 +13,14 @@ use object_store::multipart::MultipartStore;
 use object_store::path::Path;
 use object_store::{ClientOptions, Error, ObjectStore, ObjectStoreExt, RetryConfig};
 use serde::{Deserialize, Serialize};
+use tokio::sync::OnceCell;
 
 use super::{ObjectId, RemoteSegment, TierError};
 use crate::config::{Credentials, S3Settings, TierLocation};
 use crate::disk::{self, Disk, OsDisk, Space, if_present};
 
 const MARKER_KEY: &str = "cluster.json";
+const MARKER_BYTES_MAX: u64 = 4096;
 const VERSION: u32 = 1;
 
 /// Lets a part through at 70 kB/s.
@@ -26,15 +28,21 @@ const REQUEST_TIMEOUT: Duration = Duration::from_secs(120);
 /// Every caller tries again later, so the client's own retries only smooth over hiccups.
 const RETRIES: usize = 3;
 
+#[derive(Clone)]
 pub(crate) struct Store {
     pub(super) objects: Arc<dyn ObjectStore>,
     pub(super) backend: Backend,
-    root: Path,
+    pub(super) prefix: Path,
+    /// The cluster's folder.
+    pub(super) root: Path,
+    /// Whether it can create an object on the condition that the key is free.
+    pub(super) is_conditional: OnceCell<bool>,
     /// Where the store is, for messages and to notice that it has changed.
     pub location: String,
 }
 
 /// What an interrupted upload leaves behind depends on this.
+#[derive(Clone)]
 pub(super) enum Backend {
     Multipart(Arc<dyn MultipartStore>),
     Directory(PathBuf),
@@ -46,32 +54,55 @@ struct Marker {
 }
 
 impl Store {
-    /// Makes no request. Blocks.
-    pub fn open(location: &TierLocation, cluster_id: &str) -> Result<Self, TierError> {
+    /// Makes a directory that is missing, and no request. Blocks.
+    pub fn open(location: &TierLocation) -> Result<Self, TierError> {
+        if let TierLocation::Directory(path) = location {
+            OsDisk.create_dir_durably(path).map_err(local_error)?;
+        }
+        Self::visit(location)
+    }
+
+    /// Makes nothing. Blocks.
+    pub fn visit(location: &TierLocation) -> Result<Self, TierError> {
         match location {
             TierLocation::S3(settings) => {
                 let S3Settings { bucket, prefix, endpoint, .. } = settings;
                 let at = endpoint.as_ref().map(|url| format!(" at {url}")).unwrap_or_default();
-                let root = Path::from(format!("{prefix}/{cluster_id}"));
-                Ok(Self::over(s3(settings)?, root, format!("s3://{bucket}/{prefix}{at}")))
+                let location = format!("s3://{bucket}/{prefix}{at}");
+                Ok(Self::over(s3(settings)?, prefix.as_str().into(), location))
             }
             TierLocation::Directory(path) => {
-                OsDisk.create_dir_durably(path).map_err(local_error)?;
                 let path = path.canonicalize().map_err(local_error)?;
                 let files = LocalFileSystem::new_with_prefix(&path)?;
-                Ok(Self {
-                    objects: Arc::new(files.with_fsync(true).with_automatic_cleanup(true)),
-                    root: cluster_id.into(),
-                    location: format!("file://{}", path.display()),
-                    backend: Backend::Directory(path),
-                })
+                let objects = Arc::new(files.with_fsync(true).with_automatic_cleanup(true));
+                let location = format!("file://{}", path.display());
+                Ok(Self::new(objects, Backend::Directory(path), Path::default(), location))
             }
         }
     }
 
-    pub fn over(store: impl ObjectStore + MultipartStore, root: Path, location: String) -> Self {
+    pub fn over(store: impl ObjectStore + MultipartStore, prefix: Path, location: String) -> Self {
         let store = Arc::new(store);
-        Self { objects: store.clone(), backend: Backend::Multipart(store), root, location }
+        Self::new(store.clone(), Backend::Multipart(store), prefix, location)
+    }
+
+    fn new(
+        objects: Arc<dyn ObjectStore>,
+        backend: Backend,
+        prefix: Path,
+        location: String,
+    ) -> Self {
+        let (root, is_conditional) = (prefix.clone(), OnceCell::new());
+        Self { objects, backend, prefix, root, is_conditional, location }
+    }
+
+    /// The same store, with the objects of that cluster.
+    pub fn of_cluster(&self, cluster_id: &str) -> Self {
+        Self { root: self.prefix.clone().join(cluster_id), ..self.clone() }
+    }
+
+    pub fn is_directory(&self) -> bool {
+        matches!(self.backend, Backend::Directory(_))
     }
 
     pub(super) fn path(&self, key: impl std::fmt::Display) -> Path {
@@ -114,27 +145,31 @@ impl Store {
 
     /// A directory whose file system is gone still takes writes, and loses them at the next mount.
     pub async fn check_mounted(&self) -> Result<(), TierError> {
-        if let Backend::Directory(_) = self.backend {
+        if self.is_directory() {
             self.objects.head(&self.path(MARKER_KEY)).await?;
         }
         Ok(())
     }
 
-    /// Checks the format of the cluster's prefix, or marks it if it is new. That also shows
+    /// Checks the format of the cluster's folder, or marks it if it is new. That also shows
     /// whether the bucket is there and the keys are good.
-    pub async fn claim(&self) -> Result<(), TierError> {
-        let path = self.path(MARKER_KEY);
-        let Some(marker) = found(self.objects.get(&path).await)? else {
-            self.objects.put(&path, format!("{{\"format\":{VERSION}}}\n").into()).await?;
+    pub async fn mark(&self) -> Result<(), TierError> {
+        let (path, own) = self.marker();
+        let Some(marker) = self.read_path(&path, MARKER_BYTES_MAX).await? else {
+            self.objects.put(&path, own.into()).await?;
             return Ok(());
         };
-        match serde_json::from_slice(&marker.bytes().await?) {
+        match serde_json::from_slice(&marker) {
             Ok(Marker { format: VERSION }) => Ok(()),
             Ok(Marker { format: found }) => {
                 Err(TierError::UnknownFormat { key: path.to_string(), found, known: VERSION })
             }
             Err(cause) => Err(TierError::damaged(path, cause)),
         }
+    }
+
+    pub(super) fn marker(&self) -> (Path, String) {
+        (self.path(MARKER_KEY), format!("{{\"format\":{VERSION}}}\n"))
     }
 
     /// Removes an object, or whatever its unfinished upload left. Repeating it is harmless.
@@ -144,20 +179,23 @@ impl Store {
         upload_id: Option<&String>,
     ) -> Result<(), TierError> {
         let path = self.path(object);
-        match (&self.backend, upload_id) {
-            (Backend::Multipart(store), Some(id)) => {
-                _ = found(store.abort_multipart(&path, id).await)?
-            }
-            (Backend::Multipart(_), None) => {}
-            (Backend::Directory(root), _) => {
-                // The crate stages a write under this name, and neither lists nor deletes it.
-                let staged = root.join(format!("{path}#1"));
-                disk::run(move || if_present(OsDisk.remove_file(&staged)))
-                    .await
-                    .map_err(local_error)?;
+        if let (Backend::Multipart(store), Some(id)) = (&self.backend, upload_id) {
+            found(store.abort_multipart(&path, id).await)?;
+        }
+        self.remove_path(&path).await
+    }
+
+    pub(super) async fn remove_path(&self, path: &Path) -> Result<(), TierError> {
+        if let Backend::Directory(root) = &self.backend {
+            // The crate stages writes under these names, and neither lists nor deletes them.
+            for staged in (1u32..).map(|attempt| root.join(format!("{path}#{attempt}"))) {
+                let removed = disk::run(move || if_present(OsDisk.remove_file(&staged))).await;
+                if removed.map_err(local_error)?.is_none() {
+                    break;
+                }
             }
         }
-        Ok(found(self.objects.delete(&path).await).map(drop)?)
+        Ok(found(self.objects.delete(path).await).map(drop)?)
     }
 
     /// What to do about `error`, unless it is an outage that may pass by itself.
@@ -181,7 +219,7 @@ impl Store {
     }
 }
 
-fn found<T>(result: Result<T, Error>) -> Result<Option<T>, Error> {
+pub(super) fn found<T>(result: Result<T, Error>) -> Result<Option<T>, Error> {
     match result {
         Err(Error::NotFound { .. }) => Ok(None),
         other => other.map(Some),

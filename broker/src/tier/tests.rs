@@ -141,7 +141,8 @@ async fn a_damaged_object_is_never_served() {
 #[tokio::test]
 async fn an_upload_to_a_directory_that_a_crash_cut_short_leaves_nothing_once_deleted() {
     let dir = tempfile::tempdir().unwrap();
-    let store = Store::open(&TierLocation::Directory(dir.path().into()), "cluster").unwrap();
+    let store =
+        Store::open(&TierLocation::Directory(dir.path().into())).unwrap().of_cluster("cluster");
     let mut upload = store.begin_upload(object(0), true).await.unwrap();
     upload.send("half".into()).await.unwrap();
     // A killed process runs no destructor.
@@ -165,8 +166,9 @@ async fn parts_on_their_way_do_not_count_as_stored() {
 #[tokio::test]
 async fn a_directory_that_has_lost_its_marker_is_not_taken_for_the_store() {
     let dir = tempfile::tempdir().unwrap();
-    let store = Store::open(&TierLocation::Directory(dir.path().into()), "cluster").unwrap();
-    store.claim().await.unwrap();
+    let store =
+        Store::open(&TierLocation::Directory(dir.path().into())).unwrap().of_cluster("cluster");
+    store.mark().await.unwrap();
     store.check_mounted().await.unwrap();
     std::fs::remove_dir_all(dir.path().join("cluster")).unwrap();
     upload(&store, 0, 1, Codec::None).await;

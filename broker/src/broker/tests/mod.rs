@@ -14,6 +14,7 @@ use object_store::memory::InMemory;
 use object_store::{ObjectStore, ObjectStoreExt};
 
 use super::{StartError, Storage, Surroundings};
+use crate::backup::Backup;
 use crate::clock::{Clock, ManualClock, Random};
 use crate::cluster::{Cluster, Survey};
 use crate::config::{Settings, TierLocation};
@@ -22,7 +23,7 @@ use crate::group::Groups;
 use crate::lifecycle::{Core, Lifecycle, NewTopic, Topics};
 use crate::partition::{Acks, Isolation, Partition, Read};
 use crate::record::{self, Builder, Limit, Offset};
-use crate::tier::Store;
+use crate::tier::{ObjectId, Store};
 use crate::txn::Transactions;
 
 const PUPPET: &[u8] = include_bytes!("../../../../tests/policies/puppet/puppet.wasm");
@@ -56,6 +57,7 @@ struct Running {
     groups: Arc<Groups>,
     transactions: Arc<Transactions>,
     lifecycle: Arc<Lifecycle>,
+    backup: Arc<Backup>,
     topics: Topics,
 }
 
@@ -104,8 +106,8 @@ impl Site {
             clock: self.clock.clone(),
             random: Random::from_entropy(),
             store: Some(match &self.tier {
-                Some(location) => Store::open(location, "cluster").unwrap(),
-                None => Store::over(self.bucket.clone(), "cluster".into(), "memory".into()),
+                Some(location) => Store::open(location).unwrap(),
+                None => Store::over(self.bucket.clone(), "prefix".into(), "memory".into()),
             }),
             open_files_max: 8,
         };
@@ -114,7 +116,8 @@ impl Site {
             Storage::open(settings, survey, surroundings).await?;
         let core = cluster.core.clone();
         let lifecycle = Lifecycle::new(core.clone());
-        lifecycle.check_store_at_start().await?;
+        let backup = Backup::new(core.clone(), lifecycle.clone());
+        backup.claim_at_start().await?;
         Ok(Running {
             core,
             cluster,
@@ -122,6 +125,7 @@ impl Site {
             transactions,
             topics: Topics::new(lifecycle.clone()),
             lifecycle,
+            backup,
         })
     }
 
@@ -141,8 +145,16 @@ impl Site {
     }
 
     async fn segment_objects(&self) -> usize {
-        let objects = self.bucket.list(Some(&"cluster/topics".into()));
-        objects.try_collect::<Vec<_>>().await.unwrap().len()
+        self.keys().await.iter().filter(|key| key.ends_with(".segment")).count()
+    }
+
+    async fn keys(&self) -> Vec<String> {
+        self.bucket.list(None).map_ok(|it| it.location.into()).try_collect().await.unwrap()
+    }
+
+    async fn lose(&self, object: ObjectId) {
+        let key = self.keys().await.into_iter().find(|key| key.ends_with(&object.to_string()));
+        self.bucket.delete(&key.unwrap().into()).await.unwrap();
     }
 }
 
@@ -210,6 +222,7 @@ impl Running {
             _ = self.lifecycle.hotset_pass().await;
             _ = self.partition().leader().volume.checkpoint().await;
             self.core.tasks.idle().await;
+            _ = self.backup.flush().await;
         }
     }
 

@@ -92,7 +92,7 @@ async fn a_segment_whose_object_was_lost_is_given_up_rather_than_evicted() {
     site.tier_below(&broker, 12, 0).await;
     site.delete_below(&broker, 12).await;
     let first = broker.core.catalog.read().extent(broker.partition().id).remote[0].object;
-    site.bucket.delete(&format!("cluster/{first}").into()).await.unwrap();
+    site.lose(first).await;
     let broker = site.shrink_to(broker, 3).await;
     assert_eq!((broker.disk_start(), broker.undelete().await), (4, 4));
 }

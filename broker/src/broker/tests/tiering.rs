@@ -85,7 +85,7 @@ async fn a_segment_whose_object_was_lost_is_uploaded_again_before_it_is_evicted(
     broker.produce(3 * BATCHES_PER_SEGMENT + 1).await;
     broker.tier().await;
     let second = broker.core.catalog.read().extent(broker.partition().id).remote[1].object;
-    site.bucket.delete(&format!("cluster/{second}").into()).await.unwrap();
+    site.lose(second).await;
 
     site.clock.advance(2 * MINUTE);
     broker.tier().await;

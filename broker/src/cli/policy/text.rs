@@ -1,7 +1,7 @@
 //! What the policy commands print for people. Scripts should ask for JSON.
 
 use std::fmt::Display;
-use std::time::{Duration, UNIX_EPOCH};
+use std::time::Duration;
 
 use ottla_policy_sdk::{ByteSize, Timestamp};
 
@@ -287,7 +287,5 @@ fn join(items: impl IntoIterator<Item = impl Display>) -> String {
 }
 
 fn time(time: Timestamp) -> String {
-    // The format ends with the year 9999.
-    let since_epoch = time.since(Timestamp::EPOCH).min(Duration::from_secs(253_402_300_799));
-    humantime::format_rfc3339_seconds(UNIX_EPOCH + since_epoch).to_string()
+    crate::clock::show_time(time.as_millis())
 }

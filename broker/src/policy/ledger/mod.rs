@@ -17,8 +17,7 @@ use ottla_policy_sdk::Timestamp;
 
 use files::Fault;
 pub(crate) use listing::{Listing, State};
-use policy::Policy;
-pub(crate) use policy::Version;
+pub(crate) use policy::{Policy, Version};
 use store::Store;
 pub(crate) use store::{FILE_NAME, MODULES_DIR};
 

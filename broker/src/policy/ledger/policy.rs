@@ -10,7 +10,7 @@ use crate::policy::{Decision, Digest, Mode, Settings};
 const EARLIER_MAX: usize = 8;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub(super) struct Policy {
+pub(crate) struct Policy {
     pub active: Option<Version>,
     pub shadow: Option<Version>,
     /// Those that were active before, the oldest first.
@@ -35,7 +35,7 @@ pub(crate) struct Version {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub(super) struct Fingerprint {
+pub(crate) struct Fingerprint {
     /// Of the module and of what its settings mean.
     pub contents: Digest,
     pub has_settings: bool,

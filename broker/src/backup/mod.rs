@@ -1,0 +1,84 @@
+//! The store as a backup: the manifest that describes it, and who may write under its prefix.
+//!
+//! Each manifest is created under the next number, which only one writer can do. That is the
+//! fence: a broker evicts only what its newest manifest lists, and deletes only what that left out.
+
+mod claim;
+mod format;
+mod gather;
+mod manifest;
+mod shelf;
+mod strays;
+mod writer;
+
+use std::sync::Arc;
+
+use futures_util::FutureExt;
+use parking_lot::Mutex;
+use tokio::sync;
+
+pub(crate) use claim::{BackupError, refuse_used_prefix};
+pub(crate) use manifest::{
+    Edition, Groups, Keeping, Log, Manifest, Point, Policies, Saved, SegmentCopy, Topic, Writer,
+    WriterState,
+};
+pub(crate) use shelf::Shelf;
+
+use crate::catalog::Right;
+use crate::lifecycle::{Core, Lifecycle};
+
+/// A broker's writer of manifests.
+pub(crate) struct Backup {
+    core: Arc<Core>,
+    lifecycle: Arc<Lifecycle>,
+    saved: Mutex<Saved>,
+    /// Held from gathering a manifest until it is stored.
+    desk: sync::Mutex<writer::Desk>,
+}
+
+impl Backup {
+    /// Makes no request.
+    pub fn new(core: Arc<Core>, lifecycle: Arc<Lifecycle>) -> Arc<Self> {
+        let (saved, desk) = Default::default();
+        let backup = Arc::new(Self { core, lifecycle, saved, desk });
+        let scribe = Arc::downgrade(&backup);
+        backup.core.tenure.appoint(Box::new(move || {
+            let scribe = scribe.upgrade();
+            async move {
+                // Its own task tries again, and reports.
+                if let Some(backup) = scribe {
+                    _ = backup.flush().await;
+                }
+            }
+            .boxed()
+        }));
+        backup
+    }
+
+    pub fn start(self: &Arc<Self>) {
+        if !self.is_drill() {
+            self.core.tasks.spawn(self.clone().keep_writing());
+            self.core.tasks.spawn(self.clone().keep_finding_strays());
+        }
+    }
+
+    /// The newest manifest's at first. It means nothing until the tenure is held.
+    pub fn saved(&self) -> Saved {
+        self.saved.lock().clone()
+    }
+
+    /// Takes in a cut, which the next manifest has whole. Its objects must be in the store, and
+    /// count as being uploaded until this returns.
+    pub fn update(&self, change: impl FnOnce(&mut Saved)) {
+        change(&mut self.saved.lock());
+        self.core.tenure.want_manifest();
+    }
+
+    fn is_drill(&self) -> bool {
+        self.core.catalog.read().tenancy.right == Right::Drill
+    }
+
+    fn shelf(&self) -> Shelf<'_> {
+        Shelf(&self.core.store)
+    }
+}
