@@ -3,6 +3,8 @@
 import json
 import os
 import re
+import socket
+import struct
 from collections.abc import Mapping, Sequence
 from contextlib import closing
 from http.client import HTTPConnection
@@ -10,8 +12,10 @@ from pathlib import Path
 from typing import Any
 
 from harness.paths import OTTLA, TOOLS
-from harness.process import PATIENCE_SECONDS, Failure, run
+from harness.process import PATIENCE_SECONDS, Failure, run, wait_for
 from harness.server import Server, free_address
+
+OFFSET_FETCH, FIND_COORDINATOR = 9, 10
 
 
 def read_metric(http_address: str, name: str, **labels: str) -> float:
@@ -138,6 +142,25 @@ class Kafka(Broker):
         identity = ["--standalone", "--cluster-id", "b3R0bGEtdGVzdC1rYWZrYQ"]
         levels = [f"--feature={it}" for it in features]
         run(TOOLS / "bin/kafka-storage", "format", *identity, *levels, "--config", self._config)
+
+    def start(self) -> None:
+        """Kafka loads its group coordinator on demand. librdkafka fails calls that come sooner."""
+        super().start()
+        wait_for("Kafka's group coordinator", self._coordinates_groups)
+
+    def _coordinates_groups(self) -> bool:
+        host, _, port = self.address.rpartition(":")
+        with socket.create_connection((host, int(port)), PATIENCE_SECONDS) as connection:
+
+            def call(api: int, version: int, body: bytes) -> bytes:
+                request = struct.pack(">hhih", api, version, 0, -1) + body
+                connection.sendall(len(request).to_bytes(4) + request)
+                with connection.makefile("rb") as reply:
+                    return reply.read(int.from_bytes(reply.read(4)))
+
+            group, all_topics, no_error = b"\0\1g", b"\xff" * 4, b"\0\0"
+            call(FIND_COORDINATOR, 0, group)
+            return call(OFFSET_FETCH, 2, group + all_topics).endswith(no_error)
 
     def _command(self) -> Sequence[str | Path]:
         return [TOOLS / "bin/kafka-server-start", self._config]
