@@ -5,7 +5,7 @@ use std::ops::RangeInclusive;
 use bytes::BufMut;
 use kafka_protocol::ResponseError::{InvalidRequest, UnsupportedVersion};
 use kafka_protocol::messages::*;
-use kafka_protocol::protocol::{Decodable, Encodable, Request};
+use kafka_protocol::protocol::{Decodable, Request};
 
 use crate::harness::*;
 
@@ -231,9 +231,9 @@ fn randomly_damaged_requests_never_hurt_the_broker() {
 
     let frames = [
         produce_frame(&mut bystander, "value"),
-        frame(&mut bystander, 11, &fetch_request("events", &[(0, 0)]).with_min_bytes(0)),
-        frame(&mut bystander, 5, &list_offsets_request("events", 0)),
-        frame(&mut bystander, 9, &metadata_request(&["events"])),
+        bystander.frame_of(11, &fetch_request("events", &[(0, 0)]).with_min_bytes(0)),
+        bystander.frame_of(5, &list_offsets_request("events", 0)),
+        bystander.frame_of(9, &metadata_request(&["events"])),
     ];
     let mut random = fastrand::Rng::with_seed(1);
     for mut frame in frames.into_iter().cycle().take(800) {
@@ -249,12 +249,6 @@ fn randomly_damaged_requests_never_hurt_the_broker() {
     assert_eq!(bystander.values("events")[0], "first");
 }
 
-fn frame<R: Request>(client: &mut Client, version: i16, request: &R) -> Vec<u8> {
-    let mut body = Vec::new();
-    Encodable::encode(request, &mut body, version).unwrap();
-    client.frame::<R>(version, &body)
-}
-
 fn produce_frame(client: &mut Client, value: &str) -> Vec<u8> {
-    frame(client, 7, &produce_request("events", 0, Batch::of([value]).encode()))
+    client.frame_of(7, &produce_request("events", 0, Batch::of([value]).encode()))
 }

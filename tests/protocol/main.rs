@@ -13,6 +13,8 @@ mod cruise;
 mod delete_records;
 mod fetch;
 mod fetch_sessions;
+#[cfg(target_os = "linux")]
+mod floods;
 mod groups;
 mod harness;
 mod idempotence;

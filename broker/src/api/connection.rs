@@ -8,6 +8,8 @@ use std::io;
 use std::net::SocketAddr;
 use std::pin::pin;
 use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use futures_util::FutureExt;
@@ -22,7 +24,7 @@ use super::receive::Receiver;
 use super::send::send;
 use super::{Node, dispatch};
 use crate::partition::Presence;
-use crate::wire::Frame;
+use crate::wire::{Api, Frame, fetch};
 
 const PIPELINE_DEPTH: u32 = 128;
 /// How long a broker whose port has closed tries to deliver the replies that it owes.
@@ -42,10 +44,12 @@ pub(super) struct Connection {
     pub peer: SocketAddr,
     pub broker_id: i32,
     pub presence: Presence,
+    /// Counts the requests that have arrived whole, and the replies that have left.
+    pub progress: AtomicU64,
 }
 
 impl Connection {
-    pub async fn serve(self, socket: TcpStream, stopping: CancellationToken) -> io::Result<()> {
+    pub async fn serve(&self, socket: TcpStream, stopping: CancellationToken) -> io::Result<()> {
         socket.set_nodelay(true)?;
         let (read_half, write_half) = socket.into_split();
         let places = Semaphore::new(PIPELINE_DEPTH as usize);
@@ -87,14 +91,19 @@ impl Connection {
             let Ok(taken) = places.acquire_many(needed).await else { return Ok(()) };
             taken.forget();
             let frame = receiver.frame(head, &self.node).await?;
+            self.progress.fetch_add(1, Relaxed);
             let abandoned = async {
                 receiver.hung_up().await;
                 tokio::time::sleep(HANG_UP_GRACE).await;
             };
+            let is_costly_poll = head.api_key == fetch::Request::KEY && head.is_large();
             let reply = tokio::select! {
                 biased;
                 reply = dispatch::start(self, frame) => reply?,
                 () = abandoned, if dispatch::may_be_abandoned(head.api_key) => return Ok(()),
+                error = self.node.budget.reply_shortage().outwaited(), if is_costly_poll => {
+                    return Err(error);
+                }
             };
             _ = queue.send((reply, needed));
         }
@@ -128,7 +137,8 @@ impl Connection {
                     None => waiting = Some((reply, taken)),
                 }
             }
-            send(&socket, pieces).await?;
+            send(&socket, pieces, self.node.budget.reply_shortage()).await?;
+            self.progress.fetch_add(1, Relaxed);
             places.add_permits(freed as usize);
         }
     }

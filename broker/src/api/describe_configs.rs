@@ -12,6 +12,7 @@ use crate::wire::describe_configs::{
 };
 
 pub(super) async fn handle(cx: &Context, mut request: Request) -> Response {
+    let _slot = cx.node.listing_slot.acquire().await;
     let mut response = Response::default();
     for resource in merge_repeats(std::mem::take(&mut request.resources)) {
         let RequestResource { resource_type, resource_name, configuration_keys } = resource;

@@ -9,7 +9,7 @@ use futures_util::FutureExt;
 use super::Context;
 use super::budget::Lease;
 use super::connection::{Connection, Reply};
-use crate::wire::{self, Api, Frame, produce};
+use crate::wire::{self, Api, Frame, Payload, produce};
 
 macro_rules! apis {
     ($($api:ident,)*) => {
@@ -84,15 +84,38 @@ pub(super) fn is_pipelined(key: i16) -> bool {
 
 /// These may wait for minutes, and can be dropped at any point.
 pub(super) fn may_be_abandoned(key: i16) -> bool {
-    [wire::fetch::Request::KEY, wire::join_group::Request::KEY, wire::sync_group::Request::KEY]
-        .contains(&key)
+    key == wire::fetch::Request::KEY || waits_for_group(key) || is_description(key)
+}
+
+fn waits_for_group(key: i16) -> bool {
+    [wire::join_group::Request::KEY, wire::sync_group::Request::KEY].contains(&key)
+}
+
+/// Their replies grow with the broker's state, and answering one twice does no harm.
+fn is_description(key: i16) -> bool {
+    [
+        wire::consumer_group_describe::Request::KEY,
+        wire::describe_configs::Request::KEY,
+        wire::describe_groups::Request::KEY,
+        wire::describe_log_dirs::Request::KEY,
+        wire::describe_producers::Request::KEY,
+        wire::describe_topic_partitions::Request::KEY,
+        wire::describe_transactions::Request::KEY,
+        wire::list_config_resources::Request::KEY,
+        wire::list_groups::Request::KEY,
+        wire::list_partition_reassignments::Request::KEY,
+        wire::list_transactions::Request::KEY,
+        wire::metadata::Request::KEY,
+        wire::offset_fetch::Request::KEY,
+    ]
+    .contains(&key)
 }
 
 /// Does what must be done before the next request starts. The reply waits for the rest.
 pub(super) async fn start(connection: &Connection, frame: Bytes) -> io::Result<Reply> {
     use wire::api_versions::Request as ApiVersions;
     let (key, version, correlation_id) = wire::peek_api(&frame).map_err(refusal)?;
-    let response = match key {
+    let (response, lease) = match key {
         produce::Request::KEY => {
             let (cx, _, request) = decode::<produce::Request>(connection, frame)?;
             let lease = super::produce::pay_for_reply(&cx, &request).await;
@@ -104,21 +127,36 @@ pub(super) async fn start(connection: &Connection, frame: Bytes) -> io::Result<R
             return Ok(Reply { frame: reply.boxed(), lease });
         }
         ApiVersions::KEY if !ApiVersions::VERSIONS.contains(&version) => {
-            wire::encode_response::<ApiVersions>(
-                correlation_id,
-                0,
-                super::api_versions::unsupported(),
-            )
+            let response = super::api_versions::unsupported();
+            (wire::encode_response::<ApiVersions>(correlation_id, 0, response), Lease::default())
         }
-        _ => answer(connection, key, frame).await?,
+        _ if is_description(key) => describe(connection, key, frame).await?,
+        // The other members' requests may need the memory. Groups have bounds of their own.
+        _ if waits_for_group(key) => (answer(connection, key, frame).await?, Lease::default()),
+        _ => (answer(connection, key, frame.clone()).await?, Lease::of_request(frame)),
     };
-    Ok(Reply { frame: std::future::ready(Ok(response)).boxed(), lease: Lease::default() })
+    Ok(Reply { frame: std::future::ready(Ok(response)).boxed(), lease })
+}
+
+/// Only building a reply tells its size. One without room is dropped, and built again once it has.
+async fn describe(connection: &Connection, key: i16, frame: Bytes) -> io::Result<(Frame, Lease)> {
+    let budget = &connection.node.budget;
+    let mut room = None;
+    loop {
+        let response = answer(connection, key, frame.clone()).await?;
+        let bytes = response.iter().map(Payload::len).sum();
+        if let Some(lease) = room.or_else(|| budget.try_description(bytes)) {
+            return Ok((response, lease));
+        }
+        drop(response);
+        room = Some(budget.description(bytes).await);
+    }
 }
 
 fn decode<A: Api>(connection: &Connection, frame: Bytes) -> io::Result<(Context, i32, A)> {
     let (header, request) = wire::decode_request::<A>(frame)
         .map_err(|cause| refusal(format!("bad {} request: {cause}", A::NAME)))?;
-    let &Connection { ref node, peer, broker_id, ref presence } = connection;
+    let &Connection { ref node, peer, broker_id, ref presence, .. } = connection;
     let (version, client_id) = (header.api_version, header.client_id);
     let (node, presence) = (node.clone(), presence.clone());
     let cx = Context { node, version, client_id, peer, broker_id, presence };

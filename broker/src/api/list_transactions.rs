@@ -11,11 +11,8 @@ use crate::txn::{Phase, Status};
 use crate::wire::ErrorCode;
 use crate::wire::list_transactions::{Request, Response, ResponseTransactionState};
 
-/// What an id costs in a response, besides its name.
-const ENTRY_BYTES: usize = 128;
-
 pub(super) async fn handle(cx: &Context, request: Request) -> Response {
-    let slot = cx.node.listing_slot.acquire().await;
+    let _slot = cx.node.listing_slot.acquire().await;
     let pattern = request.transactional_id_pattern.filter(|pattern| !pattern.is_empty());
     let Ok(pattern) = pattern.as_deref().map(whole_name_pattern).transpose() else {
         return Response {
@@ -44,9 +41,6 @@ pub(super) async fn handle(cx: &Context, request: Request) -> Response {
         listed
     })
     .await;
-    let bytes = listed.iter().map(|(id, _)| ENTRY_BYTES + id.len()).sum();
-    let _lease = cx.node.budget.reply(bytes).await;
-    drop(slot);
     let transaction_states =
         Vec::from_iter(listed.into_iter().map(|(id, status)| ResponseTransactionState {
             transactional_id: id.to_string(),

@@ -1,36 +1,44 @@
 //! Accepts connections, up to a limit over all ports, and ends them when the broker stops.
+//!
+//! At the limit, a new client takes the place of the one that has been quiet for longest.
 
 use std::io::ErrorKind;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
-use tokio::sync::Semaphore;
-use tokio::time::Instant;
+use futures_util::FutureExt;
+use tokio::sync::{Notify, OwnedSemaphorePermit, Semaphore};
+use tokio::time::{Instant, sleep, timeout};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
 use super::Node;
 use super::connection::Connection;
 use crate::cluster::Accepted;
-use crate::partition::Presence;
 
 /// After a failed `accept`, which would otherwise fail again at once.
 const ACCEPT_DELAY: Duration = Duration::from_millis(100);
+/// A connection's place is safe for this long before its first request, and after any other.
+const FIRST_REQUEST_GRACE: Duration = Duration::from_secs(1);
+const QUIET_GRACE: Duration = Duration::from_secs(5);
+const WARNING_INTERVAL: Duration = Duration::from_secs(60);
 
 #[derive(Clone)]
 pub(crate) struct Listeners {
     node: Arc<Node>,
-    /// At the limit, new clients wait in the kernel's backlog.
     places: Arc<Semaphore>,
+    /// Quiet connections queue here, to give up their places in that order.
+    place_wanted: Arc<Notify>,
     tasks: TaskTracker,
     stopping: CancellationToken,
 }
 
 impl Listeners {
     pub fn start(node: Arc<Node>, connections_max: usize) -> Self {
-        let (places, (tasks, stopping)) =
+        let (places, (place_wanted, tasks, stopping)) =
             (Semaphore::new(connections_max).into(), Default::default());
-        let listeners = Self { node, places, tasks, stopping };
+        let listeners = Self { node, places, place_wanted, tasks, stopping };
         let accepting =
             listeners.stopping.clone().run_until_cancelled_owned(listeners.clone().accept());
         listeners.tasks.spawn(accepting);
@@ -46,44 +54,81 @@ impl Listeners {
     }
 
     async fn accept(self) {
-        let mut quiet_until = Instant::now();
+        let mut next_warning = Instant::now();
         loop {
-            if self.places.available_permits() == 0 && quiet_until <= Instant::now() {
-                tracing::warn!(
-                    "new clients must wait: raise max.connections or the open-file limit"
-                );
-                quiet_until = Instant::now() + Duration::from_secs(60);
-            }
-            let Ok(place) = self.places.clone().acquire_owned().await else { return };
-            let Accepted { socket, peer, broker_id, closing } =
-                match self.node.cluster.ports.accept().await {
-                    Ok(accepted) => accepted,
-                    Err(error) => {
-                        tracing::warn!(%error, "cannot accept a connection");
-                        tokio::time::sleep(ACCEPT_DELAY).await;
-                        continue;
-                    }
-                };
-            let (node, presence) = (self.node.clone(), Presence::default());
-            let connection = Connection { node, peer, broker_id, presence };
-            let open = self.node.metrics.connections.clone();
-            self.tasks.spawn(async move {
-                open.inc();
-                match connection.serve(socket, closing).await {
-                    Err(error)
-                        if matches!(
-                            error.kind(),
-                            ErrorKind::InvalidData | ErrorKind::TimedOut | ErrorKind::Other
-                        ) =>
-                    {
-                        tracing::warn!(%peer, %error, "connection closed");
-                    }
-                    Err(error) => tracing::debug!(%peer, %error, "connection lost"),
-                    Ok(()) => {}
+            let accepted = match self.node.cluster.ports.accept().await {
+                Ok(accepted) => accepted,
+                Err(error) => {
+                    tracing::warn!(%error, "cannot accept a connection");
+                    sleep(ACCEPT_DELAY).await;
+                    continue;
                 }
-                open.dec();
-                drop(place);
-            });
+            };
+            if self.places.available_permits() == 0 && next_warning <= Instant::now() {
+                tracing::warn!(
+                    "new clients must wait, and quiet ones are closed for them: raise \
+                     max.connections or the open-file limit"
+                );
+                next_warning = Instant::now() + WARNING_INTERVAL;
+            }
+            let Some(place) = self.find_place().await else { return };
+            self.tasks.spawn(self.clone().serve(accepted, place));
+        }
+    }
+
+    async fn find_place(&self) -> Option<OwnedSemaphorePermit> {
+        if let Ok(place) = self.places.clone().try_acquire_owned() {
+            return Some(place);
+        }
+        loop {
+            self.place_wanted.notify_one();
+            if let Ok(place) = timeout(QUIET_GRACE, self.places.clone().acquire_owned()).await {
+                // Someone may have left unasked, and then the wish must not be kept for later.
+                self.place_wanted.notified().now_or_never();
+                return place.ok();
+            }
+        }
+    }
+
+    async fn serve(self, accepted: Accepted, _place: OwnedSemaphorePermit) {
+        let Accepted { socket, peer, broker_id, closing } = accepted;
+        let (node, (presence, progress)) = (self.node.clone(), Default::default());
+        let connection = Connection { node, peer, broker_id, presence, progress };
+        self.node.metrics.connections.inc();
+        let outcome = tokio::select! {
+            biased;
+            outcome = connection.serve(socket, closing) => outcome,
+            () = self.displaced(&connection) => Err(ErrorKind::ConnectionAborted.into()),
+        };
+        match outcome {
+            Err(error)
+                if matches!(
+                    error.kind(),
+                    ErrorKind::InvalidData | ErrorKind::TimedOut | ErrorKind::Other
+                ) =>
+            {
+                tracing::warn!(%peer, %error, "connection closed");
+            }
+            Err(error) => tracing::debug!(%peer, %error, "connection lost"),
+            Ok(()) => {}
+        }
+        self.node.metrics.connections.dec();
+    }
+
+    /// Ends when the connection is to give up its place, whatever it is quiet for: it may be idle,
+    /// in the middle of a frame or in a long poll.
+    async fn displaced(&self, Connection { progress, .. }: &Connection) {
+        let (mut before, mut grace) = (0, FIRST_REQUEST_GRACE);
+        loop {
+            sleep(grace).await;
+            if progress.load(Relaxed) == before {
+                self.place_wanted.notified().await;
+                if progress.load(Relaxed) == before {
+                    return;
+                }
+                self.place_wanted.notify_one();
+            }
+            (before, grace) = (progress.load(Relaxed), QUIET_GRACE);
         }
     }
 }

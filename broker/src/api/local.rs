@@ -18,8 +18,8 @@ impl Node {
         broker_id: i32,
         frame: Bytes,
     ) -> io::Result<BoxFuture<'static, io::Result<Frame>>> {
-        let (peer, presence) = ((Ipv4Addr::LOCALHOST, 0).into(), Default::default());
-        let connection = Connection { node: self, peer, broker_id, presence };
+        let (peer, (presence, progress)) = ((Ipv4Addr::LOCALHOST, 0).into(), Default::default());
+        let connection = Connection { node: self, peer, broker_id, presence, progress };
         Ok(dispatch::start(&connection, frame).await?.frame)
     }
 }

@@ -26,22 +26,22 @@ pub(super) async fn handle(cx: &Context, request: Request) -> Response {
         None => topics.extend(node.partitions.topics().iter().map(|topic| describe(node, topic))),
         Some(wanted) => {
             let may_create = request.allow_auto_topic_creation && node.settings.auto_create_topics;
-            let mut seen = HashSet::new();
+            let (mut seen, mut found) = (HashSet::new(), Vec::new());
             for RequestTopic { name, topic_id } in wanted {
                 // An id beats the name, which some clients leave empty and not null.
                 let name = if topic_id.is_nil() { Some(name.unwrap_or_default()) } else { None };
                 if seen.insert((name.clone(), topic_id)) {
-                    topics.push(match find(cx, name.as_deref(), topic_id, may_create).await {
-                        Ok(topic) => describe(node, &topic),
-                        Err(error) => ResponseTopic {
-                            error_code: error.code,
-                            name,
-                            topic_id,
-                            ..Default::default()
-                        },
-                    });
+                    let topic = find(cx, name.as_deref(), topic_id, may_create).await;
+                    found.push((topic, name, topic_id));
                 }
             }
+            // Only now, so that no large reply is held while a topic is created.
+            topics.extend(found.into_iter().map(|(topic, name, topic_id)| match topic {
+                Ok(topic) => describe(node, &topic),
+                Err(error) => {
+                    ResponseTopic { error_code: error.code, name, topic_id, ..Default::default() }
+                }
+            }));
         }
     }
     if request.include_topic_authorized_operations {

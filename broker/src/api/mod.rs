@@ -52,6 +52,7 @@ mod partition_requests;
 mod produce;
 mod receive;
 mod send;
+mod stall;
 mod sync_group;
 mod transactional;
 mod txn_offset_commit;
@@ -86,7 +87,7 @@ pub(crate) struct Node {
     budget: Budget,
     /// Bounds the decompressions that run at once, and with that their memory.
     codec_slots: Semaphore,
-    /// Lets one ListTransactions at a time go through all the ids.
+    /// Lets one description at a time be built, of those that pause while they are.
     listing_slot: Semaphore,
 }
 

@@ -50,7 +50,7 @@ pub(super) async fn pay_for_reply(cx: &Context, request: &Request) -> Lease {
     const FREE_ENTRIES: usize = 16;
     match request.topic_data.iter().map(|topic| 1 + topic.partition_data.len()).sum() {
         ..=FREE_ENTRIES => Lease::default(),
-        entries => cx.node.budget.reply(entries * ENTRY_BYTES).await,
+        entries => cx.node.budget.produce_reply(entries * ENTRY_BYTES).await,
     }
 }
 

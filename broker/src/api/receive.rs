@@ -1,7 +1,7 @@
 //! Reads request frames from a socket, each into a buffer of its own that the budget covers.
 
 use std::io::{self, ErrorKind};
-use std::time::Duration;
+use std::ops::RangeInclusive;
 
 use bytes::{BufMut, Bytes};
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, BufReader};
@@ -9,17 +9,16 @@ use tokio::net::tcp::OwnedReadHalf;
 use tokio::time::timeout;
 
 use super::Node;
-use super::budget::Lease;
+use super::budget::{FREE_BYTES, Lease};
+use super::stall::unless_stalled;
 use crate::wire::{Api, produce};
 
 /// Gathers small requests into one read. Larger ones go around it.
 const BUFFER_BYTES: usize = 16 << 10;
-/// The budget is asked for no more than has arrived already, within these bounds.
-const STEP_BYTES: (usize, usize) = (64 << 10, 1 << 20);
-/// A frame of up to this size is never moved to a larger buffer.
-const FIRST_ALLOCATION_BYTES_MAX: usize = 2 << 20;
-/// For each step of a frame, in either direction, so that a stalled client gives its memory back.
-const STALL_TIMEOUT: Duration = Duration::from_secs(30);
+/// The budget is asked for this much at a time, which is all of a request that has a usual size.
+const STEP_BYTES: usize = 2 << 20;
+/// A client that takes too long over this much has stalled.
+const PROGRESS_BYTES: usize = 64 << 10;
 /// A request header without a client id.
 const FRAME_BYTES_MIN: usize = 10;
 
@@ -27,6 +26,12 @@ const FRAME_BYTES_MIN: usize = 10;
 pub(super) struct Head {
     size: usize,
     pub api_key: i16,
+}
+
+impl Head {
+    pub fn is_large(self) -> bool {
+        self.size > FREE_BYTES
+    }
 }
 
 pub(super) struct Receiver(BufReader<OwnedReadHalf>);
@@ -43,7 +48,7 @@ impl Receiver {
             Ok(started) => _ = started?,
         }
         let (size, size_max) =
-            (unless_stalled(self.0.read_u32()).await?, node.settings.request_max_bytes);
+            (unless_stalled(None, self.0.read_u32()).await?, node.settings.request_max_bytes);
         let size = size as usize;
         if !(FRAME_BYTES_MIN..=size_max).contains(&size) {
             let problem = format!(
@@ -52,30 +57,37 @@ impl Receiver {
             );
             return Err(io::Error::new(ErrorKind::InvalidData, problem));
         }
-        Ok(Some(Head { size, api_key: unless_stalled(self.0.read_i16()).await? }))
+        Ok(Some(Head { size, api_key: unless_stalled(None, self.0.read_i16()).await? }))
     }
 
     /// The whole frame, without its length.
-    pub async fn frame(&mut self, Head { size, api_key }: Head, node: &Node) -> io::Result<Bytes> {
-        // A connection has only one of these at a time. They are free, so that heartbeats and
-        // fetches go on while producers are held back.
-        let is_free = size <= BUFFER_BYTES && api_key != produce::Request::KEY;
+    pub async fn frame(&mut self, head: Head, node: &Node) -> io::Result<Bytes> {
+        let Head { size, api_key } = head;
+        // These come before any payment, so a client cannot take memory without sending any.
+        let free = size.min(FREE_BYTES);
+        let mut frame = Vec::with_capacity(free);
+        frame.put_i16(api_key);
+        unless_stalled(None, self.fill(&mut frame, free..=free)).await?;
+        let intake = match api_key {
+            // A connection can have many of these, so even a small one pays.
+            produce::Request::KEY => &node.budget.produce,
+            _ if head.is_large() => &node.budget.queries,
+            _ => return Ok(frame.into()),
+        };
 
-        let (mut frame, mut lease) = (Vec::new(), Lease::default());
-        while frame.len() < size {
-            let step = frame.len().clamp(STEP_BYTES.0, STEP_BYTES.1).min(size - frame.len());
-            if !is_free {
-                node.budget.extend(&mut lease, step as u32).await;
-            }
-            let end = frame.len() + step;
-            if frame.capacity() < end {
-                let capacity = (2 * frame.len()).max(FIRST_ALLOCATION_BYTES_MAX).min(size);
+        let (mut paid, mut lease) = (0, Lease::default());
+        while paid < size {
+            let step = STEP_BYTES.min(size - paid);
+            intake.extend(&mut lease, step as u32).await?;
+            paid += step;
+            if frame.capacity() < paid {
+                let capacity = (2 * frame.len()).clamp(paid, size);
                 frame.reserve_exact(capacity - frame.len());
             }
-            if frame.is_empty() {
-                frame.put_i16(api_key);
+            while frame.len() < paid {
+                let enough = paid.min(frame.len() + PROGRESS_BYTES);
+                intake.unless_stalled(self.fill(&mut frame, enough..=paid)).await?;
             }
-            unless_stalled(self.fill(&mut frame, end)).await?;
         }
         Ok(lease.attach(frame))
     }
@@ -87,19 +99,14 @@ impl Receiver {
         }
     }
 
-    async fn fill(&mut self, frame: &mut Vec<u8>, end: usize) -> io::Result<()> {
-        while frame.len() < end {
-            let missing = end - frame.len();
+    /// Reads until `frame` has a length within `wanted`.
+    async fn fill(&mut self, frame: &mut Vec<u8>, wanted: RangeInclusive<usize>) -> io::Result<()> {
+        while frame.len() < *wanted.start() {
+            let missing = wanted.end() - frame.len();
             if self.0.read_buf(&mut frame.limit(missing)).await? == 0 {
                 return Err(ErrorKind::UnexpectedEof.into());
             }
         }
         Ok(())
     }
-}
-
-pub(super) async fn unless_stalled<T>(io: impl Future<Output = io::Result<T>>) -> io::Result<T> {
-    let stalled =
-        |_| io::Error::new(ErrorKind::TimedOut, "the client stalled in the middle of a frame");
-    timeout(STALL_TIMEOUT, io).await.map_err(stalled)?
 }

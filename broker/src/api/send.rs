@@ -8,20 +8,22 @@ use bytes::Buf;
 use tokio::net::TcpStream;
 use tokio::net::tcp::OwnedWriteHalf;
 
-use super::receive::unless_stalled;
+use super::stall::{Shortage, unless_stalled};
 use crate::disk::{self, FileRange};
 use crate::wire::Payload;
 
-const PIECES_PER_WRITE_MAX: usize = 64;
+/// `IOV_MAX`.
+const PIECES_PER_WRITE_MAX: usize = 1024;
 /// Where there is no `sendfile`, a file goes through memory in pieces of this size.
 const COPY_BYTES: usize = 256 << 10;
 
 pub(super) async fn send(
     socket: &Arc<OwnedWriteHalf>,
     mut pieces: VecDeque<Payload>,
+    shortage: &Shortage,
 ) -> io::Result<()> {
     while !pieces.is_empty() {
-        unless_stalled(socket.writable()).await?;
+        unless_stalled(Some(shortage), socket.writable()).await?;
         if pieces.iter().any(|piece| matches!(piece, Payload::File(_))) {
             // The socket never blocks, but a page that is not cached does.
             let socket = socket.clone();

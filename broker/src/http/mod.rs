@@ -4,27 +4,21 @@
 mod admin;
 mod cruise;
 mod guard;
+mod listener;
 mod volumes;
 pub(crate) mod wishes;
 
-use std::collections::VecDeque;
 use std::sync::Arc;
-use std::time::Duration;
 
 use axum::extract::{Request, State};
 use axum::http::{StatusCode, header};
 use axum::middleware::{self, Next};
 use axum::response::{IntoResponse, Response};
 use axum::routing::get;
-use axum::{Extension, Json, Router};
-use hyper::server::conn::http1;
-use hyper_util::rt::{TokioIo, TokioTimer};
-use hyper_util::service::TowerToHyperService;
+use axum::{Json, Router};
 use prometheus_client::encoding::text;
 use prometheus_client::registry::Registry;
 use tokio::net::TcpListener;
-use tokio::time::{Instant, sleep, timeout, timeout_at};
-use tokio_util::task::AbortOnDropHandle;
 
 pub(crate) use admin::Undeletion;
 pub(crate) use volumes::Scrub;
@@ -36,15 +30,6 @@ use crate::lifecycle::{Core, Lifecycle};
 const INDEX: &str = "Ottla\n\n/metrics\n/healthz\n/api/v1/policies\n/api/v1/decisions\n\
                      /api/v1/volumes\n/kafkacruisecontrol/state\n";
 const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
-
-// A probe that leaks connections must not use up the descriptors that the logs need.
-const CONNECTIONS_MAX: usize = 16;
-const HEADER_TIMEOUT: Duration = Duration::from_secs(10);
-/// Enough for compiling the largest module, and the longest replay.
-const CONNECTION_TIMEOUT: Duration = Duration::from_secs(300);
-/// With every place taken, the oldest connection gets only this long.
-const CROWDED_TIMEOUT: Duration = Duration::from_millis(500);
-const ACCEPT_DELAY: Duration = Duration::from_millis(100);
 
 /// Serves until it is dropped.
 pub(crate) async fn serve(
@@ -62,27 +47,7 @@ pub(crate) async fn serve(
         .layer(middleware::from_fn_with_state(core.clone(), check_gate))
         .route("/metrics", get(metrics).with_state(Arc::new(registry)))
         .route("/healthz", get(move || std::future::ready(health(core.catalog.failure()))));
-    let mut builder = http1::Builder::new();
-    builder.keep_alive(false).timer(TokioTimer::new()).header_read_timeout(HEADER_TIMEOUT);
-    let mut connections: VecDeque<(Instant, AbortOnDropHandle<_>)> = VecDeque::new();
-    loop {
-        connections.retain(|(_, task)| !task.is_finished());
-        if connections.len() >= CONNECTIONS_MAX
-            && let Some((accepted, mut oldest)) = connections.pop_front()
-            && timeout_at(accepted + CROWDED_TIMEOUT, &mut oldest).await.is_err()
-        {
-            oldest.abort();
-            _ = oldest.await;
-        }
-        let Ok((socket, peer)) = listener.accept().await else {
-            sleep(ACCEPT_DELAY).await;
-            continue;
-        };
-        let service = TowerToHyperService::new(router.clone().layer(Extension(peer)));
-        let connection = builder.serve_connection(TokioIo::new(socket), service);
-        let task = tokio::spawn(timeout(CONNECTION_TIMEOUT, connection));
-        connections.push_back((Instant::now(), AbortOnDropHandle::new(task)));
-    }
+    listener::serve(listener, router).await
 }
 
 async fn check_gate(State(core): State<Arc<Core>>, request: Request, next: Next) -> Response {

@@ -6,6 +6,8 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 use std::task::Poll;
 use std::time::Duration;
 
@@ -31,6 +33,8 @@ pub(super) enum Need {
 
 pub(super) struct Cache<K, V> {
     capacity: usize,
+    /// The last download that a reader needed at once found no room.
+    is_full: AtomicBool,
     entries: Mutex<BTreeMap<K, Entry<V>>>,
 }
 
@@ -55,9 +59,16 @@ impl<V> Entry<V> {
     }
 }
 
+impl super::Reader {
+    /// Whether readers are waiting for room in the cache, and not only for the store.
+    pub fn is_full(&self) -> bool {
+        self.chunks.is_full.load(Relaxed)
+    }
+}
+
 impl<K: Copy + Ord, V> Cache<K, V> {
     pub fn new(capacity: usize) -> Self {
-        Self { capacity, entries: Mutex::default() }
+        Self { capacity, is_full: false.into(), entries: Mutex::default() }
     }
 
     /// `None` if it has to be downloaded.
@@ -96,6 +107,9 @@ impl<K: Copy + Ord, V> Cache<K, V> {
             Need::Now => held_bytes + wanted_bytes <= self.capacity || held_bytes == 0,
             Need::Soon => held_bytes + wanted_bytes <= self.capacity / 2,
         };
+        if need == Need::Now {
+            self.is_full.store(!fits, Relaxed);
+        }
         if !fits || wanted.iter().any(|(key, _)| entries.contains_key(key)) {
             return false;
         }

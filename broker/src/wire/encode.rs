@@ -13,6 +13,8 @@ use crate::disk::FileRange;
 
 /// Up to this size, copying a payload costs less than sending it as a piece of its own.
 pub(super) const INLINE_BYTES_MAX: usize = 4096;
+/// None is copied once the buffer has this size, since no budget covers the copies.
+const INLINE_BUFFER_BYTES_MAX: usize = 64 << 10;
 
 /// The length prefix and the correlation id.
 const PREAMBLE_BYTES: usize = 8;
@@ -213,8 +215,9 @@ impl Encode for String {
 impl Encode for Payload {
     fn encode(&self, writer: &mut Writer) {
         writer.length(self.len());
+        let has_room = writer.buffer.len() < INLINE_BUFFER_BYTES_MAX;
         match self {
-            Self::Memory(bytes) if bytes.len() <= INLINE_BYTES_MAX => writer.put(bytes),
+            Self::Memory(bytes) if has_room && bytes.len() <= INLINE_BYTES_MAX => writer.put(bytes),
             _ if self.is_empty() => {}
             _ => writer.splices.push((writer.buffer.len(), self.clone())),
         }

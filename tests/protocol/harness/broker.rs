@@ -33,13 +33,15 @@ pub struct Setup {
     flags: Vec<(String, OsString)>,
     settings: Vec<(String, String)>,
     environment: Vec<(String, String)>,
+    open_files_max: Option<usize>,
 }
 
 impl Setup {
     pub fn new() -> Self {
         let root = TempDir::new().unwrap();
         let data_dir = root.path().join("data");
-        Self { root, flags: Vec::new(), settings: Vec::new(), environment: Vec::new() }
+        let (flags, settings, environment, open_files_max) = Default::default();
+        Self { root, flags, settings, environment, open_files_max }
             .flag("--listen", "127.0.0.1:0")
             .flag("--http", "127.0.0.1:0")
             .flag("--data-dir", data_dir)
@@ -63,6 +65,11 @@ impl Setup {
     pub fn env(mut self, key: &str, value: impl Display) -> Self {
         self.environment.push((key.to_owned(), value.to_string()));
         self
+    }
+
+    /// Starts the broker under this limit, which it cannot raise.
+    pub fn open_files_max(self, limit: usize) -> Self {
+        Self { open_files_max: Some(limit), ..self }
     }
 
     /// Runs retention, uploads and evictions many times a second.
@@ -133,7 +140,12 @@ impl Setup {
     /// The process and its first line of output, which is empty if it exits without one.
     fn spawn(&self) -> (Process, String) {
         let log = tempfile::NamedTempFile::new().unwrap().into_temp_path();
-        let mut command = Command::new(env!("CARGO_BIN_EXE_ottla"));
+        let binary = env!("CARGO_BIN_EXE_ottla");
+        let mut command = Command::new(binary);
+        if let Some(limit) = self.open_files_max {
+            command = Command::new("/bin/sh");
+            command.args(["-c", &format!(r#"ulimit -n {limit} && exec "$0" "$@""#), binary]);
+        }
         command.arg("serve").current_dir(self.root()).env_clear().envs(self.environment.clone());
         for (name, value) in &self.flags {
             command.arg(name).arg(value);
@@ -204,6 +216,15 @@ impl Broker {
     pub fn open_files(&self) -> Vec<PathBuf> {
         let descriptors = fs::read_dir(format!("/proc/{}/fd", self.process.child.id())).unwrap();
         descriptors.filter_map(|it| it.ok()?.path().read_link().ok()).collect()
+    }
+
+    /// The bytes that it has resident, without those of files.
+    #[cfg(target_os = "linux")]
+    pub fn resident_bytes(&self) -> usize {
+        let status = fs::read_to_string(format!("/proc/{}/status", self.process.child.id()));
+        let status = status.unwrap();
+        let line = status.lines().find_map(|line| line.strip_prefix("RssAnon:")).unwrap();
+        line.trim().trim_end_matches(" kB").parse::<usize>().unwrap() << 10
     }
 
     /// What this process has written to standard error so far.

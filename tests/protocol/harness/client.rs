@@ -50,9 +50,7 @@ impl Client {
     }
 
     pub fn try_send<R: Request>(&mut self, version: i16, request: &R) -> io::Result<Pending<R>> {
-        let mut body = Vec::new();
-        request.encode(&mut body, version).unwrap();
-        let frame = self.frame::<R>(version, &body);
+        let frame = self.frame_of(version, request);
         self.stream.write_all(&frame)?;
         Ok(Pending { correlation_id: self.correlation_id, version, request: PhantomData })
     }
@@ -71,6 +69,12 @@ impl Client {
         let frame = self.frame::<R>(version, body);
         self.write(&frame);
         self.read_body::<R>(version, self.correlation_id).unwrap()
+    }
+
+    pub fn frame_of<R: Request>(&mut self, version: i16, request: &R) -> Vec<u8> {
+        let mut body = Vec::new();
+        request.encode(&mut body, version).unwrap();
+        self.frame::<R>(version, &body)
     }
 
     /// Puts a length prefix and the next request header before `body`.

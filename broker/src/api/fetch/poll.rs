@@ -28,6 +28,9 @@ pub(super) async fn poll(node: &Arc<Node>, wanted: &Arc<[Wanted]>, request: &Req
             Isolation::of(request.isolation_level),
         );
         let gathered = gather(node, wanted, bytes_max).await;
+        if gathered.is_starved || gathered.is_downloading && node.partitions.tier.is_full() {
+            node.budget.reply_shortage().report();
+        }
         let bytes = gathered.disk_bytes + gathered.tier_bytes;
         // An empty answer in the middle of history is no use, so the tier gets time of its own.
         let awaits_tier = gathered.is_downloading && bytes == 0;
