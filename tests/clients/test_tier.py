@@ -126,7 +126,8 @@ def test_kill_9_during_writes_and_uploads_loses_nothing_and_leaves_nothing(tmp_p
         wait_for("the bucket to hold one object for each base offset", holds_each_segment_once)
         delete_topic(broker, topic)
         wait_for("the objects to go", lambda: not store.objects("tier", ".segment"))
-        assert [key.rpartition("/")[2] for key in store.objects("tier")] == ["cluster.json"]
+        rest = store.objects("tier").keys() - store.objects("tier", ".manifest").keys()
+        assert [key.rpartition("/")[2] for key in rest] == ["cluster.json"]
 
 
 def test_writes_go_on_while_the_store_is_down_and_uploads_catch_up(tmp_path, store):

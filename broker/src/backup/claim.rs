@@ -6,64 +6,17 @@ use std::time::Duration;
 use tokio::time::timeout;
 
 use super::writer::Desk;
-use super::{Backup, Manifest, Shelf};
+use super::{Backup, BackupError, Manifest, Shelf};
 use crate::catalog::{Record, Right, Tenancy};
 use crate::clock::show_time;
 use crate::disk::StorageError;
 use crate::lifecycle::Hold;
-use crate::tier::{ObjectId, RemoteSegment, Store, TierError};
+use crate::tier::{RemoteSegment, Store, TierError};
 
 /// A start waits no longer than this for the store.
 const START_TIMEOUT: Duration = Duration::from_secs(5);
 /// How many partitions' newest objects are looked for.
 const SAMPLES: usize = 4;
-
-#[derive(Debug, thiserror::Error)]
-pub(crate) enum BackupError {
-    #[error("cannot reach the tier {location}: {cause}")]
-    Unreachable { location: String, cause: TierError },
-    #[error("cannot use the tier {location}: {cause}; {remedy}")]
-    Refused { location: String, cause: TierError, remedy: &'static str },
-    #[error(
-        "cannot use the tier {location}: {cause}; it was left as it is. If no other broker writes \
-         there, move its manifests folder aside, and the broker whose tier it is writes a new one"
-    )]
-    Damaged { location: String, cause: TierError },
-    #[error(
-        "the tier {location} lacks {object}, which this broker uploaded to {previous}; start with \
-         that --tier, or copy its objects over; if they are lost for good, set \
-         tier.accept.missing.objects=true"
-    )]
-    Lacking { location: String, previous: String, object: ObjectId },
-    #[error(
-        "{unreachable}; this broker's objects were uploaded to {previous}, so a new place must \
-         answer once to show that it has them; correct --tier, or bring it up"
-    )]
-    Moved { unreachable: Box<Self>, previous: String },
-    #[error(
-        "{0}; this data directory has just been restored or was fenced, so the tier must answer \
-         once to show that no other broker has it; correct --tier, or bring it up"
-    )]
-    Unproven(Box<Self>),
-    #[error(
-        "the tier {location} belongs to another broker, of cluster {cluster_id}; to bring that one \
-         back, run `ottla restore` with this --tier; for a new broker, choose another prefix"
-    )]
-    Foreign { location: String, cluster_id: String },
-    #[error(
-        "the tier {location} was last written, at {time}, from another data directory of this \
-         cluster: this one has been taken over, or is an older copy. To go on from the tier, run \
-         `ottla restore` into a new --data-dir. To go on from this directory, copy the tier's \
-         folder {cluster_id} to an unused prefix, and give that as --tier"
-    )]
-    Superseded { location: String, cluster_id: String, time: String },
-    #[error("{0}")]
-    Barred(String),
-    #[error("cannot write a manifest: {0}")]
-    Unwritable(std::io::Error),
-    #[error(transparent)]
-    Catalog(#[from] StorageError),
-}
 
 /// For a data directory that is still empty, so that it stays fit for a restore. Whatever else is
 /// wrong with the store shows later.
@@ -73,9 +26,10 @@ pub(crate) async fn refuse_used_prefix(store: &Store) -> Result<(), BackupError>
             location: store.location.clone(),
             cluster_id: writer.cluster_id,
         }),
-        Ok(Err(cause @ (TierError::Damaged { .. } | TierError::UnknownFormat { .. }))) => {
-            Err(explain_manifest(store, cause))
-        }
+        Ok(Err(cause)) => match BackupError::of_manifest(store, cause) {
+            error @ BackupError::Unreadable { .. } => Err(error),
+            _ => Ok(()),
+        },
         _ => Ok(()),
     }
 }
@@ -87,28 +41,38 @@ impl Backup {
         if self.is_drill() {
             return Ok(());
         }
-        match self.within(START_TIMEOUT, self.flush()).await {
-            Err(error @ BackupError::Unreachable { .. }) => {
-                let previous = self.previous_store();
-                if previous != self.core.store.location && !self.samples().is_empty() {
-                    return Err(BackupError::Moved { unreachable: error.into(), previous });
-                }
-                if self.core.catalog.read().tenancy.right == Right::Unproven {
-                    return Err(BackupError::Unproven(error.into()));
-                }
-                tracing::warn!(%error, "starting without the tier; segments stay on the disk");
-                Ok(())
+        let previous = self.previous_store();
+        let has_moved = previous != self.core.store.location && !self.samples().is_empty();
+        let is_unproven = self.core.catalog.read().tenancy.right == Right::Unproven;
+        let claim = async {
+            if !has_moved && !is_unproven {
+                return self.within(START_TIMEOUT, self.flush()).await;
             }
-            // Retention may be what frees the room for a manifest, and that needs a running broker.
-            Err(error @ (BackupError::Refused { .. } | BackupError::Unwritable(_)))
-                if self.desk.lock().await.last.is_some()
-                    && self.core.catalog.read().tenancy.right == Right::Presumed =>
-            {
-                tracing::error!(%error, "starting without the tier; segments stay on the disk");
-                Ok(())
+            // A store that answers gets all the time that a large manifest takes.
+            self.within(START_TIMEOUT, self.numbers()).await?;
+            self.flush().await
+        };
+        let Err(error) = claim.await else { return Ok(()) };
+        let was_ours = self.desk.lock().await.last.is_some() && !is_unproven;
+        match error {
+            BackupError::Unreachable { .. } if has_moved => {
+                return Err(BackupError::Moved { unreachable: error.into(), previous });
             }
-            outcome => outcome,
+            BackupError::Unreachable { .. } if is_unproven => {
+                return Err(BackupError::Unproven(error.into()));
+            }
+            BackupError::Unreachable { .. } => {}
+            // It may be full. What is on the disks can be served meanwhile.
+            BackupError::Refused { .. } | BackupError::Unwritable(_)
+                if was_ours && self.core.tenure.fence().is_none() => {}
+            _ => return Err(error),
         }
+        tracing::warn!(%error, "starting without the tier; segments stay on the disk");
+        Ok(())
+    }
+
+    pub(super) async fn numbers(&self) -> Result<Vec<u64>, BackupError> {
+        self.shelf().numbers().await.map_err(|cause| self.explain(cause))
     }
 
     pub(super) fn check_right(&self) -> Result<(), BackupError> {
@@ -138,18 +102,26 @@ impl Backup {
     }
 
     /// The newest manifest. One that this data directory may not go on from fences the broker.
-    pub(super) async fn newest_of_ours(&self) -> Result<Option<Manifest>, BackupError> {
+    async fn newest_of_ours(&self) -> Result<Option<Manifest>, BackupError> {
         let newest = self.shelf().newest().await;
         let is_ours =
             |it: &Manifest| self.core.catalog.read().tenancy.claims.contains(&it.edition.claim);
-        match newest.map_err(|cause| explain_manifest(&self.core.store, cause))? {
+        match newest.map_err(|cause| BackupError::of_manifest(&self.core.store, cause))? {
             Some(newest) if !is_ours(&newest) => Err(self.yield_to(&newest).await),
             newest => Ok(newest),
         }
     }
 
-    /// Fences this broker for good, and says why.
-    pub(super) async fn yield_to(&self, newest: &Manifest) -> BackupError {
+    /// The same, when somebody is known to have written past this broker. So one that cannot be
+    /// understood, such as a later release's, fences it too.
+    pub(super) async fn meet_rival(&self) -> Result<Option<Manifest>, BackupError> {
+        match self.newest_of_ours().await {
+            Err(error @ BackupError::Unreadable { .. }) => Err(self.fence(error, true).await),
+            outcome => outcome,
+        }
+    }
+
+    async fn yield_to(&self, newest: &Manifest) -> BackupError {
         let (core, cluster_id) = (&self.core, newest.writer.cluster_id.clone());
         let location = core.store.location.clone();
         let is_kin = cluster_id == core.catalog.read().cluster_id;
@@ -158,12 +130,18 @@ impl Backup {
             true => BackupError::Superseded { location, cluster_id, time },
             false => BackupError::Foreign { location, cluster_id },
         };
+        self.fence(error, is_kin).await
+    }
+
+    /// Fences this broker until it ends. If it `is_lasting`, also after a restart at which the
+    /// store is down; a mistyped --tier must not have that effect.
+    async fn fence(&self, error: BackupError, is_lasting: bool) -> BackupError {
+        let core = &self.core;
         let reason = format!("this broker is fenced, and only serves reads: {error}");
         core.tenure.set(Hold::Fenced(reason.clone()));
         core.gate.close(reason);
         core.metrics.fenced.set(1);
-        // Lest it take writes after a restart, with the store down. A mistyped --tier is no fence.
-        if is_kin {
+        if is_lasting {
             _ = self.record_right(Right::Unproven).await;
         }
         error
@@ -191,23 +169,6 @@ impl Backup {
     }
 
     pub(super) fn explain(&self, cause: TierError) -> BackupError {
-        explain(&self.core.store, cause)
-    }
-}
-
-fn explain(store: &Store, cause: TierError) -> BackupError {
-    let location = store.location.clone();
-    match store.remedy(&cause) {
-        Some(remedy) => BackupError::Refused { location, cause, remedy },
-        None => BackupError::Unreachable { location, cause },
-    }
-}
-
-fn explain_manifest(store: &Store, cause: TierError) -> BackupError {
-    match cause {
-        TierError::Damaged { .. } => {
-            BackupError::Damaged { location: store.location.clone(), cause }
-        }
-        _ => explain(store, cause),
+        BackupError::of(&self.core.store, cause)
     }
 }

@@ -96,7 +96,7 @@ impl Log {
         let is_own =
             |RemoteSegment { object, end_offset, footer_position, object_size, .. }: &_| {
                 (object.topic, object.partition) == (id.topic, id.partition)
-                    && (0..*end_offset).contains(&object.base_offset)
+                    && (0..=*end_offset).contains(&object.base_offset)
                     && is_offset(*end_offset)
                     && footer_position < object_size
             };

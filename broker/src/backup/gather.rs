@@ -75,20 +75,16 @@ fn describe(
     saved: Saved,
     state: WriterState,
 ) -> (Manifest, BTreeMap<ObjectId, Option<String>>) {
-    let (live, catalog) = (core.partitions.live(), core.catalog.read());
+    let catalog = core.catalog.read();
     let topics = catalog.topics().map(|entry| {
-        let config = live.topic_defaults.resolve(&entry.overrides, entry.tiered_by_default);
-        let keeping = Keeping::of(&config);
         let logs = entry.logs().map(|id| {
             let extent = catalog.extent(id).clone();
-            let point = (saved.points.get(&id))
-                .filter(|it| it.is_backed_by(&extent))
-                .filter(|it| it.copies.is_empty() || keeping != Keeping::OptedOut);
-            Log { point: point.cloned(), extent, known_end: 0 }
+            let point = saved.points.get(&id).filter(|it| it.is_backed_by(&extent)).cloned();
+            Log { extent, known_end: 0, point }
         });
-        Topic { entry: entry.clone(), keeping, logs: logs.collect() }
+        Topic { entry: entry.clone(), keeping: Keeping::OptedOut, logs: logs.collect() }
     });
-    let manifest = Manifest {
+    let mut manifest = Manifest {
         edition: Edition::default(),
         writer: Writer {
             cluster_id: catalog.cluster_id.clone(),
@@ -104,7 +100,17 @@ fn describe(
         policies: saved.policies,
         unfinished: Vec::new(),
     };
-    (manifest, catalog.loose_objects.clone())
+    let loose = catalog.loose_objects.clone();
+    // Commits wait for the catalog's readers, and configs take long to resolve.
+    drop(catalog);
+    let defaults = core.settings.live(&manifest.altered).topic_defaults;
+    for Topic { entry, keeping, logs } in &mut manifest.topics {
+        *keeping = Keeping::of(&defaults.resolve(&entry.overrides, entry.tiered_by_default));
+        if *keeping == Keeping::OptedOut {
+            logs.iter_mut().for_each(|log| _ = log.point.take_if(|it| !it.copies.is_empty()));
+        }
+    }
+    (manifest, loose)
 }
 
 impl Manifest {

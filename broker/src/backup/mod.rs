@@ -4,6 +4,7 @@
 //! fence: a broker evicts only what its newest manifest lists, and deletes only what that left out.
 
 mod claim;
+mod error;
 mod format;
 mod gather;
 mod manifest;
@@ -17,7 +18,8 @@ use futures_util::FutureExt;
 use parking_lot::Mutex;
 use tokio::sync;
 
-pub(crate) use claim::{BackupError, refuse_used_prefix};
+pub(crate) use claim::refuse_used_prefix;
+pub(crate) use error::BackupError;
 pub(crate) use manifest::{
     Edition, Groups, Keeping, Log, Manifest, Point, Policies, Saved, SegmentCopy, Topic, Writer,
     WriterState,

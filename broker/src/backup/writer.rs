@@ -72,11 +72,11 @@ impl Backup {
         }
     }
 
-    pub(super) async fn within(
+    pub(super) async fn within<T>(
         &self,
         limit: Duration,
-        work: impl Future<Output = Result<(), BackupError>>,
-    ) -> Result<(), BackupError> {
+        work: impl Future<Output = Result<T, BackupError>>,
+    ) -> Result<T, BackupError> {
         let late = |_| Err(self.explain(TierError::Timeout));
         timeout(limit, work).await.unwrap_or_else(late)
     }
@@ -84,14 +84,12 @@ impl Backup {
     /// Fences this broker if another has written a manifest. It writes none.
     pub async fn look_for_fence(&self) -> Result<(), BackupError> {
         let desk = self.desk.lock().await;
+        self.check_right()?;
         let Some(last) = desk.last.as_ref().filter(|_| desk.draft.is_none()) else { return Ok(()) };
-        let newest = self.shelf().newest_unless(Some(last.edition.number)).await;
-        match newest.map_err(|cause| self.explain(cause))? {
-            Some(newest) if newest.edition.number > last.edition.number => {
-                Err(self.yield_to(&newest).await)
-            }
-            _ => Ok(()),
+        if self.numbers().await?.last() > Some(&last.edition.number) {
+            self.meet_rival().await?;
         }
+        Ok(())
     }
 
     pub(super) async fn keep_writing(self: Arc<Self>) {
@@ -152,13 +150,13 @@ impl Backup {
         let (core, shelf, number) = (&self.core, self.shelf(), manifest.edition.number);
         core.store.check_mounted().await.map_err(|cause| self.explain(cause))?;
         let outcome = shelf.append(number, bytes.clone()).await;
-        if outcome.is_err() && core.store.is_directory() {
+        if outcome.as_ref().is_err_and(|it| core.store.remedy(it).is_some()) {
             // If it is full, nothing else can be deleted from it before this manifest fits.
             _ = shelf.prune(number - 1, 1).await;
         }
         if !outcome.map_err(|cause| self.explain(cause))? {
             // What an earlier run of this broker sent can arrive late.
-            let newest = self.newest_of_ours().await?.filter(|it| it.edition.number >= number);
+            let newest = self.meet_rival().await?.filter(|it| it.edition.number >= number);
             let newest = newest.ok_or_else(|| self.explain(TierError::Timeout))?;
             (desk.last, desk.draft) = (Some(newest.into()), None);
             return Ok(false);

@@ -153,8 +153,10 @@ pub(crate) enum MoveError {
     Tier(#[from] TierError),
     #[error(transparent)]
     Footer(#[from] serde_json::Error),
-    #[error("the tier's directory is on a volume's disk, which is too full for another copy")]
+    #[error("the disk of the tier's directory is too full for another segment")]
     NoRoom,
+    #[error("another broker has taken the tier over")]
+    Fenced,
     #[error("the partition has gone offline, or has been deleted")]
     Closed,
     #[error("a segment is damaged")]
@@ -198,6 +200,10 @@ impl Lifecycle {
             match is_retention_due {
                 true => retention = Instant::now() + settings.retention_check_interval,
                 false => hotset = Instant::now() + settings.tier_task_interval,
+            }
+            if self.core.tenure.fence().is_some() {
+                // What it has on its disks may be the only copy, and is left for the operator.
+                return;
             }
             let pass = async {
                 self.roll_aged_segments(|_| true).await;

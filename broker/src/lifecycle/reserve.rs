@@ -17,6 +17,8 @@ use crate::wire::{ApiError, ErrorCode};
 
 /// Unless a setting says otherwise, the reserve is a twentieth of the volume, up to this.
 const RESERVE_BYTES_MAX: u64 = 1 << 30;
+/// Uploads leave a hundredth of a tier's file system free, up to this.
+const MANIFEST_ROOM_BYTES_MAX: u64 = 256 << 20;
 /// A full volume takes appends again once this much fits, so that it does not flap at every batch.
 const RESUME_BYTES: usize = 1 << 20;
 
@@ -107,6 +109,15 @@ impl Core {
     pub(super) fn claim_for_upload(self: &Arc<Self>, bytes: u64) -> Option<Claim> {
         self.claimed_by_uploads.fetch_add(bytes, Relaxed);
         let claim = Claim { core: self.clone(), bytes };
+        // Nothing is deleted from a tier that has no room left for a manifest.
+        let is_tight = |space: Space| {
+            let margin = (space.total_bytes / 100).min(MANIFEST_ROOM_BYTES_MAX);
+            space.total_bytes > 0
+                && space.free_bytes < self.claimed_by_uploads.load(Relaxed) + margin
+        };
+        if self.store.space().is_some_and(is_tight) {
+            return None;
+        }
         for seat in self.partitions.volumes.all() {
             let (settings, Some(volume)) = (&seat.settings, seat.working()) else { continue };
             if !self.store.is_beside(&settings.path) {

@@ -131,9 +131,12 @@ impl Core {
             disk::run(move || Parts::new(&core, &topic, &read, (log, segment), object)).await?;
         let (mut parts, mut part) = parts.next().await?;
 
+        let check_fence = || self.tenure.fence().map_or(Ok(()), |_| Err(MoveError::Fenced));
+        check_fence()?;
         let mut upload = self.store.begin_upload(object, parts.done().is_none()).await?;
         self.catalog.commit(vec![Record::LooseObject { object, upload_id: upload.id() }]).await?;
         loop {
+            check_fence()?;
             upload.send(part).await?;
             claim.shrink_to(bytes.saturating_sub(upload.stored_bytes()));
             if let Some(remote) = parts.done() {

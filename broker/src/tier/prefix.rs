@@ -7,7 +7,7 @@ use futures_util::{Stream, TryStreamExt, future};
 use object_store::path::Path;
 use object_store::{Error, ObjectStore, ObjectStoreExt, PutMode};
 
-use super::store::{Backend, found};
+use super::store::{Backend, found, status};
 use super::{ObjectId, Store, TierError};
 
 impl Store {
@@ -96,14 +96,11 @@ impl Store {
     }
 
     fn lacks_conditions(&self, error: &Error) -> bool {
-        // The crate keeps a status, and an error of the file system, to itself but for the message.
-        let signs = match self.backend {
-            Backend::Multipart(_) => ["status code: 501", "<Code>NotImplemented"],
+        let says = |words| error.to_string().contains(words);
+        match self.backend {
+            Backend::Multipart(_) => status(error) == Some(501) || says("<Code>NotImplemented"),
             // It has no hard links.
-            Backend::Directory(_) => ["not supported", "not permitted"],
-        };
-        let message = error.to_string();
-        matches!(error, Error::NotImplemented { .. } | Error::NotSupported { .. })
-            || signs.iter().any(|sign| message.contains(sign))
+            Backend::Directory(_) => says("not supported") || says("not permitted"),
+        }
     }
 }

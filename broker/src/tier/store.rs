@@ -101,10 +101,6 @@ impl Store {
         Self { root: self.prefix.clone().join(cluster_id), ..self.clone() }
     }
 
-    pub fn is_directory(&self) -> bool {
-        matches!(self.backend, Backend::Directory(_))
-    }
-
     pub(super) fn path(&self, key: impl std::fmt::Display) -> Path {
         self.root.parts().chain(Path::from(key.to_string()).parts()).collect()
     }
@@ -145,7 +141,7 @@ impl Store {
 
     /// A directory whose file system is gone still takes writes, and loses them at the next mount.
     pub async fn check_mounted(&self) -> Result<(), TierError> {
-        if self.is_directory() {
+        if let Backend::Directory(_) = self.backend {
             self.objects.head(&self.path(MARKER_KEY)).await?;
         }
         Ok(())
@@ -200,23 +196,26 @@ impl Store {
 
     /// What to do about `error`, unless it is an outage that may pass by itself.
     pub fn remedy(&self, error: &TierError) -> Option<&'static str> {
-        const KEYS: &str = "check AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, and that they may read and write there";
+        const KEYS: &str = "check AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, and that they may list, read, write and delete there";
         let error = match (error, &self.backend) {
             (TierError::Timeout, _) => return None,
             (TierError::Store(error), Backend::Multipart(_)) => error,
             _ => return Some("mend it, or choose another place with --tier"),
         };
-        // The crate keeps the status of other answers to itself, apart from its message.
-        let message = error.to_string();
-        match **error {
-            Error::NotFound { .. } => Some("create the bucket, or correct its name in --tier"),
-            Error::PermissionDenied { .. } | Error::Unauthenticated { .. } => Some(KEYS),
-            _ if message.contains("status code: 400") || message.contains("redirect") => {
-                Some("check the bucket's name, AWS_REGION and AWS_ENDPOINT_URL")
+        match status(error) {
+            Some(404) => Some("create the bucket, or correct its name in --tier"),
+            Some(401 | 403) => Some(KEYS),
+            status if status == Some(400) || error.to_string().contains("redirect") => {
+                Some("check the bucket's name and quota, AWS_REGION and AWS_ENDPOINT_URL")
             }
             _ => None,
         }
     }
+}
+
+/// Of the store's answer. For most, the crate tells it only in its message.
+pub(super) fn status(error: &Error) -> Option<u16> {
+    error.to_string().split_once("status code: ")?.1.get(..3)?.parse().ok()
 }
 
 pub(super) fn found<T>(result: Result<T, Error>) -> Result<Option<T>, Error> {
