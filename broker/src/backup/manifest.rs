@@ -11,7 +11,7 @@ use crate::catalog::{self, Claim, Extent};
 use crate::clock::UnixMillis;
 use crate::config::Altered;
 use crate::group::Offsets;
-use crate::log::{History, LogId, Rewrite};
+use crate::log::{History, LogId, Rewrite, Summary};
 use crate::policy::{Digest, Policy};
 use crate::record::Offset;
 use crate::tier::{ObjectId, RemoteSegment};
@@ -155,6 +155,12 @@ impl Manifest {
 }
 
 impl Log {
+    pub fn copy_of(&self, local: &Summary) -> Option<RemoteSegment> {
+        let mut copies = self.point.iter().flat_map(|point| &point.copies);
+        let copy = copies.find(|it| it.rewrite == local.rewrite && it.segment.is_copy_of(local));
+        copy.map(|it| it.segment)
+    }
+
     pub fn copies(&self) -> impl Iterator<Item = &RemoteSegment> {
         self.point.iter().flat_map(|point| &point.copies).map(|copy| &copy.segment)
     }

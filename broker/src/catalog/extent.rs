@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Record;
 use crate::clock::UnixMillis;
-use crate::log::LogId;
+use crate::log::{LogId, Summary};
 use crate::record::Offset;
 use crate::tier::{ObjectId, RemoteSegment};
 
@@ -31,6 +31,13 @@ pub(crate) struct Extent {
 struct Grace {
     from: Offset,
     until: UnixMillis,
+}
+
+impl RemoteSegment {
+    pub fn is_copy_of(&self, local: &Summary) -> bool {
+        (self.object.base_offset, self.end_offset, self.size)
+            == (local.base_offset, local.end_offset, local.size)
+    }
 }
 
 impl Extent {

@@ -39,8 +39,9 @@ type Holding<'a> = (&'a Arc<Volume>, Option<disk::Result<Arc<Log>>>);
 
 impl Scene {
     /// Not so if its volume has failed, even if that has been opened again since.
-    pub fn is_fit(&self, replica: &Replica) -> bool {
-        self.volumes.get(&replica.volume.id).is_some_and(|it| Arc::ptr_eq(it, &replica.volume))
+    pub fn is_fit(&self, Replica { volume, log, .. }: &Replica) -> bool {
+        self.volumes.get(&volume.id).is_some_and(|it| Arc::ptr_eq(it, volume))
+            && !log.is_condemned()
     }
 
     pub fn is_slow(&self, id: i32) -> bool {

@@ -109,6 +109,8 @@ impl Founding {
             }
         }
 
+        cluster.rescue().await;
+
         let writer_epoch = cluster.core.catalog.read().writer_epoch.saturating_add(1);
         let records = vec![Record::Started { cluster_id, writer_epoch }];
         let change =

@@ -3,7 +3,7 @@
 //! Nothing here reacts to one event. Whatever happens, [`reconcile`] compares the catalog with the
 //! volumes as they are, records the difference in one commit, and then acts on it.
 //!
-//! - [`survey`] and [`founding`] start it; [`admission`] and [`membership`] let volumes in and out;
+//! - [`survey`], [`founding`] and [`rescue`] start it; [`admission`] and [`membership`] let volumes in and out;
 //! - [`roll_call`] and [`election`] have the rules, and [`moves`] takes operators' wishes;
 //! - [`plan`] asks the placement policy for moves, from a [`snapshot`] of the load;
 //! - [`catch_up`], [`scrub`] and [`watch`] work in the background.
@@ -21,8 +21,10 @@ mod places;
 mod plan;
 mod ports;
 mod reconcile;
+mod rescue;
 mod roll_call;
 mod scrub;
+mod second_copy;
 mod serving;
 mod sighting;
 mod snapshot;

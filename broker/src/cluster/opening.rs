@@ -7,9 +7,26 @@ use futures_util::future::try_join_all;
 
 use super::Cluster;
 use super::identity::Trust;
-use crate::catalog::NO_LEADER;
+use crate::catalog::{Contents, NO_LEADER};
 use crate::disk::{self, Home, Pace};
 use crate::log::{Expected, Fate, LogId, Volume};
+use crate::partition::Topic;
+
+pub(super) fn expectation(
+    catalog: &Contents,
+    topic: &Topic,
+    id: LogId,
+    is_in_sync: bool,
+) -> Expected {
+    Expected {
+        id,
+        topic_name: topic.entry.name.clone(),
+        floor: catalog.extent(id).floor(),
+        is_in_sync,
+        index_interval_bytes: topic.config.index_interval_bytes,
+        progress: topic.progress[id.partition as usize].clone(),
+    }
+}
 
 impl Cluster {
     /// Also returns the logs that the volume has, and should not.
@@ -21,20 +38,13 @@ impl Cluster {
         let mut expected = Vec::new();
         for topic in self.core.partitions.topics().iter().filter(|_| trust != Trust::Blank) {
             let catalog = self.core.catalog.read();
-            for (id, progress) in topic.entry.logs().zip(&topic.progress) {
+            for id in topic.entry.logs() {
                 let Some(assignment) = catalog.assignment(id) else { continue };
                 let is_in_sync = assignment.in_sync.contains(&home.id);
                 // Two histories may have used one leader epoch, and then cannot be told apart.
                 if is_in_sync || assignment.replicas.contains(&home.id) && trust != Trust::Diverged
                 {
-                    expected.push(Expected {
-                        id,
-                        topic_name: topic.entry.name.clone(),
-                        floor: catalog.extent(id).floor(),
-                        is_in_sync,
-                        index_interval_bytes: topic.config.index_interval_bytes,
-                        progress: progress.clone(),
-                    });
+                    expected.push(expectation(&catalog, topic, id, is_in_sync));
                 }
             }
         }
@@ -48,8 +58,8 @@ impl Cluster {
                     if let Some(Err(error)) = volume.log(*id) {
                         tracing::error!(
                             topic, partition = id.partition, %error,
-                            "this replica is damaged. Unless another is in sync, the partition is \
-                             offline: restore the file from a copy, or delete the topic"
+                            "this replica is damaged. If another is in sync, it is copied anew; if \
+                             not, a start mends it from other copies, or names the remedy"
                         );
                     }
                 }

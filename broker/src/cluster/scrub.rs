@@ -1,4 +1,5 @@
 //! Checks every batch on the volumes, and mends a bad one from another replica or from the tier.
+//! If none has it, the partition goes offline.
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
@@ -8,10 +9,12 @@ use serde::{Deserialize, Serialize};
 use tokio::time::sleep;
 
 use super::Cluster;
+use super::rescue::verdict;
+use super::second_copy::Lack;
 use super::throttle::{Account, Limit};
-use crate::disk::{self, Pace};
-use crate::log::{Log, LogId, Scrub, Segment, Volume};
-use crate::tier::TierError;
+use crate::disk::{self, Pace, StorageError};
+use crate::log::{Log, Scrub, Segment, Volume};
+use crate::partition::{Partition, Replica};
 
 const STEP_BYTES: u64 = 1 << 20;
 /// A start has enough to read already.
@@ -53,6 +56,15 @@ impl Cluster {
         }
     }
 
+    pub(super) async fn scrub_leader(&self, partition: &Partition) {
+        let (Replica { volume, log, .. }, mut report) =
+            (partition.leader(), ScrubReport::default());
+        let rate = Some(self.core.settings.replication.catch_up_bytes_per_second);
+        for segment in log.segments_from(0) {
+            _ = self.scrub_segment(&volume, &log, segment, rate, &mut report).await;
+        }
+    }
+
     async fn scrub_pass(
         &self,
         is_wanted: impl Fn(&Segment) -> bool,
@@ -87,7 +99,7 @@ impl Cluster {
         report: &mut ScrubReport,
     ) -> disk::Result<()> {
         let (mut scrub, mut mended_at) = (Scrub::new(log, segment.clone()), None);
-        let metrics = &self.core.metrics;
+        let (metrics, mut object) = (&self.core.metrics, None);
         while !scrub.is_done() {
             let before = scrub.position();
             let outcome;
@@ -102,28 +114,25 @@ impl Cluster {
             self.throttles.pay(bytes, || Vec::from_iter(rate.map(limit))).await;
 
             let Err(error) = outcome else { continue };
-            if log.is_deleted() || !log.holds(&segment) || error.is_shortage() {
+            if log.is_deleted() || log.is_condemned() || !log.holds(&segment) || error.is_shortage()
+            {
                 segment.is_damaged.store(false, Relaxed);
                 return Ok(());
             }
             let is_first_try = mended_at.replace(scrub.offset) != Some(scrub.offset);
-            let good = if is_first_try {
-                self.good_batch(volume.id, log.id, &scrub).await
-            } else {
-                Ok(None)
-            };
-            let Ok(Some(batch)) = good else {
-                tracing::error!(%error, "no other copy can repair this");
-                metrics.unrepaired_segments.inc();
-                // A store that is down is asked again when the next read meets the damage.
-                segment.is_damaged.store(good.is_ok(), Relaxed);
-                segment
-                    .is_beyond_repair
-                    .store(good.is_ok() && !self.has_absent_replica(log.id), Relaxed);
-                report
-                    .damaged
-                    .extend((report.damaged.len() < DAMAGE_LISTED_MAX).then(|| error.to_string()));
-                return Ok(());
+            let batch = match self.good_batch(volume.id, log.id, &scrub, &mut object).await {
+                Ok(batch) if is_first_try => batch,
+                outcome => {
+                    let lack = outcome.err().unwrap_or(Lack::NoCopy);
+                    // A store that is down is asked again when the next read meets the damage.
+                    segment.is_damaged.store(!matches!(lack, Lack::Unreadable(_)), Relaxed);
+                    let error = self.give_up(volume, log, (&segment, scrub), lack, error).await;
+                    metrics.unrepaired_segments.inc();
+                    report
+                        .damaged
+                        .extend((report.damaged.len() < DAMAGE_LISTED_MAX).then_some(error));
+                    return Ok(());
+                }
             };
             let log = log.clone();
             scrub = volume
@@ -135,36 +144,39 @@ impl Cluster {
             metrics.repaired_batches.inc();
         }
         segment.is_damaged.store(false, Relaxed);
-        segment.is_beyond_repair.store(false, Relaxed);
         Ok(())
     }
 
-    async fn good_batch(
+    /// Takes the partition offline if it is sure to have lost records, and returns what to report.
+    async fn give_up(
         &self,
-        damaged: i32,
-        id: LogId,
-        scrub: &Scrub,
-    ) -> Result<Option<Vec<u8>>, TierError> {
-        let (partitions, offset) = (&self.core.partitions, scrub.offset);
-        for volume in partitions.volumes.all_working().iter().filter(|it| it.id != damaged) {
-            if let Some(Ok(log)) = volume.log(id)
-                && let scrub = scrub.clone()
-                && let Ok(Some(batch)) =
-                    volume.fuse.run(Pace::Prompt, move || scrub.copy_from(&log)).await
-            {
-                return Ok(Some(batch));
-            }
-        }
-        let remote = self.core.catalog.read().extent(id).remote_from(offset).first().copied();
-        let Some(remote) = remote.filter(|it| scrub.is_of(it.object.base_offset, it.size)) else {
-            return Ok(None);
+        volume: &Volume,
+        log: &Arc<Log>,
+        (segment, scrub): (&Arc<Segment>, Scrub),
+        lack: Lack,
+        error: StorageError,
+    ) -> String {
+        let (partitions, id, reading) = (&self.core.partitions, log.id, log.clone());
+        let holes = volume.fuse.run(Pace::Open, move || scrub.holes(&reading)).await;
+        let (holes, served) = (holes.unwrap_or_default(), partitions.get(id));
+        let led = served.filter(|(_, partition)| Arc::ptr_eq(&partition.leader().log, log));
+        let verdict =
+            led.as_ref().and_then(|(topic, _)| verdict(&topic.entry.name, id.partition, &holes));
+        let Some(((topic, partition), error)) = led.zip(verdict) else {
+            tracing::error!(%error, "cannot repair this: {lack}");
+            return error.to_string();
         };
-        let batch = partitions.tier.batch_at(&remote, offset).await?;
-        Ok(scrub.accepts(&batch).then(|| batch.to_vec()))
-    }
-
-    fn has_absent_replica(&self, log: LogId) -> bool {
-        let is_absent = |id: &i32| !self.core.partitions.volumes.is_working(*id);
-        self.core.catalog.read().assignment(log).is_some_and(|it| it.replicas.iter().any(is_absent))
+        // Until compaction has given every replica its new segment, none is like this one.
+        let _no_compaction = partition.copying.read().await;
+        let is_in_use = log.holds(segment) && segment.summary().end_offset > partition.log_start();
+        let (topic, partition) = (&topic.entry.name, id.partition);
+        if matches!(lack, Lack::NoCopy) && is_in_use {
+            tracing::error!(topic, partition, %error, "this partition is offline");
+            partitions.volumes.all_working().iter().for_each(|it| it.condemn(id, &error));
+            self.core.unsettled.notify_one();
+        } else {
+            tracing::error!(topic, partition, %error, "cannot repair this for now: {lack}");
+        }
+        error.to_string()
     }
 }

@@ -3,6 +3,7 @@
 
 use super::Kind::{self, Bool, Int, ListOf, Long, OneOf, Secret, Text};
 use super::key::{Key, unknown};
+use super::lost;
 use super::throttles::THROTTLE_KEYS;
 use super::topic_keys::TOPIC_KEYS;
 
@@ -64,6 +65,8 @@ pub(super) static BROKER_KEYS: &[Key] = &[
     Key::new(&["log.scrub.bytes.per.second"], Kind::long_from(0))
         .default("8388608")
         .doc("How fast a scrub reads; 0 for no scrubs in the background."),
+    Key::new(&[lost::NAME], Text)
+        .doc("`TOPIC-PARTITION:FIRST-LAST`, and so on: offsets to go on without if no copy can be read."),
     Key::new(&["volume.reserve.bytes"], Kind::long_from(0))
         .doc("The free space at which a volume refuses writes. Unset: 5% of it, up to 1 GiB."),
     // Connections

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::settings::{millis, size};
-use super::{Altered, Settings, TopicDefaults};
+use super::{Altered, LostOffsets, Settings, TopicDefaults};
 
 #[derive(Clone, Debug)]
 pub(crate) struct LiveSettings {
@@ -12,6 +12,8 @@ pub(crate) struct LiveSettings {
     pub cleaner: CleanerSettings,
     pub producer_id_expiration: Duration,
     pub tier_fetch_max_wait: Duration,
+    /// No client can alter this one.
+    pub lost_offsets: LostOffsets,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -32,6 +34,7 @@ impl Settings {
             },
             producer_id_expiration: millis(&values, "producer.id.expiration.ms"),
             tier_fetch_max_wait: millis(&values, "remote.fetch.max.wait.ms"),
+            lost_offsets: self.lost_offsets.clone(),
             topic_defaults: self.topic_defaults.with(values),
         }
     }

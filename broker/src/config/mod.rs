@@ -16,6 +16,7 @@ mod groups;
 mod key;
 mod kind;
 mod live;
+mod lost;
 #[cfg(test)]
 mod manual;
 mod merged;
@@ -36,6 +37,7 @@ pub(crate) use describe::{Description, Source, Synonym};
 pub(crate) use groups::{Assignor, GroupSettings};
 pub(crate) use kind::Kind;
 pub(crate) use live::LiveSettings;
+pub(crate) use lost::LostOffsets;
 pub(crate) use settings::{Settings, TransactionSettings};
 pub(crate) use sources::Sources;
 pub(crate) use tier::{Credentials, S3Settings, TierLocation, TierSettings};

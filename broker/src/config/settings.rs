@@ -8,8 +8,8 @@ use std::time::Duration;
 
 use super::values::{Given, Values};
 use super::{
-    ConfigError, GroupSettings, HostPort, Sources, TierLocation, TierSettings, TopicDefaults,
-    VolumeSettings,
+    ConfigError, GroupSettings, HostPort, LostOffsets, Sources, TierLocation, TierSettings,
+    TopicDefaults, VolumeSettings, lost,
 };
 
 /// What "never", which Kafka's users write as the largest number, comes to.
@@ -25,6 +25,7 @@ pub(crate) struct Settings {
     pub replication: ReplicationSettings,
     /// Start even where that may lose what was acknowledged. Only the command line sets it.
     pub accepts_data_loss: bool,
+    pub lost_offsets: LostOffsets,
     pub volume_reserve_bytes: Option<u64>,
     pub tier: TierSettings,
     pub groups: GroupSettings,
@@ -77,6 +78,7 @@ impl Settings {
             volumes: VolumeSettings::all(&options, &volumes, &data_dir)?,
             replication: ReplicationSettings::new(&given),
             accepts_data_loss: false,
+            lost_offsets: read(given.setting(lost::NAME), str::parse)?.unwrap_or_default(),
             volume_reserve_bytes: given
                 .get("volume.reserve.bytes")
                 .and_then(|it| it.value.parse().ok()),

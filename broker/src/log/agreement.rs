@@ -27,8 +27,11 @@ impl Log {
         let other_boundary =
             theirs.difference(&own).chain(unmerged).copied().filter(|it| shared.contains(it));
         let compacted_alone = (self.compacted_end() > compacted_end).then_some(compacted_end);
-        let agreed =
-            other_epoch.chain(other_boundary).chain(compacted_alone).fold(end, Offset::min);
+        let (own, theirs) = (self.gaps(), original.gaps());
+        let other_gap = own.symmetric_difference(&theirs).copied();
+        let other_gap = other_gap.filter(|offset| (compacted_end..end).contains(offset));
+        let others = other_epoch.chain(other_boundary).chain(compacted_alone).chain(other_gap);
+        let agreed = others.fold(end, Offset::min);
         let within = self.segment_at(agreed).filter(|it| it.summary().rewrite.is_some());
         within.map_or(agreed, |compacted| compacted.base_offset)
     }
@@ -55,6 +58,17 @@ impl Log {
         original.segments_from(start).into_iter().find(|segment| {
             segment.summary().rewrite.is_some_and(|rewrite| !own.contains(&rewrite.id))
         })
+    }
+
+    /// Whether it has batches, good or bad, for offsets that `original` has given up.
+    pub fn has_what_is_lost_in(&self, original: &Log) -> bool {
+        let offsets = self.start_offset()..self.written();
+        original.gaps().difference(&self.gaps()).any(|gap| offsets.contains(gap))
+    }
+
+    fn gaps(&self) -> BTreeSet<Offset> {
+        let segments = self.segments_from(0).into_iter();
+        segments.filter(|it| it.summary().is_gap()).map(|it| it.base_offset).collect()
     }
 
     fn boundaries(&self) -> BTreeSet<Offset> {

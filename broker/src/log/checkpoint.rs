@@ -35,6 +35,13 @@ impl Mark {
         self.segments.last().map_or(0, |last| last.end_offset)
     }
 
+    /// Its segments but for those that have left the disk, as all below `floor` may.
+    pub fn kept(&self, floor: Offset, is_on_disk: impl Fn(&Summary) -> bool) -> Vec<Summary> {
+        // Removals are not synced, so a power cut may undo some and keep later ones.
+        let was_removed = |it: &Summary| it.size > 0 && it.end_offset <= floor && !is_on_disk(it);
+        self.segments.rsplit(was_removed).next().unwrap_or_default().to_vec()
+    }
+
     pub fn compacted_end(&self) -> Offset {
         self.segments.iter().rfind(|it| it.rewrite.is_some()).map_or(0, |last| last.end_offset)
     }

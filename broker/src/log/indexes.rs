@@ -1,9 +1,14 @@
 //! A segment's three indexes: by offset, by time, and of aborted transactions.
 
-use super::files::LazyFile;
+use std::path::Path;
+use std::sync::Arc;
+
+use super::Segment;
+use super::files::{Files, LazyFile};
 use super::index::Index;
-use super::summary::{AbortEntry, Entries, OffsetEntry, Summary, TimeEntry};
-use crate::disk::Result;
+use super::summary::{Abort, AbortEntry, Entries, OffsetEntry, Summary, TimeEntry};
+use crate::disk::{Disk, Result};
+use crate::record::Aborted;
 
 pub(super) const EXTENSIONS: [&str; 3] = ["index", "timeindex", "txnindex"];
 
@@ -28,6 +33,24 @@ impl Rebuilt {
         self.times.extend(time);
         self.aborts.extend(abort);
     }
+}
+
+/// What the index of a segment in `dir` lists, unless that is lost too. Blocks.
+pub(super) fn aborts_of(
+    disk: &Arc<dyn Disk>,
+    dir: &Path,
+    summary: &Summary,
+) -> Result<Option<Vec<Aborted>>> {
+    let files = Files::new(disk.clone(), 1);
+    let indexes = Indexes::new(|it| files.lazy(Segment::path(dir, summary, it)), summary);
+    if summary.abort_index.is_empty() {
+        return Ok(Some(Vec::new()));
+    }
+    if !indexes.aborts.matches(summary.abort_index)? {
+        return Ok(None);
+    }
+    let entries = indexes.aborts.run(|_| false, |_| false)?;
+    Ok(Some(entries.iter().map(|entry| Abort::of(entry).transaction).collect()))
 }
 
 impl Indexes {

@@ -14,7 +14,7 @@ use super::checkpoint::{Capture, Checkpointer, Mark, Record};
 use super::files::Files;
 use super::journal::{Entry, Journal};
 use super::walk::{self, Walk};
-use super::{Log, LogId, Progress, Segment, Slot, Summary, indexes};
+use super::{Log, LogId, Progress, Segment, Slot, Summary, indexes, salvage};
 use crate::clock::UnixMillis;
 use crate::disk::{Disk, Result, StorageError, if_present};
 use crate::record::{HEADER_BYTES, Offset};
@@ -133,7 +133,7 @@ fn len_if_present(disk: &dyn Disk, path: &Path) -> Result<u64> {
     if_present(disk.open(path))?.map_or(Ok(0), |file| file.len())
 }
 
-fn recover_log(
+pub(super) fn recover_log(
     files: &Arc<Files>,
     dir: PathBuf,
     expected: &Expected,
@@ -141,14 +141,14 @@ fn recover_log(
     now: UnixMillis,
 ) -> Result<Arc<Log>> {
     let disk = &*files.disk;
-    let names = if_present(disk.list(&dir))?.unwrap_or_default();
+    let mut names = if_present(disk.list(&dir))?.unwrap_or_default();
+    if salvage::finish(disk, &dir, &names, mark.life)? {
+        names = disk.list(&dir)?;
+    }
     let stems = BTreeSet::from_iter(names.iter().filter_map(|name| name.strip_suffix(".log")));
     let is_on_disk = |summary: &Summary| stems.contains(&*summary.stem());
 
-    // Removals are not synced, so a power cut may undo some and keep later ones.
-    let was_removed =
-        |it: &Summary| it.size > 0 && it.end_offset <= expected.floor && !is_on_disk(it);
-    let kept = mark.segments.rsplit(was_removed).next().unwrap_or_default();
+    let kept = &mark.kept(expected.floor, is_on_disk)[..];
     kept.iter().try_for_each(|summary| check_length(disk, &dir, summary))?;
     let end_offset = mark.end_offset();
     let start_offset = kept.first().map_or(end_offset, |first| first.base_offset);

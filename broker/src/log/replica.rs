@@ -5,16 +5,16 @@
 use std::collections::VecDeque;
 use std::ops::Range;
 use std::path::PathBuf;
-use std::sync::Arc;
 use std::sync::atomic::Ordering::{Acquire, Release};
 use std::sync::atomic::{AtomicBool, AtomicI64, AtomicU64};
+use std::sync::{Arc, OnceLock};
 
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 
 use super::files::Files;
 use super::{History, LogId, Segment, Summary, Tail};
-use crate::disk::{Result, parent};
+use crate::disk::{Result, StorageError, parent};
 use crate::record::{Aborted, Offset};
 
 /// Wakes those who wait for a partition. All of its replicas share one.
@@ -51,6 +51,8 @@ pub(crate) struct Log {
     pub(super) protected: AtomicI64,
     pub(super) checkpointed: AtomicI64,
     deleted: AtomicBool,
+    /// What no copy could mend.
+    pub(super) damage: OnceLock<StorageError>,
     /// Held during a sync, since of two at once only one would learn of a write error.
     synced: Mutex<Result<Synced>>,
     /// Held while a draft changes files.
@@ -91,6 +93,7 @@ impl Log {
             protected: end_offset.into(),
             checkpointed: end_offset.into(),
             deleted: false.into(),
+            damage: OnceLock::new(),
             synced: Mutex::new(Ok(Synced { end_offset, parents })),
             drafting: Mutex::default(),
         })
@@ -133,6 +136,10 @@ impl Log {
 
     pub fn is_deleted(&self) -> bool {
         self.deleted.load(Acquire)
+    }
+
+    pub fn is_condemned(&self) -> bool {
+        self.damage.get().is_some()
     }
 
     pub fn history(&self) -> History {

@@ -2,19 +2,20 @@
 //!
 //! Replicas' files are equal to the byte, so a batch from any good copy fits where a bad one is.
 
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use super::walk::{Expected, Walk};
-use super::{History, Log, Segment, Summary};
-use crate::disk::{Result, StorageError};
+use super::{History, Hole, Log, Segment, SegmentFile, Summary, Volume};
+use crate::disk::{File, Result, StorageError, if_present};
 use crate::record::{self, Header, Offset};
 
 /// A check of what a segment held when it began.
 #[derive(Clone)]
 pub(crate) struct Scrub {
     segment: Arc<Segment>,
-    summary: Summary,
-    history: History,
+    pub summary: Summary,
+    history: Arc<History>,
     position: u64,
     /// Of the first batch that is not yet checked.
     pub offset: Offset,
@@ -23,7 +24,7 @@ pub(crate) struct Scrub {
 impl Scrub {
     pub fn new(log: &Log, segment: Arc<Segment>) -> Self {
         // In this order, so that the history covers every batch of the summary.
-        let (summary, history) = (segment.summary(), log.epochs());
+        let (summary, history) = (segment.summary(), log.epochs().into());
         Self { offset: segment.base_offset, position: 0, segment, summary, history }
     }
 
@@ -38,7 +39,7 @@ impl Scrub {
     /// Checks about `bytes` more. After an error it stands at the bad batch. Blocks.
     pub fn advance(&mut self, bytes: u64) -> Result<()> {
         let until = self.position + bytes;
-        let mut walk = self.walk(&self.segment)?;
+        let mut walk = self.walk(self.segment.file.open()?)?;
         while self.position < until && !self.is_done() {
             let Some((header, _)) = walk.next_checked()? else {
                 return Err(walk.damage("the file ends too soon"));
@@ -54,21 +55,31 @@ impl Scrub {
         Ok(())
     }
 
-    /// What `twin` has where the check stands, if it has the same segment. Blocks.
-    pub fn copy_from(&self, twin: &Log) -> Result<Option<Vec<u8>>> {
-        let is_same = |it: &Arc<Segment>| it.summary().stem() == self.summary.stem();
-        let Some(segment) = twin.segment_at(self.offset).filter(is_same) else { return Ok(None) };
-        let (mut walk, mut copy) = (self.walk(&segment)?, Vec::new());
+    /// What another volume has where the check stands, even in a log that does not open. Blocks.
+    pub fn copy_from(&self, other: &Volume) -> Result<Option<Vec<u8>>> {
+        let own = Vec::from_iter(self.segment.file.path().iter());
+        let topic_partition_and_name = &own[own.len().saturating_sub(3)..];
+        let twin = other.logs_dir.join(PathBuf::from_iter(topic_partition_and_name));
+        let Some(file) = if_present(other.files.disk.open(&twin))? else { return Ok(None) };
+        let (mut walk, mut copy) = (self.walk(file)?, Vec::new());
         // Where there are gaps, the fault may be in the offset of the next batch.
         for _ in 0..1 + usize::from(self.summary.rewrite.is_some()) {
-            copy.extend(walk.next_checked()?.map_or(&[][..], |(_, batch)| batch));
+            match walk.next_checked() {
+                Ok(Some((_, batch))) => copy.extend(batch),
+                Ok(None) | Err(StorageError::Damaged { .. }) => break,
+                Err(error) => return Err(error),
+            }
         }
         Ok(self.accepts(&copy).then_some(copy))
     }
 
-    /// Whether an object of this base offset and size is a copy of the segment.
-    pub fn is_of(&self, base_offset: Offset, size: u64) -> bool {
-        (self.summary.base_offset, self.summary.size) == (base_offset, size)
+    /// All that is wrong with the segment. Blocks.
+    pub fn holes(&self, log: &Log) -> Result<Vec<Hole>> {
+        let mut summary @ Summary { base_offset, end_offset, .. } = self.summary;
+        summary.closed = true;
+        let (path, epochs) = (self.segment.file.path().to_owned(), self.history.clone());
+        SegmentFile { path, offsets: base_offset..end_offset, summary, ceiling: end_offset, epochs }
+            .holes(&*log.files.disk)
     }
 
     /// Whether `batches` are whole, and begin with the one at which the check stands.
@@ -78,6 +89,7 @@ impl Scrub {
             let offset = header.base_offset;
             (offset == self.offset || has_gaps && offset > self.offset)
                 && self.history.epoch_at(offset).is_none_or(|it| it == header.leader_epoch)
+                && self.summary.is_of_its_kind(&header)
                 && header.check_crc(records).is_ok()
         };
         (1..=self.summary.size - self.position).contains(&(batches.len() as u64))
@@ -87,6 +99,9 @@ impl Scrub {
     /// Writes batches that it [accepts](Self::accepts) over the bad one. Blocks.
     pub fn mend(&self, log: &Log, batches: &[u8]) -> Result<()> {
         self.segment.change_files(|| {
+            if self.position == 0 {
+                log.files.disk.create_dir_durably(&log.dir)?;
+            }
             let file = self.segment.file.open_or_create()?;
             file.write_at(self.position, batches)?;
             file.sync()?;
@@ -95,8 +110,8 @@ impl Scrub {
     }
 
     /// From where the check stands, through its segment or a copy of it.
-    fn walk(&self, segment: &Segment) -> Result<Walk> {
-        let (file, mut readable) = (segment.file.open()?, self.summary);
+    fn walk(&self, file: Arc<dyn File>) -> Result<Walk> {
+        let mut readable = self.summary;
         // Reads go ahead, and must not fail at a good batch because a later one is missing.
         readable.size = readable.size.min(file.len()?);
         Ok(Walk::of(file, &readable, self.position, Expected::BaseOffset(self.offset)))

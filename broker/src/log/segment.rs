@@ -32,8 +32,6 @@ pub(crate) struct Segment {
     checked_bytes: AtomicU64,
     /// Set when a read meets damage, so that it is mended and not uploaded at every pass.
     pub is_damaged: AtomicBool,
-    /// Set when no copy could mend it.
-    pub is_beyond_repair: AtomicBool,
 }
 
 impl Segment {
@@ -54,7 +52,6 @@ impl Segment {
             inherited_bytes: summary.size,
             checked_bytes: AtomicU64::new(0),
             is_damaged: AtomicBool::new(false),
-            is_beyond_repair: AtomicBool::new(false),
         })
     }
 

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::Slot;
 use super::index::Digest;
 use crate::clock::UnixMillis;
-use crate::record::{Aborted, Codec, Header, NO_TIMESTAMP, Offset};
+use crate::record::{Aborted, Codec, HEADER_BYTES, Header, NO_TIMESTAMP, Offset};
 
 /// A batch's last offset less the segment's base offset, then the batch's position.
 pub(super) type OffsetEntry = [u8; 8];
@@ -135,6 +135,16 @@ impl Summary {
             Some(Rewrite { id, .. }) => format!("{:020}.{id:x}", self.base_offset),
             None => format!("{:020}", self.base_offset),
         }
+    }
+
+    /// Whether it only stands in for offsets that damage has taken.
+    pub fn is_gap(&self) -> bool {
+        self.size == HEADER_BYTES as u64 && self.rewrite.is_none()
+    }
+
+    /// A gap and the batches that it stands for have the same offsets, and must not mend each other.
+    pub(super) fn is_of_its_kind(&self, header: &Header) -> bool {
+        self.rewrite.is_some() || self.is_gap() == (header.record_count == 0)
     }
 
     pub(super) fn index_bytes(&self) -> u64 {

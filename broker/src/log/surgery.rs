@@ -24,7 +24,7 @@ pub(crate) enum Fate {
     SetAside,
 }
 
-enum Meant {
+pub(super) enum Meant {
     Log(LogId),
     Topic(Uuid),
 }
@@ -111,12 +111,12 @@ impl Volume {
     }
 
     /// Differs from every earlier one, so that what the journal has of those is not replayed.
-    fn new_life(&self) -> u32 {
+    pub(super) fn new_life(&self) -> u32 {
         (self.random.u64() as u32).max(1)
     }
 
     /// Stores `records`. Afterwards nothing writes to the files of the logs that are `meant`.
-    async fn let_go(&self, meant: Meant, records: Vec<Record>) -> Result<()> {
+    pub(super) async fn let_go(&self, meant: Meant, records: Vec<Record>) -> Result<()> {
         let logs: Vec<_> = match meant {
             Meant::Log(id) => self.logs.lock().remove(&id).into_iter().flatten().collect(),
             Meant::Topic(topic) => self
@@ -158,10 +158,13 @@ impl Volume {
     }
 }
 
+pub(super) fn aside_dir(volume_dir: &Path, label: u64) -> PathBuf {
+    volume_dir.join(SET_ASIDE_DIR).join(format!("{label:016x}"))
+}
+
 /// Moves a file or directory, if it exists, to a folder of the volume that is named by `label`.
 pub(crate) fn set_aside(disk: &dyn Disk, volume_dir: &Path, label: u64, path: &Path) -> Result<()> {
-    let (folder, name) =
-        (volume_dir.join(SET_ASIDE_DIR).join(format!("{label:016x}")), path.file_name());
+    let (folder, name) = (aside_dir(volume_dir, label), path.file_name());
     let siblings = if_present(disk.list(parent(path)))?.unwrap_or_default();
     let Some(name) = name.filter(|&name| siblings.iter().any(|it| name == it.as_str())) else {
         return Ok(());

@@ -51,6 +51,20 @@ impl Transactions {
         self.spanning[later..].iter().filter(|it| it.overlaps(offsets)).copied().collect()
     }
 
+    /// Takes all that are open for aborted at `offset`, where their markers may have been lost.
+    pub(super) fn abort_open(&mut self, offset: Offset) -> Vec<Aborted> {
+        let aborted = std::mem::take(&mut self.open).aborted_at(offset);
+        self.spanning.extend(&aborted);
+        aborted
+    }
+
+    /// For aborts that a segment no longer shows, now that it has been split.
+    pub(super) fn remember(&mut self, aborted: impl IntoIterator<Item = Aborted>) {
+        let all = self.spanning.drain(..).chain(aborted);
+        self.spanning = Aborted::within(&(0..Offset::MAX), all);
+        self.spanning.sort_by_key(|it| it.last_offset);
+    }
+
     /// For a log that has no aborted record below `offset` any more.
     pub fn forget_below(&mut self, offset: Offset) {
         self.spanning.retain(|it| it.last_offset >= offset);

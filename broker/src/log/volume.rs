@@ -28,7 +28,7 @@ use crate::record::Offset;
 pub(crate) const CHECKPOINT_FILE: &str = "checkpoint";
 /// Each takes a blocking thread, which the lanes of every volume need too.
 const SURGERIES_MAX: u32 = 16;
-const LOGS_DIR: &str = "logs";
+pub(super) const LOGS_DIR: &str = "logs";
 /// What a volume's directory has for its logs, besides the checkpoint.
 pub(crate) const DATA_FILES: [&str; 3] = [LOGS_DIR, journal::FILE_NAMES[0], journal::FILE_NAMES[1]];
 
@@ -98,7 +98,17 @@ impl Volume {
     }
 
     pub fn log(&self, id: LogId) -> Option<Result<Arc<Log>>> {
-        self.logs.lock().get(&id).cloned()
+        let log = self.logs.lock().get(&id).cloned()?;
+        Some(log.and_then(|log| log.damage.get().cloned().map_or(Ok(log), Err)))
+    }
+
+    /// From now on the log, if it has one, counts as damaged. What is queued for it is still written.
+    pub fn condemn(&self, id: LogId, damage: &StorageError) {
+        match self.logs.lock().get_mut(&id) {
+            Some(Ok(log)) => _ = log.damage.set(damage.clone()),
+            Some(Err(earlier)) => *earlier = damage.clone(),
+            None => {}
+        }
     }
 
     pub fn log_ids(&self) -> Vec<LogId> {

@@ -17,6 +17,7 @@ pub(crate) struct Walk {
     end_position: u64,
     expected: Expected,
     /// The end offset of a compacted segment, where a batch may begin later than is expected.
+    /// It is the highest offset if that is not known.
     gaps_until: Option<Offset>,
     buffer: Vec<u8>,
     buffer_position: u64,
@@ -135,10 +136,13 @@ impl Walk {
     fn fits_before_next(&mut self, header: &Header, end_offset: Offset) -> Result<bool> {
         let with_next_offset = header.size + size_of::<Offset>();
         if self.position + with_next_offset as u64 > self.end_position {
-            return Ok(header.end_offset() == end_offset);
+            return Ok([header.end_offset(), Offset::MAX].contains(&end_offset));
         }
         let next = self.bytes(with_next_offset, BATCHES_READ_BYTES)?.last_chunk();
-        Ok(next.is_some_and(|&next| header.end_offset() <= Offset::from_be_bytes(next)))
+        let next = next.map(|&next| Offset::from_be_bytes(next));
+        // One that is too low for this batch as well has only itself to blame.
+        let (Expected::BaseOffset(lowest) | Expected::LastOffset(lowest)) = self.expected;
+        Ok(next.is_some_and(|next| !(lowest + 1..header.end_offset()).contains(&next)))
     }
 
     /// `len` bytes at the current position, which must be before the end.

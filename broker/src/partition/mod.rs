@@ -4,6 +4,7 @@ mod append;
 mod arrivals;
 mod crew;
 mod cut;
+mod damage;
 mod producer_ids;
 mod read;
 mod reads;

@@ -4,7 +4,6 @@
 //! or a later log start. So the disk is always asked first and the catalog second.
 
 use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
 use std::task::Poll;
 
 use super::{Isolation, Partition, Partitions};
@@ -36,7 +35,7 @@ pub(crate) enum Read {
 /// What one segment has for a read.
 enum Step {
     Found(Read),
-    /// Only a batch that compaction has emptied. Some clients never get past an answer like that.
+    /// Only a batch without records. Some clients never get past an answer like that.
     NothingBefore(Offset),
 }
 
@@ -46,8 +45,6 @@ pub(crate) enum ReadError {
     OutOfRange,
     #[error(transparent)]
     Disk(#[from] StorageError),
-    #[error("{0}; it is being repaired")]
-    Repairing(StorageError),
     #[error(transparent)]
     Tier(#[from] TierError),
 }
@@ -56,15 +53,8 @@ impl From<ReadError> for ApiError {
     fn from(error: ReadError) -> Self {
         let code = match error {
             ReadError::OutOfRange => ErrorCode::OFFSET_OUT_OF_RANGE,
-            // Clients hand this one to the application. Retrying would never help.
-            ReadError::Disk(StorageError::Damaged { .. }) => ErrorCode::CORRUPT_MESSAGE,
-            ReadError::Disk(_) | ReadError::Repairing(_) | ReadError::Tier(_) => {
-                ErrorCode::KAFKA_STORAGE_ERROR
-            }
+            ReadError::Disk(_) | ReadError::Tier(_) => ErrorCode::KAFKA_STORAGE_ERROR,
         };
-        if let ReadError::Disk(error) = &error {
-            tracing::error!(%error, "read failed");
-        }
         Self::new(code, error.to_string())
     }
 }
@@ -94,8 +84,9 @@ fn read_local(
     limit: Limit,
     isolation: Isolation,
 ) -> disk::Result<Step> {
-    let Summary { rewrite, end_offset, .. } = segment.summary();
-    if rewrite.is_some_and(|it| from >= it.records_end) && end_offset < limit.end_offset {
+    let summary @ Summary { rewrite, end_offset, .. } = segment.summary();
+    let is_empty = summary.is_gap() || rewrite.is_some_and(|it| from >= it.records_end);
+    if is_empty && end_offset < limit.end_offset {
         return Ok(Step::NothingBefore(end_offset));
     }
     let (range, next_offset) = segment.locate(from, limit)?;
@@ -127,7 +118,7 @@ impl Partitions {
                     if !log.holds(&segment) {
                         continue;
                     }
-                    read.map_err(|error| self.report(partition, &segment, error))?
+                    read.map_err(|error| self.report(&segment, error))?
                 }
                 None => self.read_remote(partition, from, limit, now)?,
             };
@@ -154,8 +145,12 @@ impl Partitions {
         let first = remote.split_first().filter(|(first, _)| first.object.base_offset <= from);
         let (segment, following) = first.ok_or(ReadError::OutOfRange)?;
         partition.reads.note_segment(segment.object.base_offset, now);
-        let Poll::Ready(mut excerpt) = self.tier.read(segment, following, from, limit)? else {
-            return Ok(Step::Found(Read::Downloading));
+        let mut excerpt = match self.tier.read(segment, following, from, limit) {
+            Poll::Pending => return Ok(Step::Found(Read::Downloading)),
+            Poll::Ready(Ok(excerpt)) => excerpt,
+            Poll::Ready(Err(error)) => {
+                self.gap_for(error, partition, segment, from..limit.end_offset, now)?
+            }
         };
         // The object cannot tell of a transaction that was still open when it was uploaded.
         let offsets = from..excerpt.next_offset;
@@ -167,24 +162,6 @@ impl Partitions {
             }
             _ => Step::Found(Read::Tier(excerpt)),
         })
-    }
-
-    /// Has a segment checked, and tells its reader to try again if another copy may mend it.
-    fn report(&self, partition: &Partition, segment: &Segment, error: StorageError) -> ReadError {
-        let uploaded = self.catalog.read().extent(partition.id).remote.last().copied();
-        let is_uploaded = uploaded.is_some_and(|last| segment.base_offset < last.end_offset);
-        let has_copy = is_uploaded || partition.crew().assigned > 1;
-        if !has_copy || segment.is_beyond_repair.load(Relaxed) {
-            return error.into();
-        }
-        self.suspect(segment);
-        ReadError::Repairing(error)
-    }
-
-    pub fn suspect(&self, segment: &Segment) {
-        if !segment.is_damaged.swap(true, Relaxed) {
-            self.damage_found.notify_one();
-        }
     }
 
     /// The first committed record whose time is `target` or later.
@@ -217,7 +194,7 @@ impl Partitions {
                     from = from.max(partition.log_start());
                     continue;
                 }
-                found = searched?;
+                found = searched.map_err(|error| self.report(&segment, error))?;
                 from = end_offset;
             } else {
                 break;

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
+use std::sync::atomic::AtomicI64;
 
 use arc_swap::ArcSwap;
 use parking_lot::RwLock;
@@ -54,6 +55,8 @@ pub(crate) struct Partitions {
     pub tier: Arc<tier::Reader>,
     /// Fires when a segment is marked as damaged.
     pub damage_found: Notify,
+    /// When a loss in the tier was last logged.
+    pub(super) loss_reported_at: AtomicI64,
     pub(super) catalog: Arc<Catalog>,
     live: ArcSwap<LiveSettings>,
     topics: RwLock<Topics>,
@@ -69,9 +72,10 @@ impl Partitions {
     /// Lists the catalog's topics, with no partition served yet.
     pub fn new(catalog: Arc<Catalog>, tier: Arc<tier::Reader>, live: LiveSettings) -> Self {
         let entries: Vec<_> = catalog.read().topics().cloned().collect();
-        let (volumes, damage_found, topics) = Default::default();
+        let (volumes, damage_found, loss_reported_at, topics) = Default::default();
         let live = ArcSwap::from_pointee(live);
-        let partitions = Self { volumes, tier, damage_found, catalog, live, topics };
+        let partitions =
+            Self { volumes, tier, damage_found, loss_reported_at, catalog, live, topics };
         for entry in entries {
             let leaderless = vec![Err(Self::leaderless()); entry.partitions.len()];
             partitions.replace(entry, leaderless);

@@ -25,8 +25,8 @@ impl Aborted {
     /// the one that starts earlier stands for both.
     pub fn within(offsets: &Range<Offset>, all: impl IntoIterator<Item = Self>) -> Vec<Self> {
         let mut found = Vec::from_iter(all.into_iter().filter(|it| it.overlaps(offsets)));
-        found.sort_unstable_by_key(|it| (it.last_offset, it.first_offset));
-        found.dedup_by_key(|it| it.last_offset);
+        found.sort_unstable_by_key(|it| (it.last_offset, it.producer_id, it.first_offset));
+        found.dedup_by_key(|it| (it.last_offset, it.producer_id));
         found.sort_unstable_by_key(|it| it.first_offset);
         found
     }
@@ -48,6 +48,12 @@ impl Open {
         };
         let (_, first_offset) = self.0.remove(self.0.iter().position(|it| it.0 == producer_id)?);
         (!marker.commit).then_some(Aborted { producer_id, first_offset, last_offset: base_offset })
+    }
+
+    pub fn aborted_at(self, last_offset: Offset) -> Vec<Aborted> {
+        let abort =
+            |(producer_id, first_offset)| Aborted { producer_id, first_offset, last_offset };
+        self.0.into_iter().map(abort).collect()
     }
 
     pub fn start_of(&self, producer_id: i64) -> Option<Offset> {

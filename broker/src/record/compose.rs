@@ -1,7 +1,9 @@
 //! Makes the few batches that the broker writes itself.
 
+use std::ops::Range;
+
 use super::records::put_varint;
-use super::{Batch, HEADER_BYTES, Header, NO_TIMESTAMP};
+use super::{Batch, HEADER_BYTES, Header, NO_TIMESTAMP, Offset};
 use crate::clock::UnixMillis;
 
 pub(crate) struct NewRecord {
@@ -11,7 +13,14 @@ pub(crate) struct NewRecord {
 }
 
 impl Batch {
-    /// Uncompressed, and from no producer. There must be a record.
+    /// Without records, in place of up to 2^31 `offsets` that are lost.
+    pub fn gap(offsets: Range<Offset>, leader_epoch: i32) -> Self {
+        let last_offset_delta = (offsets.end - 1 - offsets.start) as i32;
+        let base_offset = offsets.start;
+        Header { base_offset, leader_epoch, last_offset_delta, ..Self::of(&[]).header }.emptied()
+    }
+
+    /// Uncompressed, and from no producer.
     pub fn of(records: &[NewRecord]) -> Self {
         let timestamps = || records.iter().map(|record| record.timestamp);
         let base_timestamp = timestamps().next().unwrap_or(NO_TIMESTAMP);

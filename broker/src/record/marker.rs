@@ -17,6 +17,9 @@ pub(crate) struct Marker {
 }
 
 impl Marker {
+    /// Of its batch, until compaction gives that a horizon.
+    pub const BYTES: usize = 78;
+
     /// The marker that a stored batch holds, if it is one.
     pub fn of(header: &Header, records: &[u8]) -> Option<Self> {
         // From the back, since compaction may change the length of the timestamp before the key.
@@ -56,7 +59,7 @@ mod tests {
         for commit in [false, true] {
             let marker = Marker { producer_id: 7, producer_epoch: 3, commit, coordinator_epoch: 9 };
             let Batch { header, records } = marker.batch(1_000);
-            assert_eq!(Marker::of(&header, &records), Some(marker));
+            assert_eq!((Marker::of(&header, &records), header.size), (Some(marker), Marker::BYTES));
 
             let mut bytes = Bytes::from([&header.encode()[..], &records].concat());
             let [record] = &RecordBatchDecoder::decode(&mut bytes).unwrap().records[..] else {

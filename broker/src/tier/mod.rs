@@ -109,6 +109,15 @@ impl From<object_store::Error> for TierError {
 }
 
 impl TierError {
+    /// Whether the store has answered, and does not have the bytes that it was given.
+    pub fn is_loss(&self) -> bool {
+        let Self::Store(error) = self else { return matches!(self, Self::Damaged { .. }) };
+        // The crate keeps to itself that an object ends before a range, apart from its message.
+        let signs = ["status code: 416", "Wanted range starting at"];
+        matches!(**error, object_store::Error::NotFound { .. })
+            || signs.iter().any(|sign| error.to_string().contains(sign))
+    }
+
     pub fn damaged(key: impl fmt::Display, detail: impl fmt::Display) -> Self {
         Self::Damaged { key: key.to_string(), detail: detail.to_string() }
     }

@@ -204,6 +204,12 @@ impl Footer {
             && end == Some((segment.end_offset, segment.footer_position, segment.size))
     }
 
+    pub fn offsets_of(&self, index: usize) -> Range<Offset> {
+        let end_of = |index: Option<usize>| Some(self.chunks.get(index?)?.end_offset);
+        let start = end_of(index.checked_sub(1)).unwrap_or(self.origin.object.base_offset);
+        start..end_of(Some(index)).unwrap_or(start)
+    }
+
     /// The index of the chunk that holds `offset`.
     pub fn chunk_at(&self, offset: Offset) -> usize {
         self.chunks.partition_point(|chunk| chunk.end_offset <= offset)

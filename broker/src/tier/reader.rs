@@ -112,14 +112,26 @@ impl Reader {
         Poll::Ready(Ok(Excerpt { batches, next_offset: offsets.end, aborted }))
     }
 
-    /// The one batch of `segment` that holds `offset`.
-    pub async fn batch_at(
+    /// What a [read](Self::read) comes to, or `None` if the store has lost it.
+    pub async fn download_batches(
         self: &Arc<Self>,
         segment: &RemoteSegment,
-        offset: Offset,
-    ) -> Result<Bytes, TierError> {
-        let one = Limit { end_offset: segment.end_offset, bytes: 0, at_least_one: true };
-        Ok(self.wait_for(|| self.read(segment, &[], offset, one)).await?.batches)
+        from: Offset,
+        limit: Limit,
+    ) -> Result<Option<Bytes>, TierError> {
+        match self.wait_for(|| self.read(segment, &[], from, limit)).await {
+            Ok(Excerpt { batches, .. }) => Ok(Some(batches).filter(|it| !it.is_empty())),
+            Err(error) if error.is_loss() => self.store.check_mounted().await.map(|()| None),
+            Err(error) => Err(error),
+        }
+    }
+
+    /// The offsets that a loss at `offset` takes with it: its chunk's, or without a footer all.
+    pub fn lost_with(&self, segment: &RemoteSegment, offset: Offset) -> Range<Offset> {
+        match self.footers.get(segment.object) {
+            Some(Poll::Ready(Ok(footer))) => footer.offsets_of(footer.chunk_at(offset)),
+            _ => segment.object.base_offset..segment.end_offset,
+        }
     }
 
     /// The first record at or after offset `from` whose time is `target` or later.

@@ -125,11 +125,19 @@ impl CatchUp {
             (self.partition.leader().log, self.cluster.core.catalog.read().extent(id).floor());
         let fate = match &present {
             Some(Ok(log)) if log.is_prefix_of(&leader, floor) => return Ok(log.clone()),
+            Some(Ok(log)) if log.has_what_is_lost_in(&leader) => Fate::SetAside,
             Some(Err(_)) => Fate::SetAside,
             _ => Fate::Removed,
         };
         let _turn = self.turn(turns).await?;
-        if let Some(Ok(log)) = present {
+        if let Some(Err(_)) = present {
+            // What is about to be set aside may have the last good copy of something.
+            self.unless_overtaken(self.cluster.scrub_leader(&self.partition)).await?;
+            if leader.is_condemned() {
+                return Err(Halt::Overtaken);
+            }
+        }
+        if let (Some(Ok(log)), Fate::Removed) = (present, fate) {
             let (agreed, end) = (log.agrees_until(&leader), log.written());
             if agreed < end {
                 let (topic, partition) = (&self.topic_name, id.partition);

@@ -28,6 +28,9 @@ struct Producer {
     /// While it has no batches: the sequence of the one that was turned away.
     #[serde(skip)]
     awaited: i32,
+    /// Damage has taken batches, which may have been its last.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    may_skip: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -128,8 +131,9 @@ impl Producers {
                 producer.batches.back().map_or(awaited, sequence_after)
             }
         };
+        let may_skip = self.0.get(&header.producer_id).is_some_and(|it| it.may_skip);
         match header.base_sequence {
-            found if found == expected => Ok(Admission::New),
+            found if found == expected || found > expected && may_skip => Ok(Admission::New),
             found => Err(SequenceError::OutOfOrder { found, expected }),
         }
     }
@@ -154,8 +158,14 @@ impl Producers {
         if producer.batches.len() == BATCHES_KEPT {
             producer.batches.pop_front();
         }
+        producer.may_skip = false;
         let (sequence, count) = (header.base_sequence, count(header));
         producer.batches.push_back(Written { sequence, count, offset, time, is_void: false });
+    }
+
+    /// For a log that has lost batches of which it knows nothing.
+    pub(super) fn allow_skips(&mut self) {
+        self.0.values_mut().for_each(|producer| producer.may_skip = true);
     }
 
     /// Notes a batch that was refused for now. If it was a stranger's, its next one would otherwise

@@ -32,7 +32,7 @@ impl Running {
         _ = partition.leader().volume.checkpoint().await;
     }
 
-    async fn compact(&self) {
+    pub(super) async fn compact(&self) {
         self.close_segment().await;
         self.lifecycle.compaction_pass().await;
     }

@@ -4,7 +4,7 @@ use super::*;
 use crate::partition::ReadError;
 
 impl Site {
-    fn flip(&self, broker: &Running, volume: i32, base_offset: Offset, position: u64) {
+    pub(super) fn flip(&self, broker: &Running, volume: i32, base_offset: Offset, position: u64) {
         let file =
             self.disk.open(&self.log_dir(broker, volume).join(format!("{base_offset:020}.log")));
         let file = file.unwrap();
@@ -23,12 +23,7 @@ async fn a_change_to_any_byte_of_a_batch_is_found_and_undone() {
         site.flip(&broker, 1, 4, position);
         site.flip(&broker, 2, 4, 2 * batch_bytes + position);
         site.flip(&broker, 2, 8, position);
-        let mut repaired = 0;
-        // A copy whose header is bad may have to be mended before it can be read from.
-        for _ in 0..2 {
-            repaired += broker.cluster.scrub().await.repaired_batches;
-        }
-        assert_eq!(repaired, 3, "byte {position}");
+        assert_eq!(broker.cluster.scrub().await.repaired_batches, 3, "byte {position}");
         assert!(site.segments(&broker, 1) == intact && site.segments(&broker, 2) == intact);
     }
 }
@@ -70,7 +65,7 @@ async fn a_read_that_meets_damage_has_it_mended() {
     let read = || {
         broker.core.partitions.read(&broker.partition(), 0, limit, Isolation::ReadUncommitted, 0)
     };
-    assert!(matches!(read(), Err(ReadError::Repairing(_))));
+    assert!(matches!(read(), Err(ReadError::Disk(_))));
     eventually(|| read().is_ok()).await;
     broker.assert_has(10).await;
 }
