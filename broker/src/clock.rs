@@ -34,10 +34,10 @@ impl Clock for SystemClock {
 }
 
 /// A clock that moves only when it is told to.
-#[cfg(test)]
+#[cfg(any(test, fuzzing))]
 pub(crate) struct ManualClock(Mutex<UnixMillis>);
 
-#[cfg(test)]
+#[cfg(any(test, fuzzing))]
 impl ManualClock {
     pub fn at(now: UnixMillis) -> Arc<Self> {
         Arc::new(Self(Mutex::new(now)))
@@ -48,7 +48,7 @@ impl ManualClock {
     }
 }
 
-#[cfg(test)]
+#[cfg(any(test, fuzzing))]
 impl Clock for ManualClock {
     fn now(&self) -> UnixMillis {
         *self.0.lock()

@@ -40,7 +40,7 @@ mod list_offsets;
 mod list_partition_reassignments;
 mod list_transactions;
 mod listener;
-#[cfg(test)]
+#[cfg(any(test, fuzzing))]
 mod local;
 mod metadata;
 mod offset_commit;

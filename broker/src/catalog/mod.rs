@@ -4,6 +4,8 @@
 
 mod assignment;
 mod extent;
+#[cfg(any(test, fuzzing))]
+pub(crate) mod fuzz;
 mod member;
 mod record;
 mod tenancy;

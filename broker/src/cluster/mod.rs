@@ -13,6 +13,8 @@ mod candidates;
 mod catch_up;
 mod election;
 mod founding;
+#[cfg(any(test, fuzzing))]
+pub(crate) mod fuzz;
 mod identity;
 mod membership;
 mod moves;

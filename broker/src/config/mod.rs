@@ -12,6 +12,8 @@ mod altered;
 mod broker_keys;
 mod describe;
 mod file;
+#[cfg(any(test, fuzzing))]
+pub(crate) mod fuzz;
 mod groups;
 mod key;
 mod kind;

@@ -9,6 +9,8 @@ mod checkpoint;
 mod compaction;
 mod draft;
 mod files;
+#[cfg(any(test, fuzzing))]
+pub(crate) mod fuzz;
 mod history;
 mod index;
 mod indexes;

@@ -137,7 +137,7 @@ impl Header {
         }
     }
 
-    #[cfg(test)]
+    #[cfg(any(test, fuzzing))]
     pub(super) fn set_transactional(&mut self) {
         self.attributes |= TRANSACTIONAL;
     }

@@ -4,10 +4,12 @@
 
 mod aborted;
 mod batch;
-#[cfg(test)]
+#[cfg(any(test, fuzzing))]
 mod builder;
 mod codec;
 mod compose;
+#[cfg(any(test, fuzzing))]
+pub(crate) mod fuzz;
 mod header;
 mod marker;
 mod records;
@@ -15,7 +17,7 @@ mod unpacked;
 
 pub(crate) use aborted::{Aborted, Open};
 pub(crate) use batch::{Batch, Rules, batches};
-#[cfg(test)]
+#[cfg(any(test, fuzzing))]
 pub(crate) use builder::Builder;
 pub(crate) use codec::{Codec, Compression};
 pub(crate) use compose::NewRecord;

@@ -4,6 +4,8 @@
 //! go is decided above that.
 
 mod cache;
+#[cfg(any(test, fuzzing))]
+pub(crate) mod fuzz;
 mod object;
 mod prefix;
 mod reader;

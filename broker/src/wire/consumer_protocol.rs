@@ -36,7 +36,7 @@ impl Subscription {
         (0..=3).rev().find_map(|version_max| parse(bytes, version_max))
     }
 
-    #[cfg(test)]
+    #[cfg(any(test, fuzzing))]
     pub(crate) fn to_bytes(&self) -> Bytes {
         to_bytes(self, 3)
     }

@@ -10,6 +10,8 @@ pub(crate) mod client;
 mod decode;
 mod encode;
 mod error_code;
+#[cfg(any(test, fuzzing))]
+pub(crate) mod fuzz;
 mod schema;
 #[cfg(test)]
 mod tests;

@@ -5,6 +5,8 @@
 mod endpoint;
 mod executor;
 mod failure;
+#[cfg(any(test, fuzzing))]
+pub(super) mod fuzz;
 mod lenient;
 mod order;
 mod parameters;

@@ -4,6 +4,8 @@
 //! if the disk falls behind. A failure here never stops the broker, least of all from freeing space.
 
 mod entry;
+#[cfg(any(test, fuzzing))]
+pub(super) mod fuzz;
 mod ring;
 mod shelves;
 

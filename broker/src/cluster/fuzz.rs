@@ -1,0 +1,1 @@
+//! `volume.json` and `cluster.json`.

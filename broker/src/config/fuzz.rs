@@ -1,0 +1,1 @@
+//! The config file, and values as `--set`, topics and clients give them.

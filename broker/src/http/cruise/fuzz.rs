@@ -1,0 +1,1 @@
+//! Cruise Control's requests, and its JSON against `serde_json`.

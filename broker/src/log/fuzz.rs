@@ -1,0 +1,1 @@
+//! A log's files, each in turn replaced by the input. The log is then recovered, and read.

@@ -1,0 +1,1 @@
+//! The decision log: its frames, and the entries and facts inside them.

@@ -1,0 +1,1 @@
+//! Batches against `kafka-protocol`, and the codecs' framings.

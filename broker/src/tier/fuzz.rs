@@ -1,0 +1,1 @@
+//! A segment's object, read as a consumer reads it.

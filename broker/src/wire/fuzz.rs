@@ -1,0 +1,1 @@
+//! Requests, and the messages that consumers put inside them, against `kafka-protocol`.
