@@ -173,3 +173,27 @@ fn topics_are_described_page_by_page() {
     assert_eq!(page(&["a"], 9, Some(("b", 0))), "a InvalidRequest");
     assert_eq!(page(&["a"], 9, Some(("a", -1))), "a InvalidRequest");
 }
+
+#[test]
+fn the_last_replies_of_a_broker_that_stops_still_name_it() {
+    let mut setup = Setup::new().set("num.partitions", 500);
+    for _ in 0..3 {
+        let broker = setup.start();
+        // A large reply, so that the stop is likely to come while one is being made.
+        let request = metadata_request(&["wide"]).with_allow_auto_topic_creation(true);
+        let mut clients = [(); 4].map(|()| broker.client());
+        clients.iter_mut().for_each(|client| _ = client.call(12, &request));
+        setup = std::thread::scope(|scope| {
+            for client in &mut clients {
+                scope.spawn(|| {
+                    while let Ok(response) =
+                        client.try_send(12, &request).and_then(|it| client.try_receive(it))
+                    {
+                        assert_eq!(response.brokers.len(), 1);
+                    }
+                });
+            }
+            broker.stop()
+        });
+    }
+}

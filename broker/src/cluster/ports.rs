@@ -59,6 +59,9 @@ enum State {
     /// A socket that is bound and does not listen refuses clients, and keeps the port from being
     /// picked as a free one.
     Held(Option<TcpSocket>),
+    /// It listened until the broker began to stop, and the last replies still name it. One that
+    /// names no broker at all can make librdkafka hang, even after the restart.
+    Leaving,
 }
 
 impl Ports {
@@ -112,8 +115,12 @@ impl Ports {
     }
 
     pub fn release_all(&self) {
-        let ids = Vec::from_iter(self.all.lock().keys().copied());
-        ids.into_iter().for_each(|id| self.release(id));
+        self.all.lock().retain(|_, port| {
+            let State::Listening(_, closing) = &port.state else { return false };
+            closing.cancel();
+            port.state = State::Leaving;
+            true
+        });
     }
 
     /// Those that listen, by id.
@@ -158,7 +165,7 @@ impl Ports {
 
     fn of_listening<T>(&self, read: impl Fn(&Port) -> T) -> Vec<T> {
         let all = self.all.lock();
-        all.values().filter(|port| matches!(port.state, State::Listening(..))).map(read).collect()
+        all.values().filter(|port| !matches!(port.state, State::Held(_))).map(read).collect()
     }
 }
 
