@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::catalog::{self, Contents, Member, Standing};
 use crate::disk::{Disk, Home, Lock, Position, Stamp, StateFile, StorageError, if_present};
-use crate::log::{self, CHECKPOINT_FILE};
+use crate::log::{self, CHECKPOINT_FILE, Volume};
 use crate::{group, policy, txn};
 
 const LOCK_FILE: &str = "lock";
@@ -123,6 +123,12 @@ impl Identity {
 
     /// The catalog of a volume that still has all of its files.
     pub fn copy(&self, disk: &dyn Disk, home: &Home) -> Result<Copy, Fault> {
+        // Before any is opened, so that a later release's files are refused as they are.
+        for check in
+            [Volume::check_format, group::check_format, txn::check_format, policy::check_format]
+        {
+            check(disk, &home.dir)?;
+        }
         let present = disk.list(&home.dir)?;
         if let Some(name) = STATE_FILES.iter().find(|&name| !present.iter().any(|it| it == name)) {
             return Err(Fault::Missing(home.dir.join(name)));

@@ -21,6 +21,7 @@ fn rewrite_bytes_min() -> u64 {
     simulated::shrunk(1 << 20, 8 << 10)
 }
 
+const HEADER_BYTES_MAX: u64 = 64;
 const SNAPSHOT_RECORDS_PER_LINE: usize = 1024;
 
 /// State that changes only by applying records, live and in recovery alike.
@@ -82,6 +83,12 @@ impl<S: State> StateFile<S> {
     /// Replays the file, and changes nothing.
     pub fn read(disk: &dyn Disk, path: &Path) -> Result<(S, Position)> {
         replay(path, &disk.read(path)?).map(|(state, position, _)| (state, position))
+    }
+
+    /// Fails if it has another version. Reads only its header.
+    pub fn check_format(disk: &dyn Disk, path: &Path) -> Result<()> {
+        let Some(file) = if_present(disk.open(path))? else { return Ok(()) };
+        check_version::<S>(path, &file.read_vec(0, file.len()?.min(HEADER_BYTES_MAX) as usize)?)
     }
 
     /// Replays the file, or makes it if it is missing.
@@ -167,17 +174,26 @@ fn intact(found: &[u8]) -> Option<&[u8]> {
     (found == line(contents)).then_some(contents)
 }
 
+fn number<T: FromStr>(digits: Option<&[u8]>) -> Option<T> {
+    str::from_utf8(digits?).ok()?.parse().ok()
+}
+
+fn check_version<S: State>(path: &Path, text: &[u8]) -> Result<()> {
+    let header = text.split(|&byte| byte == b'\n').next().unwrap_or_default();
+    let version = header.trim_ascii_end().strip_prefix(format!("ottla-{} ", S::NAME).as_bytes());
+    match number(version) {
+        Some(found) if found != S::VERSION => {
+            Err(StorageError::UnknownFormat { path: path.into(), found, known: S::VERSION })
+        }
+        _ => Ok(()),
+    }
+}
+
 /// Also returns the length of the text that built the state.
 fn replay<S: State>(path: &Path, text: &[u8]) -> Result<(S, Position, u64)> {
-    fn number<T: FromStr>(digits: Option<&[u8]>) -> Option<T> {
-        str::from_utf8(digits?).ok()?.parse().ok()
-    }
+    check_version::<S>(path, text)?;
     let mut lines = text.split_inclusive(|&byte| byte == b'\n');
     let [header, mark] = [(); 2].map(|()| lines.next().unwrap_or_default());
-    let version = header.trim_ascii_end().strip_prefix(format!("ottla-{} ", S::NAME).as_bytes());
-    if let Some(found) = number(version).filter(|&found| found != S::VERSION) {
-        return Err(StorageError::UnknownFormat { path: path.into(), found, known: S::VERSION });
-    }
     let Some(synced_len) =
         number(intact(mark)).filter(|_| header == self::header::<S>().as_bytes())
     else {

@@ -20,6 +20,7 @@ mod stored;
 mod tests;
 mod turn;
 
+use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
@@ -48,10 +49,15 @@ use self::turn::{Answer, Now, World};
 use crate::catalog::Catalog;
 use crate::clock::{Clock, Random, UnixMillis};
 use crate::config::GroupSettings;
-use crate::disk::{self, Home, Quorum, StateLog};
+use crate::disk::{self, Disk, Home, Quorum, StateFile, StateLog};
 use crate::wire::{ApiError, ErrorCode};
 
 pub(crate) const FILE_NAME: &str = "groups.state";
+
+/// Of the file in a volume's directory. Blocks.
+pub(crate) fn check_format(disk: &dyn Disk, dir: &Path) -> disk::Result<()> {
+    StateFile::<Stored>::check_format(disk, &dir.join(FILE_NAME))
+}
 
 /// The longest that the timer task sleeps, and so the most by which an expiry is late.
 const EXPIRY_CHECK_INTERVAL: Duration = Duration::from_secs(10);

@@ -13,7 +13,7 @@ use uuid::Uuid;
 
 use super::LogId;
 use crate::clock::Random;
-use crate::disk::{Disk, File, Result, StorageError};
+use crate::disk::{Disk, File, Result, StorageError, if_present};
 use crate::record::{Batch, Offset};
 use crate::simulated::mutation;
 
@@ -60,13 +60,7 @@ impl Journal {
         let mut entries = Vec::new();
         for file in &self.files {
             let bytes = Bytes::from(file.read_vec(0, file.len()?.min(LAP_BYTES) as usize)?);
-            let after_magic = bytes.strip_prefix(MAGIC).filter(|_| bytes.len() >= LAP_HEADER_BYTES);
-            let Some(mut rest) = after_magic else { continue };
-            let (found, salt) = (rest.get_u32(), rest.get_u32());
-            if found != VERSION {
-                let path = file.path().to_owned();
-                return Err(StorageError::UnknownFormat { path, found, known: VERSION });
-            }
+            let Some((salt, mut rest)) = lap(file.path(), &bytes)? else { continue };
             while let Some((entry, payload)) = next_entry(&mut rest, salt) {
                 entries.push((entry, bytes.slice_ref(payload)));
             }
@@ -123,6 +117,26 @@ impl Journal {
     pub fn sync(&self) -> Result<()> {
         mutation!(SkipSync => return Ok(()));
         self.files[0].sync()
+    }
+}
+
+/// Fails if a file in `dir` has another version.
+pub(super) fn check_format(disk: &dyn Disk, dir: &Path) -> Result<()> {
+    for name in FILE_NAMES {
+        if let Some(file) = if_present(disk.open(&dir.join(name)))? {
+            lap(file.path(), &file.read_vec(0, LAP_HEADER_BYTES.min(file.len()? as usize))?)?;
+        }
+    }
+    Ok(())
+}
+
+/// The salt and the entries, if a lap has been begun in the file.
+fn lap<'a>(path: &Path, bytes: &'a [u8]) -> Result<Option<(u32, &'a [u8])>> {
+    let after_magic = bytes.strip_prefix(MAGIC).filter(|_| bytes.len() >= LAP_HEADER_BYTES);
+    let Some(mut rest) = after_magic else { return Ok(None) };
+    match (rest.get_u32(), rest.get_u32()) {
+        (VERSION, salt) => Ok(Some((salt, rest))),
+        (found, _) => Err(StorageError::UnknownFormat { path: path.into(), found, known: VERSION }),
     }
 }
 

@@ -55,7 +55,7 @@ pub(crate) use history::{Entry, Search};
 use ledger::directory::Directory;
 pub(crate) use ledger::directory::{MODULE_BYTES_MAX, read as read_file};
 pub(crate) use ledger::{
-    ChangeError, FILE_NAME, Listing, MODULES_DIR, Policy, State, Step, Version,
+    ChangeError, FILE_NAME, Listing, MODULES_DIR, Policy, State, Step, Version, check_format,
 };
 use ledger::{Ledger, Upload};
 pub(crate) use module::DEFAULT_NAME;

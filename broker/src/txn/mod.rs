@@ -18,6 +18,7 @@ mod strays;
 mod tests;
 mod turns;
 
+use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -37,12 +38,17 @@ use self::turns::{Ticket, Turns};
 use crate::catalog::Catalog;
 use crate::clock::Clock;
 use crate::config::TransactionSettings;
-use crate::disk::{self, Home, Quorum, StateLog};
+use crate::disk::{self, Disk, Home, Quorum, StateFile, StateLog};
 use crate::partition::{Partitions, ProducerIds};
 use crate::record::Marker;
 use crate::wire::ErrorCode;
 
 pub(crate) const FILE_NAME: &str = "transactions.state";
+
+/// Of the file in a volume's directory. Blocks.
+pub(crate) fn check_format(disk: &dyn Disk, dir: &Path) -> disk::Result<()> {
+    StateFile::<Stored>::check_format(disk, &dir.join(FILE_NAME))
+}
 
 /// The most by which a timeout is late.
 const TICK: Duration = Duration::from_millis(200);

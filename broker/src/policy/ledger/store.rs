@@ -7,7 +7,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::policy::Policy;
-use crate::disk::{Disk, Home, Mirror, Quorum, Result, State, StorageError, if_present};
+use crate::disk::{Disk, Home, Mirror, Quorum, Result, State, StateFile, StorageError, if_present};
 use crate::policy::Digest;
 
 pub(crate) const FILE_NAME: &str = "policies.state";
@@ -113,6 +113,11 @@ impl Store {
             Mirror::<Stored>::at(home, move |home| write_module(&*disk, &home.dir, &name, &wasm))
         })
     }
+}
+
+/// Of the file in a volume's directory. Blocks.
+pub(crate) fn check_format(disk: &dyn Disk, dir: &Path) -> Result<()> {
+    StateFile::<Stored>::check_format(disk, &dir.join(FILE_NAME))
 }
 
 fn write_module(disk: &dyn Disk, volume: &Path, name: &str, wasm: &[u8]) -> Result<()> {
