@@ -10,6 +10,8 @@ mod classic;
 mod consumer;
 mod coordinator;
 mod deadlines;
+#[cfg(any(test, fuzzing))]
+pub(crate) mod fuzz;
 mod limits;
 mod membership;
 mod offsets;

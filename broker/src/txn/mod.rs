@@ -9,6 +9,8 @@
 //! [`markers`] written. [`strays`] are transactions that a partition knows of and we do not.
 
 mod between;
+#[cfg(any(test, fuzzing))]
+pub(crate) mod fuzz;
 mod limits;
 mod markers;
 mod rules;

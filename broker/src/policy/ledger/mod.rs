@@ -6,6 +6,8 @@
 
 pub(super) mod directory;
 mod files;
+#[cfg(any(test, fuzzing))]
+pub(super) mod fuzz;
 mod listing;
 mod policy;
 mod store;

@@ -14,14 +14,14 @@ pub(crate) const FILE_NAME: &str = "policies.state";
 pub(crate) const MODULES_DIR: &str = "policy-modules";
 
 #[derive(Default)]
-struct Stored(BTreeMap<String, Policy>);
+pub(super) struct Stored(pub BTreeMap<String, Policy>);
 
 /// Replaces all that is known of a policy.
 #[derive(Clone, Serialize, Deserialize)]
-struct Record {
-    name: String,
+pub(super) struct Record {
+    pub name: String,
     #[serde(flatten)]
-    policy: Policy,
+    pub policy: Policy,
 }
 
 impl State for Stored {
@@ -141,6 +141,6 @@ fn remove_unused_modules(disk: &dyn Disk, volume: &Path, used: &HashSet<String>)
     Ok(())
 }
 
-fn file_name(digest: &Digest) -> String {
+pub(super) fn file_name(digest: &Digest) -> String {
     format!("{}.wasm", digest.as_str())
 }

@@ -1,0 +1,1 @@
+//! The records of `policies.state`, and the steps that an operator takes from there.
