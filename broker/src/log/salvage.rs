@@ -4,8 +4,9 @@
 //! and a replica that still has the old segment can tell that it differs.
 //!
 //! The bad bytes are set aside first. The new segments are synced under names that end with the
-//! log's next life, the checkpoint begins that life, and recovery moves them into place.
+//! log's next life, the checkpoint begins that life, and recovery puts them into place.
 
+use std::collections::BTreeSet;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -29,22 +30,34 @@ pub(super) fn staged_path(path: &Path, life: u32) -> PathBuf {
     path.with_added_extension(format!("{STAGED}-{life:x}"))
 }
 
-/// Moves the segments that were staged for this life into place, and removes those of any other.
+/// Puts the segments that were staged for this life in place, and removes those of any other.
 /// Says whether `dir`, which has these `names`, had either.
 pub(super) fn finish(disk: &dyn Disk, dir: &Path, names: &[String], life: u32) -> Result<bool> {
-    let names = Vec::from_iter(names.iter().filter(|name| name.contains(STAGED)));
+    let names = BTreeSet::from_iter(names.iter().filter(|name| name.contains(STAGED)));
     for staged in names.iter().map(|name| dir.join(name)) {
         let path = staged.with_extension("");
-        if staged != staged_path(&path, life) {
-            disk.remove_file(&staged)?;
-            continue;
+        if staged == staged_path(&path, life) {
+            for extension in indexes::EXTENSIONS {
+                if_present(disk.remove_file(&path.with_extension(extension)))?;
+            }
+            // A power cut may keep half of a rename, and so neither name.
+            copy(disk, &staged, 0..disk.open(&staged)?.len()?, &path)?;
         }
-        for extension in indexes::EXTENSIONS {
-            if_present(disk.remove_file(&path.with_extension(extension)))?;
-        }
-        disk.rename(&staged, &path)?;
+        disk.remove_file(&staged)?;
     }
     if names.is_empty() { Ok(false) } else { disk.sync_dir(dir).map(|()| true) }
+}
+
+/// Durably, and in place of whatever `to` holds.
+fn copy(disk: &dyn Disk, from: &Path, positions: Range<u64>, to: &Path) -> Result<()> {
+    let (source, target) = (disk.open(from)?, disk.open_or_create(to)?);
+    target.set_len(0)?;
+    for start in positions.clone().step_by(BLOCK_BYTES) {
+        let len = BLOCK_BYTES.min((positions.end - start) as usize);
+        target.write_at(start - positions.start, &source.read_vec(start, len)?)?;
+    }
+    target.sync()?;
+    disk.sync_dir(parent(to))
 }
 
 impl SegmentFile {
@@ -256,19 +269,15 @@ impl Salvage {
         let dir = self.aside_dir.join(self.log.dir.file_name().unwrap_or_default());
         let name = format!("{:020}-{:020}.damaged", offsets.start, offsets.end - 1);
         self.disk.create_dir_durably(&dir)?;
-        let (from, to) = (self.disk.open(path)?, self.disk.open_or_create(&dir.join(name))?);
-        for start in positions.clone().step_by(BLOCK_BYTES) {
-            let len = BLOCK_BYTES.min((positions.end - start) as usize);
-            to.write_at(start - positions.start, &from.read_vec(start, len)?)?;
-        }
-        to.sync()?;
-        let (from, to) = (path.display(), to.path().display());
+        copy(&*self.disk, path, positions.clone(), &dir.join(&name))?;
+        let (from, to) = (path.display(), dir.join(name));
         tracing::warn!(
-            "bytes {} to {} of {from} are set aside as {to}",
+            "bytes {} to {} of {from} are set aside as {}",
             positions.start,
-            positions.end - 1
+            positions.end - 1,
+            to.display()
         );
-        self.disk.sync_dir(&dir)
+        Ok(())
     }
 
     fn begin(&mut self, whole: &SegmentFile, base_offset: Offset) -> Result<Part> {

@@ -60,8 +60,16 @@ impl Transactions {
 
     /// For aborts that a segment no longer shows, now that it has been split.
     pub(super) fn remember(&mut self, aborted: impl IntoIterator<Item = Aborted>) {
-        let all = self.spanning.drain(..).chain(aborted);
-        self.spanning = Aborted::within(&(0..Offset::MAX), all);
+        for new in aborted {
+            let first = new.first_offset..new.first_offset + 1;
+            if !self
+                .spanning
+                .iter()
+                .any(|it| it.producer_id == new.producer_id && it.overlaps(&first))
+            {
+                self.spanning.push(new);
+            }
+        }
         self.spanning.sort_by_key(|it| it.last_offset);
     }
 

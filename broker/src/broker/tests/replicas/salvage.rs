@@ -85,7 +85,7 @@ async fn only_the_bad_batches_are_set_aside_and_only_by_the_setting_that_the_mes
         (0, Harm::Flip(7), 0..1),
         (4, Harm::Flip(3 * size + 11), 7..8),
         (8, Harm::Flip(size + 100), 9..10),
-        (4, Harm::Zero(size - 5..2 * size + 5), 4..7),
+        (4, Harm::Zero(size - 5..2 * size + 20), 4..7),
         (4, Harm::Cut(2 * size), 6..8),
         (8, Harm::Cut(20), 8..10),
         (4, Harm::Remove, 4..8),
@@ -178,8 +178,7 @@ async fn a_power_cut_at_any_step_leaves_the_damage_or_the_gap() {
     let broker = site.run_with(&[1]).await;
     let path = site.file(&broker, 1, 4);
     site.stop(broker).await;
-    site.harm(&path, &Harm::Flip(100));
-    site.harm(&path, &Harm::Cut(3 * batch_bytes()));
+    [100, 3 * batch_bytes() + 100].map(Harm::Flip).iter().for_each(|it| site.harm(&path, it));
     let (harmed, first_batch) =
         (site.disk.backup(), site.disk.read(&path).unwrap()[..batch_bytes() as usize].to_vec());
     for changes in 0.. {
@@ -192,7 +191,7 @@ async fn a_power_cut_at_any_step_leaves_the_damage_or_the_gap() {
 
         site.settings.lost_offsets = Default::default();
         let mut broker = site.run().await;
-        if broker.core.partitions.get(broker.log()).is_none() {
+        if !broker.cluster.scrub().await.damaged.is_empty() {
             assert!(!is_done && broker.damage().await.ends_with("t-0:4-7"));
             site.stop(broker).await;
             broker = site.run_accepting("t-0:4-7").await;
