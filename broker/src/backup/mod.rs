@@ -5,11 +5,13 @@
 
 mod claim;
 mod error;
+mod follower;
 mod format;
 mod gather;
 mod manifest;
 mod shelf;
 mod strays;
+mod view;
 mod writer;
 
 use std::sync::Arc;
@@ -20,6 +22,7 @@ use tokio::sync;
 
 pub(crate) use claim::refuse_used_prefix;
 pub(crate) use error::BackupError;
+pub(crate) use follower::{FollowError, Follower};
 pub(crate) use manifest::{
     Edition, Groups, Keeping, Log, Manifest, Point, Policies, Saved, SegmentCopy, Topic, Writer,
     WriterState,

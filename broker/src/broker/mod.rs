@@ -1,5 +1,6 @@
 //! Puts the parts together: starts a broker from its settings, and stops it cleanly.
 
+mod read_only;
 mod storage;
 #[cfg(test)]
 mod tests;
@@ -13,7 +14,7 @@ use rustix::process::{Resource, getrlimit};
 pub(crate) use storage::{Storage, Surroundings};
 
 use crate::api::{Listeners, Node};
-use crate::backup::{Backup, BackupError};
+use crate::backup::{Backup, BackupError, FollowError};
 use crate::cluster::{self, Fault, ListenError, Refusal, Survey, VolumeError};
 use crate::config::{ConfigError, Settings};
 use crate::disk::{self, StorageError};
@@ -26,7 +27,8 @@ const POLICY_SCAN_INTERVAL: Duration = Duration::from_millis(200);
 
 pub(crate) struct Broker {
     node: Arc<Node>,
-    backup: Arc<Backup>,
+    /// A read-only broker has none.
+    backup: Option<Arc<Backup>>,
     listeners: Listeners,
     http_address: SocketAddr,
 }
@@ -52,6 +54,8 @@ pub(crate) enum StartError {
     Tier(#[from] TierError),
     #[error(transparent)]
     Backup(#[from] BackupError),
+    #[error(transparent)]
+    Follow(#[from] FollowError),
     #[error(transparent)]
     Policies(#[from] policy::OpenError),
 }
@@ -94,7 +98,7 @@ impl Broker {
 
     /// `surroundings` is told how many segments may be open.
     async fn start_in(
-        settings: Settings,
+        mut settings: Settings,
         surroundings: impl FnOnce(usize) -> Surroundings,
     ) -> Result<Self, StartError> {
         // Half of the descriptors are for clients, a quarter for segments and an eighth for unsent
@@ -102,24 +106,35 @@ impl Broker {
         let descriptors =
             getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX).min(1 << 20) as usize;
         let connections_max = settings.max_connections.min(descriptors / 2);
-        let surroundings = surroundings(descriptors / 4);
+        let mut surroundings = surroundings(descriptors / 4);
+        let followed = match settings.read_only {
+            true => Some(read_only::prepare(&mut settings, &mut surroundings).await?),
+            false => None,
+        };
 
         // The lock comes first: a second broker on one directory usually has the same ports too.
         let settings = Arc::new(settings);
         let survey = Survey::take(&settings, &surroundings.disk).await?;
+        let survey = survey.or_of_cluster(followed.as_ref().map(|it| it.writer.cluster_id.clone()));
         let (http_listener, http_address) = cluster::listen(&settings.http, "--http").await?;
-        let Storage { cluster, groups, transactions, registry } =
+        let Storage { cluster, groups, transactions, mut registry } =
             Storage::open(settings, survey, surroundings).await?;
         let lifecycle = Lifecycle::new(cluster.core.clone());
-        let backup = Backup::new(cluster.core.clone(), lifecycle.clone());
-        backup.claim_at_start().await?;
-
         let topics = Topics::new(lifecycle.clone());
+        let backup = if let Some(manifest) = followed {
+            read_only::follow(&cluster.core, manifest, &topics, &mut registry).await;
+            None
+        } else {
+            let backup = Backup::new(cluster.core.clone(), lifecycle.clone());
+            backup.claim_at_start().await?;
+            cluster.start();
+            lifecycle.start();
+            backup.start();
+            Some(backup)
+        };
+
         let node =
             Arc::new(Node::new(cluster.clone(), topics, groups, transactions, descriptors / 8));
-        cluster.start();
-        lifecycle.start();
-        backup.start();
         start_upkeep(&node);
         node.tasks.spawn(http::serve(http_listener, registry, cluster, lifecycle));
         let listeners = Listeners::start(node.clone(), connections_max);
@@ -139,7 +154,9 @@ impl Broker {
     pub async fn stop(self) -> Result<(), StorageError> {
         self.listeners.stop().await;
         self.node.tasks.stop().await;
-        self.backup.stop(false).await;
+        if let Some(backup) = &self.backup {
+            backup.stop(false).await;
+        }
         let node = self.node.clone();
         disk::run(move || node.policies.flush()).await;
         self.node.cluster.stop().await

@@ -71,9 +71,10 @@ impl Storage {
         .await?;
         let cluster =
             founding.finish(core.clone(), groups.clone(), transactions.clone(), files).await?;
-        let (cluster_id, data_dir) =
-            (core.catalog.read().cluster_id.clone(), core.settings.data_dir.display());
-        tracing::info!(cluster_id, %data_dir, tier = core.store.location, "storage opened");
+        let cluster_id = core.catalog.read().cluster_id.clone();
+        let Settings { data_dir, read_only, .. } = &*core.settings;
+        let data_dir = (!read_only).then(|| tracing::field::display(data_dir.display()));
+        tracing::info!(cluster_id, data_dir, tier = core.store.location, "storage opened");
         Ok(Self { cluster, groups, transactions, registry })
     }
 }
@@ -156,12 +157,12 @@ fn open_policies(
     clock: Arc<dyn Clock>,
     registry: &mut Registry,
 ) -> Result<Policies, policy::OpenError> {
-    let Settings { policy_dir, data_dir, .. } = settings;
-    if *policy_dir != data_dir.join("policies") && !policy_dir.exists() {
+    let Settings { policy_dir, data_dir, read_only, .. } = settings;
+    if !read_only && *policy_dir != data_dir.join("policies") && !policy_dir.exists() {
         tracing::warn!("the policy directory {} is missing, and is made", policy_dir.display());
     }
     let places = Places {
-        policy_dir,
+        policy_dir: (!read_only).then_some(policy_dir),
         cache_dir: &data_dir.join("compiled"),
         quorum,
         decision_log_dir: &data_dir.join("decisions"),

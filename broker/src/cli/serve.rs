@@ -13,7 +13,7 @@ use crate::broker::Broker;
 use crate::config::{ConfigError, Settings, Sources};
 
 const AFTER_HELP: &str = "\
-Each flag but the last two has a variable, such as OTTLA_DATA_DIR. Flags beat variables, which beat the file.
+Each flag but the last three has a variable, such as OTTLA_DATA_DIR. Flags beat variables, which beat the file.
 S3 takes AWS_ACCESS_KEY_ID, AWS_SECRET_ACCESS_KEY, AWS_REGION and AWS_ENDPOINT_URL.
 OTTLA_LOG sets the log level. docs/configuration.md lists every setting.";
 
@@ -51,6 +51,9 @@ pub(super) struct Arguments {
     /// Start from the volumes that are there, even if they may not have the newest data
     #[arg(long)]
     accept_data_loss: bool,
+    /// Serve consumers what another broker has put in --tier, with no data directory and no writes
+    #[arg(long)]
+    read_only: bool,
 }
 
 impl Arguments {
@@ -79,6 +82,7 @@ impl Arguments {
         }
         let mut settings = Settings::new(sources)?;
         settings.accepts_data_loss = self.accept_data_loss;
+        settings.read_only = self.read_only;
         Ok(settings)
     }
 }

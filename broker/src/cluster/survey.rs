@@ -61,6 +61,11 @@ impl Survey {
         self.cluster_id.is_none()
     }
 
+    /// Has a first start take this id, if there is one, and not a new one.
+    pub fn or_of_cluster(self, cluster_id: Option<String>) -> Self {
+        Self { cluster_id: self.cluster_id.or(cluster_id), ..self }
+    }
+
     pub fn volume_settings(&self) -> impl Iterator<Item = &VolumeSettings> {
         self.volumes.values().map(|it| &*it.settings)
     }

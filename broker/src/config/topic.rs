@@ -6,10 +6,11 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use super::broker_keys::setting_key;
 use super::merged::{FOLLOW_TOTAL, Merged, exceeds};
 use super::topic_keys::{TOPIC_KEYS, is_policy_parameter, topic_key};
-use super::values::Values;
-use super::{ConfigError, Kind, Source};
+use super::values::{Origin, Values};
+use super::{Altered, ConfigError, Kind, Source};
 
 /// Of a topic's `policy.param.*` configs together, which go with every question about it.
 const POLICY_PARAMETER_BYTES_MAX: usize = 8 << 10;
@@ -46,7 +47,7 @@ pub(crate) struct TopicConfig {
     /// Whether the topic names or allows zstd, which old consumers cannot read.
     pub zstd: bool,
     pub tiered: bool,
-    /// Whether it is compacted, and the tier holds a copy of it that is only read by a restore.
+    /// Whether it is compacted, and the tier holds a copy of it, which this broker never reads.
     pub copied: bool,
     /// Whether the tier is to keep what it has of it, and get no more.
     pub copy_disabled: bool,
@@ -89,6 +90,15 @@ impl TopicDefaults {
 
     pub(super) fn with(&self, broker: Arc<Values>) -> Self {
         Self { broker, ..*self }
+    }
+
+    /// Those of a broker that was started with `settings`. One that is not understood is passed over.
+    pub fn of_other(&self, settings: &Overrides, altered: &Altered) -> Self {
+        let mut given = Values::default();
+        for (name, value) in settings {
+            _ = setting_key(name).map(|key| given.add(key, name, value, Origin::Flag("set")));
+        }
+        self.with(altered.in_force(&given).into())
     }
 
     /// Whether a topic without configs of its own could be created.

@@ -53,6 +53,12 @@ impl<S: State> StateLog<S> {
         self.shared.state.read_recursive()
     }
 
+    /// Shows `state` without storing it. Only for a log whose files are never read again.
+    pub fn replace(&self, state: S) {
+        // The old one may be large, and is dropped outside the lock.
+        let _old = std::mem::replace(&mut *self.shared.state.write(), state);
+    }
+
     pub fn status(&self) -> Status {
         *self.shared.status.lock()
     }

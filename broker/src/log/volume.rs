@@ -123,8 +123,24 @@ impl Volume {
 
     /// The log of a new partition. It touches the disk only when it is first written to.
     pub fn create_log(&self, id: LogId, topic_name: &str, progress: Arc<Progress>) -> Arc<Log> {
+        self.empty_log((id, topic_name), progress, 0, History::default())
+    }
+
+    /// A log that has no records here below `end_offset`. The disk is not told of it.
+    pub fn empty_log(
+        &self,
+        (id, topic_name): (LogId, &str),
+        progress: Arc<Progress>,
+        end_offset: Offset,
+        history: History,
+    ) -> Arc<Log> {
         let dir = recovery::log_dir(&self.logs_dir, id, topic_name);
-        self.keep(Log::new((id, 0), dir, &self.files, progress, (&[], 0), History::default()))
+        self.keep(Log::new((id, 0), dir, &self.files, progress, (&[], end_offset), history))
+    }
+
+    /// For a log that has never been written to.
+    pub fn forget_log(&self, id: LogId) {
+        self.logs.lock().remove(&id);
     }
 
     pub(super) fn keep(&self, log: Arc<Log>) -> Arc<Log> {

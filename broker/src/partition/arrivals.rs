@@ -21,6 +21,13 @@ struct Before<'a> {
     was_ahead: bool,
 }
 
+impl Before<'_> {
+    /// Whether its log's count tells what has become readable.
+    fn is_counted(&self) -> bool {
+        !self.was_ahead && Arc::ptr_eq(&self.log, &self.partition.crew().replicas[0].log)
+    }
+}
+
 impl<'a> Arrivals<'a> {
     /// From now on, in partitions that each come with the broker that is taken to lead it.
     pub fn of(
@@ -45,7 +52,7 @@ impl<'a> Arrivals<'a> {
             let commits = Vec::from_iter(commits);
             let arrived = self.0.iter().map(|it| match it.partition.check_leader(it.leader) {
                 Ok(()) if it.partition.visible_end(self.1) == it.visible_end => 0,
-                Ok(()) if !it.was_ahead => it.log.committed_bytes() - it.committed_bytes,
+                Ok(()) if it.is_counted() => it.log.committed_bytes() - it.committed_bytes,
                 _ => bytes,
             });
             if arrived.sum::<u64>() >= bytes {

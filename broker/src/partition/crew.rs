@@ -113,6 +113,14 @@ impl Partition {
         });
     }
 
+    /// Goes on from a longer log, in a broker that appends nothing.
+    pub fn leap(&self, assignment: &Assignment, to: Replica) {
+        self.change_crew(|head, crew| {
+            (head.tail, head.history) = (to.log.tail(), to.log.history());
+            *crew = Crew::new(assignment, vec![to]);
+        });
+    }
+
     pub fn has_in_crew(&self, volume: i32) -> bool {
         self.crew().replicas.iter().any(|it| it.volume.id == volume && it.volume.fuse.is_intact())
     }

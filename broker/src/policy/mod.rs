@@ -72,7 +72,7 @@ use crate::disk::{self, Home, Quorum, StorageError};
 
 pub(crate) struct Policies {
     /// Locked before the ledger, which stays free while a file is compiled.
-    directory: Mutex<Directory>,
+    directory: Mutex<Option<Directory>>,
     ledger: Mutex<Ledger>,
     roster: ArcSwap<Roster>,
     former_scopes: Mutex<FormerScopes>,
@@ -88,8 +88,8 @@ pub(crate) struct Policies {
 
 /// Where the host keeps what.
 pub(crate) struct Places<'a> {
-    /// Watched, and never written to.
-    pub policy_dir: &'a Path,
+    /// Watched, and never written to. Without one, nothing on the real disk is touched.
+    pub policy_dir: Option<&'a Path>,
     /// For compiled code. Like the policy directory, it is on the real disk.
     pub cache_dir: &'a Path,
     /// Versions and modules are kept on its volumes.
@@ -119,18 +119,22 @@ impl Policies {
         registry: &mut Registry,
     ) -> Result<Self, OpenError> {
         let Places { policy_dir, cache_dir, quorum, decision_log_dir, decision_log_bytes } = places;
-        let unusable = |cause| OpenError::Directory { path: policy_dir.into(), cause };
-        std::fs::create_dir_all(policy_dir).map_err(unusable)?;
-        let (metrics, cache) =
-            (Metrics::register(registry), Arc::new(Cache::open(cache_dir, policy_dir)));
+        let unusable = |cause| OpenError::Directory {
+            path: policy_dir.map(Path::to_owned).unwrap_or_default(),
+            cause,
+        };
+        policy_dir.map_or(Ok(()), std::fs::create_dir_all).map_err(unusable)?;
+        let cache = Arc::new(policy_dir.map(|it| Cache::open(cache_dir, it)).unwrap_or_default());
+        let metrics = Metrics::register(registry);
         let mut ledger = Ledger::open(quorum, cache.clone(), metrics.clone(), clock.clone())?;
         let roster = ledger.roster();
         // The other defaults compile on first use, but a batch must not wait for that.
         let compression = Decision::Compression;
         roster.default_for(compression).try_out(compression).map_err(OpenError::Runtime)?;
 
-        let mut directory = Directory::new(policy_dir, ledger.with_files());
-        let changed = directory.first_scan().map_err(unusable)?;
+        let mut directory = policy_dir.map(|it| Directory::new(it, ledger.with_files()));
+        let changed = directory.as_mut().map_or(Ok(Vec::new()), Directory::first_scan);
+        let changed = changed.map_err(unusable)?;
         let policies = Self {
             directory: Mutex::new(directory),
             ledger: Mutex::new(ledger),
@@ -149,7 +153,9 @@ impl Policies {
             metrics,
             complaints: Throttle::per_minute(1),
         };
-        changed.iter().for_each(|name| policies.follow(&policies.directory.lock(), name));
+        if let Some(directory) = &*policies.directory.lock() {
+            changed.iter().for_each(|name| policies.follow(directory, name));
+        }
         Ok(policies)
     }
 
@@ -164,9 +170,9 @@ impl Policies {
 
     /// Follows the files that have changed, and then stayed as they are since the last call.
     pub fn refresh(&self) {
-        let mut directory = self.directory.lock();
+        let Some(directory) = &mut *self.directory.lock() else { return };
         match directory.scan() {
-            Ok(changed) => changed.iter().for_each(|name| self.follow(&directory, name)),
+            Ok(changed) => changed.iter().for_each(|name| self.follow(directory, name)),
             Err(cause) if self.complaints.allows() => {
                 let path = directory.path.display();
                 tracing::error!("cannot read {path}, so the policies stay as they are: {cause}");

@@ -78,7 +78,7 @@ impl Host {
         wait(0);
         disk.create_dir_durably(Path::new(VOLUME)).unwrap();
         let places = Places {
-            policy_dir: &root.path().join("policies"),
+            policy_dir: Some(&root.path().join("policies")),
             cache_dir: &root.path().join("compiled"),
             quorum: &crate::disk::Quorum::alone(&disk, VOLUME),
             decision_log_dir: &Path::new(VOLUME).join("decisions"),
