@@ -70,9 +70,11 @@ class Ottla(Broker):
         tier: str | None = None,
         env: Mapping[str, str] | None = None,
         volumes: int = 1,
+        read_only: bool = False,
     ) -> None:
         super().__init__(directory, settings, ports=volumes)
         self.tier = tier
+        self.read_only = read_only
         self.env = dict(env or {})
         self.http_address = free_address()
 
@@ -102,6 +104,8 @@ class Ottla(Broker):
         command += ["--volumes", str(len(self.addresses))]
         if self.tier:
             command += ["--tier", self.tier]
+        if self.read_only:
+            command.append("--read-only")
         for key, value in self.settings.items():
             command += ["--set", f"{key}={value}"]
         return command

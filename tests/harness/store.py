@@ -6,6 +6,7 @@ from http.client import HTTPConnection
 from pathlib import Path
 
 import minio
+from minio.credentials import StaticProvider
 
 from harness.paths import TOOLS
 from harness.server import Server
@@ -30,6 +31,20 @@ class Minio(Server):
             "AWS_REGION": REGION,
             "AWS_ENDPOINT_URL": f"http://{self.address}",
         }
+
+    def read_only_credentials(self, bucket: str) -> dict[str, str]:
+        """Like `credentials`, with new keys that can only list and read one bucket."""
+        root = StaticProvider(ACCESS_KEY, SECRET_KEY)
+        admin = minio.MinioAdmin(endpoint=self.address, credentials=root, secure=False)
+        allowed = {
+            "Effect": "Allow",
+            "Action": ["s3:ListBucket", "s3:GetObject"],
+            "Resource": [f"arn:aws:s3:::{bucket}", f"arn:aws:s3:::{bucket}/*"],
+        }
+        key, secret = "ottla-reader-key", "ottla-reader-secret"
+        policy = {"Version": "2012-10-17", "Statement": [allowed]}
+        admin.add_service_account(access_key=key, secret_key=secret, policy=policy)
+        return self.credentials() | {"AWS_ACCESS_KEY_ID": key, "AWS_SECRET_ACCESS_KEY": secret}
 
     def create_bucket(self, bucket: str) -> None:
         self._client.make_bucket(bucket)
