@@ -5,8 +5,10 @@
 //! Every method of [`Disk`] and [`File`] may block, so callers are on a [`Lane`] or in [`run`].
 
 mod fuse;
+#[cfg(any(test, fuzzing))]
+pub(crate) mod fuzz;
 mod lane;
-#[cfg(test)]
+#[cfg(any(test, fuzzing))]
 mod memory;
 mod mirror;
 mod os;
@@ -27,7 +29,7 @@ use tokio::sync::OwnedSemaphorePermit;
 
 pub(crate) use fuse::{Fuse, Pace};
 pub(crate) use lane::Lane;
-#[cfg(test)]
+#[cfg(any(test, fuzzing))]
 pub(crate) use memory::{Ailment, MemoryDisk};
 pub(crate) use mirror::Mirror;
 pub(crate) use os::OsDisk;
