@@ -1,9 +1,12 @@
-"""The tier on MinIO when things go wrong: crashes, outages and mistaken settings."""
+"""The tier on MinIO when things go wrong: crashes, outages, a second broker and mistaken settings."""
 
 import random
+import shutil
+import signal
+from contextlib import suppress
 
 import pytest
-from confluent_kafka import Producer
+from confluent_kafka import KafkaException, Producer
 
 from harness import Minio, Ottla, wait_for
 from harness.admin import connection, create_topic, delete_topic
@@ -157,6 +160,33 @@ def test_the_very_first_start_does_not_need_the_store(tmp_path, store):
         store.start()
         wait_until_tiered(broker, topic)
         check_holds(broker, topic, 100)
+
+
+def test_a_replaced_broker_is_fenced_before_it_deletes(tmp_path, store):
+    with tiered_broker(tmp_path / "old", store) as old:
+        topic = create_topic(old)
+        write(old, topic, range(100))
+        wait_until_tiered(old, topic)
+        assert "run `ottla restore`" in refusal(tiered_broker(tmp_path / "blank", store))
+
+        old.process.freeze()
+        new = tiered_broker(tmp_path / "new", store)
+        shutil.copytree(old.data, new.data)
+        with new:
+            objects = store.objects("tier", ".segment")
+            old.process.send(signal.SIGCONT)
+            # Either it has noticed already, or the deletion's manifest is what tells it.
+            with suppress(KafkaException):
+                delete_topic(old, topic)
+            wait_for("the fence", lambda: old.metric("ottla_tier_fenced"))
+            old.stop()
+            assert "has been taken over" in refusal(old)
+
+            assert store.objects("tier", ".segment").keys() >= objects.keys()
+            write(new, topic, range(100, 150))
+            wait_until_tiered(new, topic)
+            check_holds(new, topic, 150)
+            assert "no conditional writes" not in old.log() + new.log()
 
 
 def test_a_wrong_bucket_fails_the_start(tmp_path, store):

@@ -95,6 +95,11 @@ class Process:
     def send(self, number: signal.Signals) -> None:
         self._child.send_signal(number)
 
+    def freeze(self) -> None:
+        """Returns once every thread stands still."""
+        self.send(signal.SIGSTOP)
+        os.waitpid(self.pid, os.WUNTRACED)
+
     def kill(self) -> None:
         self._child.kill()
         self.wait()

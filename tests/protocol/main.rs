@@ -21,6 +21,7 @@ mod idempotence;
 mod metadata;
 mod offsets;
 mod offsets_topic;
+mod ownership;
 mod policies;
 mod produce;
 mod recovery;

@@ -209,6 +209,30 @@ fn while_the_store_is_down_writes_go_on_and_nothing_is_evicted() {
 }
 
 #[test]
+fn an_outage_that_outlasts_the_disk_refuses_writes_until_the_store_is_back() {
+    let setup = setup().set("volume.reserve.bytes", 1 << 20);
+    let config = setup.root().join("ottla.toml");
+    fs::write(&config, format!("[[volume]]\ncapacity = {}", 8 << 20)).unwrap();
+    let broker = setup.flag("--config", config).start();
+    let (mut values, mut client) = (fill_and_evict(&broker), broker.client());
+    let mut write = || {
+        let value = noise(values.len() as u64, FILLER_BYTES);
+        let refusal = error(client.produce("events", 0, &Batch::of([value.clone()])).error_code);
+        values.extend(refusal.is_none().then(|| value.into()));
+        refusal
+    };
+    let outage = Outage::begin(&broker.setup);
+    let (taken, refusal) = (0..).find_map(|count| Some((count, write()?))).unwrap();
+    assert!(taken * FILLER_BYTES > 4 << 20 && refusal == KafkaStorageError, "{taken} {refusal}");
+    assert_eq!(broker.get("/healthz"), "ok\n");
+
+    outage.end();
+    eventually("it takes writes again", || write().is_none());
+    eventually("it has caught up", || broker.setup.segments("events").len() == 1);
+    assert!(client.values("events") == values);
+}
+
+#[test]
 fn while_the_store_is_down_retention_still_frees_the_disk() {
     let broker = setup().start();
     let mut client = broker.client();

@@ -94,6 +94,7 @@ impl Backup {
         }
         store.mark().await.map_err(|cause| self.explain(cause))?;
         if self.previous_store() != location {
+            desk.moved_with = newest.as_ref().map(|it| it.edition.claim);
             catalog.commit(vec![Record::Store { location }]).await?;
         }
         *self.saved.lock() = newest.as_ref().map(Manifest::saved).unwrap_or_default();
@@ -112,11 +113,13 @@ impl Backup {
         }
     }
 
-    /// The same, when somebody is known to have written past this broker. So one that cannot be
-    /// understood, such as a later release's, fences it too.
+    /// The same, when somebody is known to have written past this broker. So a later release's
+    /// manifest fences it too. A damaged one may be its own.
     pub(super) async fn meet_rival(&self) -> Result<Option<Manifest>, BackupError> {
         match self.newest_of_ours().await {
-            Err(error @ BackupError::Unreadable { .. }) => Err(self.fence(error, true).await),
+            Err(error @ BackupError::Unreadable { cause: TierError::UnknownFormat { .. }, .. }) => {
+                Err(self.fence(error, true).await)
+            }
             outcome => outcome,
         }
     }

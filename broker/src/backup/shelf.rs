@@ -43,15 +43,21 @@ impl Shelf<'_> {
 
     /// Reads none if the newest has the number `known`.
     pub async fn newest_unless(self, known: Option<u64>) -> Result<Option<Manifest>, TierError> {
+        let mut failure = TierError::Timeout;
         for _ in 0..READ_ATTEMPTS {
             let Some(number) = self.numbers().await?.pop().filter(|&it| Some(it) != known) else {
                 return Ok(None);
             };
-            if let Some(manifest) = self.read(number).await? {
-                return Ok(Some(manifest));
+            match self.read(number).await {
+                Ok(None) => {}
+                // It may have been damaged on the way, and a verdict stops a broker.
+                Err(error @ (TierError::Damaged { .. } | TierError::UnknownFormat { .. })) => {
+                    failure = error;
+                }
+                outcome => return outcome,
             }
         }
-        Err(TierError::Timeout)
+        Err(failure)
     }
 
     pub async fn read(self, number: u64) -> Result<Option<Manifest>, TierError> {

@@ -9,7 +9,7 @@ use tokio::time::{Instant, sleep, timeout};
 use super::gather::Gathered;
 use super::shelf::KEPT;
 use super::{Backup, BackupError, Manifest, WriterState};
-use crate::catalog::{Record, Right};
+use crate::catalog::{Claim, Record, Right};
 use crate::disk;
 use crate::lifecycle::Hold;
 use crate::tier::TierError;
@@ -30,6 +30,8 @@ pub(super) struct Desk {
     /// The newest manifest, whose claim the catalog has.
     pub last: Option<Arc<Manifest>>,
     last_bytes: usize,
+    /// The claim of a manifest that was copied here. It is kept, for a return to the original.
+    pub moved_with: Option<Claim>,
     /// The next one, which may be stored already. It is sent as it is until that is known.
     draft: Option<(Gathered, Bytes)>,
     state: WriterState,
@@ -136,6 +138,7 @@ impl Backup {
         };
         let (catalog, edition) = (&self.core.catalog, gathered.manifest.edition);
         let obsolete = desk.last.as_ref().and_then(|it| it.edition.follows);
+        let obsolete = obsolete.filter(|&it| Some(it) != desk.moved_with);
         let tenancy = catalog.read().tenancy.with(edition.claim, edition.follows, obsolete);
         let orphans = gathered.orphans.iter().cloned();
         let loose = orphans.map(|(object, upload_id)| Record::LooseObject { object, upload_id });

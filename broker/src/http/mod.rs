@@ -24,7 +24,6 @@ pub(crate) use admin::Undeletion;
 pub(crate) use volumes::Scrub;
 
 use crate::cluster::Cluster;
-use crate::disk::StorageError;
 use crate::lifecycle::{Core, Lifecycle};
 
 const INDEX: &str = "Ottla\n\n/metrics\n/healthz\n/api/v1/policies\n/api/v1/decisions\n\
@@ -46,7 +45,7 @@ pub(crate) async fn serve(
         .merge(cruise::router(cluster.clone()))
         .layer(middleware::from_fn_with_state(core.clone(), check_gate))
         .route("/metrics", get(metrics).with_state(Arc::new(registry)))
-        .route("/healthz", get(move || std::future::ready(health(core.catalog.failure()))));
+        .route("/healthz", get(move || std::future::ready(health(&core))));
     listener::serve(listener, router).await
 }
 
@@ -63,8 +62,8 @@ async fn metrics(State(registry): State<Arc<Registry>>) -> Result<impl IntoRespo
     Ok(([(header::CONTENT_TYPE, OPEN_METRICS)], body))
 }
 
-fn health(failure: Option<StorageError>) -> (StatusCode, String) {
-    match failure {
+fn health(core: &Core) -> (StatusCode, String) {
+    match core.tenure.fence().or_else(|| core.catalog.failure().map(|it| it.to_string())) {
         None => (StatusCode::OK, "ok\n".into()),
         Some(failure) => (StatusCode::SERVICE_UNAVAILABLE, format!("{failure}\n")),
     }

@@ -11,7 +11,7 @@ use std::process::{Child, Command, ExitStatus, Stdio};
 use std::sync::{LazyLock, mpsc};
 use std::thread;
 
-use rustix::process::{Pid, Signal, kill_process};
+use rustix::process::{Pid, Signal, WaitOptions, kill_process, waitpid};
 use tempfile::TempDir;
 
 use super::{Batch, Client, PATIENCE, eventually, files};
@@ -199,10 +199,20 @@ impl Broker {
     }
 
     pub fn stop_with(mut self, signal: Signal) -> Setup {
-        kill_process(Pid::from_child(&self.process.child), signal).unwrap();
+        self.signal(signal);
         let status = self.process.wait();
         assert!(status.success(), "the broker stopped with {status}");
         self.setup
+    }
+
+    pub fn signal(&self, signal: Signal) {
+        kill_process(Pid::from_child(&self.process.child), signal).unwrap();
+    }
+
+    /// Returns once every thread stands still.
+    pub fn freeze(&self) {
+        self.signal(Signal::STOP);
+        waitpid(Some(Pid::from_child(&self.process.child)), WaitOptions::UNTRACED).unwrap();
     }
 
     #[cfg(target_os = "linux")]

@@ -2,6 +2,8 @@
 
 mod facts;
 mod grace;
+mod meddling;
+mod ownership;
 mod replicas;
 mod shortage;
 mod tiering;
@@ -13,6 +15,7 @@ use futures_util::{FutureExt, TryStreamExt};
 use object_store::memory::InMemory;
 use object_store::{ObjectStore, ObjectStoreExt};
 
+use self::meddling::{Meddled, Meddler};
 use super::{StartError, Storage, Surroundings};
 use crate::backup::Backup;
 use crate::clock::{Clock, ManualClock, Random};
@@ -36,6 +39,8 @@ const BATCHES_PER_SEGMENT: Offset = 4;
 struct Site {
     disk: MemoryDisk,
     bucket: InMemory,
+    prefix: String,
+    meddler: Meddler,
     /// A real directory to use instead of the bucket.
     tier: Option<TierLocation>,
     clock: Arc<ManualClock>,
@@ -66,7 +71,8 @@ impl Site {
         let (disk, clock) = (MemoryDisk::default(), ManualClock::at(1_000_000_000));
         let data_dir = tempfile::tempdir().unwrap();
         let settings = Settings::for_test(data_dir.path(), &[]);
-        Self { disk, bucket: InMemory::new(), tier: None, clock, data_dir, settings }
+        let (bucket, prefix, meddler) = (InMemory::new(), "prefix".into(), Meddler::default());
+        Self { disk, bucket, prefix, meddler, tier: None, clock, data_dir, settings }
     }
 
     /// Has a custom module govern the topics that match, and do as its `parameters` say.
@@ -107,7 +113,14 @@ impl Site {
             random: Random::from_entropy(),
             store: Some(match &self.tier {
                 Some(location) => Store::open(location).unwrap(),
-                None => Store::over(self.bucket.clone(), "prefix".into(), "memory".into()),
+                None => {
+                    let bucket = Meddled(self.bucket.clone(), self.meddler.clone());
+                    Store::over(
+                        bucket,
+                        self.prefix.as_str().into(),
+                        format!("memory:{}", self.prefix),
+                    )
+                }
             }),
             open_files_max: 8,
         };
