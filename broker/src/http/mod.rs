@@ -3,6 +3,8 @@
 
 mod admin;
 mod cruise;
+#[cfg(any(test, fuzzing))]
+pub(crate) mod fuzz;
 mod guard;
 mod listener;
 mod volumes;
