@@ -1,6 +1,8 @@
 //! Puts the parts together: starts a broker from its settings, and stops it cleanly.
 
 mod read_only;
+#[cfg(test)]
+mod simulation;
 mod storage;
 #[cfg(test)]
 mod tests;

@@ -17,8 +17,8 @@ pub(crate) struct MemoryDisk(Arc<Mutex<Contents>>);
 
 #[derive(Clone, Default)]
 struct Contents {
-    names: BTreeMap<PathBuf, Node>,
-    synced_names: BTreeMap<PathBuf, Node>,
+    names: Names,
+    synced_names: Names,
     files: Vec<Data>,
     /// How many more changes succeed; all of them if `None`.
     changes_left: Option<u64>,
@@ -52,9 +52,8 @@ struct Data {
 }
 
 impl Data {
-    /// The synced contents at length `len`, with the dirty sectors that are `written`.
-    fn on_disk(&self, len: usize, mut written: impl FnMut() -> bool) -> Vec<u8> {
-        let mut kept = self.synced.clone();
+    /// Brings synced contents to length `len`, with the dirty sectors that are `written`.
+    fn on_disk(&self, mut kept: Vec<u8>, len: usize, mut written: impl FnMut() -> bool) -> Vec<u8> {
         kept.extend(vec![0; len.saturating_sub(kept.len())]);
         kept.truncate(len);
         let len = len.min(self.current.len());
@@ -70,7 +69,7 @@ impl Data {
         let (old, new) = (self.synced.len(), self.current.len());
         let len = random.usize(old.min(new)..=old.max(new));
         let dropped_percent = [0, 5, 50, 100][random.usize(..4)];
-        let kept = self.on_disk(len, || random.u8(..100) >= dropped_percent);
+        let kept = self.on_disk(self.synced.clone(), len, || random.u8(..100) >= dropped_percent);
         Self { current: kept.clone(), synced: kept, dirty: BTreeSet::new() }
     }
 
@@ -84,6 +83,17 @@ impl Data {
 
 fn rebased(path: &Path, from: &Path, to: &Path) -> PathBuf {
     to.iter().chain(path.iter().skip(from.iter().count())).collect()
+}
+
+type Names = BTreeMap<PathBuf, Node>;
+
+/// A path itself, and all below it.
+fn within<'a>(names: &'a Names, dir: &Path) -> impl Iterator<Item = (&'a PathBuf, &'a Node)> {
+    names.range(dir.to_owned()..).take_while(move |(path, _)| path.starts_with(dir))
+}
+
+fn children<'a>(names: &'a Names, dir: &Path) -> impl Iterator<Item = (&'a PathBuf, &'a Node)> {
+    within(names, dir).filter(move |(path, _)| parent(path) == dir)
 }
 
 fn is_root(path: &Path) -> bool {
@@ -226,8 +236,9 @@ impl Disk for MemoryDisk {
     fn list(&self, dir: &Path) -> Result<Vec<String>> {
         let contents = self.0.lock();
         contents.node(dir)?;
-        let children = contents.names.keys().filter(|path| parent(path) == dir);
-        Ok(children.map(|path| path.file_name().unwrap().to_str().unwrap().to_owned()).collect())
+        Ok(children(&contents.names, dir)
+            .map(|(path, _)| path.file_name().unwrap().to_str().unwrap().to_owned())
+            .collect())
     }
 
     fn rename(&self, from: &Path, to: &Path) -> Result<()> {
@@ -252,9 +263,14 @@ impl Disk for MemoryDisk {
     fn sync_dir(&self, dir: &Path) -> Result<()> {
         let contents = &mut *self.change("sync", dir)?;
         contents.node(dir)?;
-        contents.synced_names.retain(|path, _| parent(path) != dir);
-        let children = contents.names.iter().filter(|(path, _)| parent(path) == dir);
-        contents.synced_names.extend(children.map(|(path, node)| (path.clone(), *node)));
+        let Contents { names, synced_names, .. } = contents;
+        let gone = children(synced_names, dir).filter(|(path, _)| !names.contains_key(*path));
+        for gone in Vec::from_iter(gone.map(|(path, _)| path.clone())) {
+            // A directory that is made later under that name is another one.
+            let within = Vec::from_iter(within(synced_names, &gone).map(|(path, _)| path.clone()));
+            within.iter().for_each(|path| _ = synced_names.remove(path));
+        }
+        synced_names.extend(children(names, dir).map(|(path, node)| (path.clone(), *node)));
         Ok(())
     }
 
@@ -315,7 +331,8 @@ impl File for MemoryFile {
         let outcome = self.disk.change("sync", &self.path).map(|mut contents| {
             contents.file_syncs += 1;
             let data = &mut contents.files[self.index];
-            data.synced = data.on_disk(data.current.len(), || true);
+            let synced = std::mem::take(&mut data.synced);
+            data.synced = data.on_disk(synced, data.current.len(), || true);
             data.dirty.clear();
         });
         outcome.inspect_err(|_| self.disk.0.lock().files[self.index].dirty.clear())

@@ -20,7 +20,7 @@ const PARTITIONS_PER_CHANGE_MAX: usize = 10_000;
 const PARTITIONS_MAX: usize = 100_000;
 
 pub(crate) struct Topics {
-    pub(super) lifecycle: Arc<Lifecycle>,
+    pub lifecycle: Arc<Lifecycle>,
     /// Fires after a topic is deleted.
     pub deleted: Arc<Notify>,
 }
