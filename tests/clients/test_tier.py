@@ -1,4 +1,4 @@
-"""The tier on MinIO when things go wrong: crashes, outages, a second broker and mistaken settings."""
+"""The tier on MinIO when things go wrong: crashes, outages, a rival and mistaken settings."""
 
 import random
 import shutil
