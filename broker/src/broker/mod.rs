@@ -1,5 +1,7 @@
 //! Puts the parts together: starts a broker from its settings, and stops it cleanly.
 
+#[cfg(any(test, fuzzing))]
+pub(crate) mod fuzz;
 mod read_only;
 #[cfg(test)]
 mod simulation;
