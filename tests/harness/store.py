@@ -6,7 +6,7 @@ from http.client import HTTPConnection
 from pathlib import Path
 
 import minio
-from minio.credentials import StaticProvider
+from minio.credentials.providers import StaticProvider
 
 from harness.paths import TOOLS
 from harness.server import Server

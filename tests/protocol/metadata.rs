@@ -177,7 +177,7 @@ fn topics_are_described_page_by_page() {
 #[test]
 fn the_last_replies_of_a_broker_that_stops_still_name_it() {
     let mut setup = Setup::new().set("num.partitions", 500);
-    for _ in 0..3 {
+    for _ in 0..6 {
         let broker = setup.start();
         // A large reply, so that the stop is likely to come while one is being made.
         let request = metadata_request(&["wide"]).with_allow_auto_topic_creation(true);

@@ -1,0 +1,18 @@
+"""One round of every fault. `tests/faults/run` does as many as you like."""
+
+import pytest
+
+from faults.nemesis import Nemesis
+from faults.trial import SETUPS, begin
+
+
+@pytest.mark.parametrize("setup", ["three-volumes", "small-disk"])
+def test_no_fault_breaks_a_promise(setup, tmp_path):
+    with begin(tmp_path, SETUPS[setup], seed=1, with_java=False) as trial:
+        nemesis = Nemesis(trial)
+        for fault in nemesis.deck():
+            nemesis.play(fault)
+        trial.finish()
+    print(trial.counts)
+    assert trial.counts["transactions committed"]
+    assert trial.counts["objects checked"]
