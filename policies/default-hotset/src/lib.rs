@@ -1,7 +1,7 @@
 //! Kafka's tiering: `local.retention.*`, `remote.copy.lag.*` and `remote.log.copy.disable`.
 //!
-//! It differs from Kafka in one point. A segment's age goes by the older of its largest timestamp
-//! and its last write, so a timestamp in the future cannot pin it to the disk.
+//! Unlike Kafka, it goes by the broker's clock alone. A timestamp in the future cannot pin a segment
+//! to the disk, and one in the past cannot drive out what consumers are about to read.
 
 use std::time::Duration;
 
@@ -62,10 +62,6 @@ impl Limit {
     }
 }
 
-fn written(segment: &Segment) -> Timestamp {
-    segment.timestamp().min(segment.last_write)
-}
-
 struct Rules {
     now: Timestamp,
     local: Limit,
@@ -101,8 +97,11 @@ impl Rules {
         let evict = over[..uploaded.min(over.len())].last();
         // Only when all before it is uploaded, or a store that is down would cause tiny segments.
         let roll = self.copy_lag.is_some()
-            && over.get(uploaded).is_some_and(|next| {
-                next.active && next.base_offset < next.end_offset && is_stable(next)
+            && local.get(uploaded).is_some_and(|next| {
+                // A trickle of writes must not keep its first records on the disk for ever.
+                let is_over =
+                    uploaded < over.len() || Some(next.first_write) < self.local.cutoff(self.now);
+                is_over && next.active && next.base_offset < next.end_offset && is_stable(next)
             });
 
         let reason = match (upload.is_some(), evict.is_some() || roll) {
@@ -124,7 +123,7 @@ impl Rules {
             Some(Limit { millis: Some(0), .. } | Limit { millis: None, bytes: None }) => waiting,
             Some(lag) => {
                 let (by_size, cutoff) = (lag.passed_by_size(waiting), lag.cutoff(self.now));
-                let old = waiting[by_size..].iter().take_while(|s| Some(written(s)) <= cutoff);
+                let old = waiting[by_size..].iter().take_while(|s| Some(s.last_write) <= cutoff);
                 &waiting[..by_size + old.count()]
             }
         }
@@ -132,7 +131,7 @@ impl Rules {
 
     fn over_local_limit<'a>(&self, local: &'a [Segment]) -> &'a [Segment] {
         let (by_size, cutoff) = (self.local.passed_by_size(local), self.local.cutoff(self.now));
-        let old = local[by_size..].iter().take_while(|s| Some(written(s)) < cutoff);
+        let old = local[by_size..].iter().take_while(|s| Some(s.last_write) < cutoff);
         &local[..by_size + old.count()]
     }
 }
@@ -195,11 +194,28 @@ mod tests {
     }
 
     #[test]
-    fn age_goes_by_the_older_of_record_time_and_write_time() {
-        let mut partition = log(&[ONE_SECOND], &[(Both, 0), (Both, 0), (Local, 9500)]);
-        partition.segments[0].largest_timestamp = Some(Timestamp::from_millis(i64::MAX));
-        partition.segments[1].last_write = NOW;
-        assert_eq!(decide(partition), (None, Some(20), false));
+    fn age_goes_by_the_brokers_clock_whatever_the_timestamps_say() {
+        for timestamp in [None, Some(0), Some(i64::MAX)] {
+            for (written, expected) in
+                [(0, (None, Some(20), true)), (9500, (None, Some(10), false))]
+            {
+                let mut partition =
+                    log(&[ONE_SECOND], &[(Both, 0), (Both, written), (Local, written)]);
+                for segment in &mut partition.segments {
+                    segment.largest_timestamp = timestamp.map(Timestamp::from_millis);
+                }
+                assert_eq!(decide(partition), expected, "{timestamp:?}");
+            }
+        }
+    }
+
+    #[test]
+    fn an_active_segment_is_rolled_once_its_first_write_is_over_the_limit() {
+        for (first_write, roll) in [(8999, true), (9000, false)] {
+            let mut partition = log(&[ONE_SECOND], &[(Local, 9999)]);
+            partition.segments[0].first_write = Timestamp::from_millis(first_write);
+            assert_eq!(decide(partition), (None, None, roll));
+        }
     }
 
     #[test]

@@ -60,9 +60,11 @@ impl Site {
 
     /// With offsets 0 to 16 in the tier alone.
     async fn start_evicted(&self) -> Running {
-        let broker = self.start_filled().await;
+        let broker = self.start().await;
+        broker.create_topic("durable").await;
+        broker.produce(4 * BATCHES_PER_SEGMENT).await;
         self.clock.advance(MINUTE / 2);
-        broker.produce(1).await;
+        broker.produce(2).await;
         self.clock.advance(MINUTE * 3 / 4);
         broker.tier().await;
         assert_eq!(broker.disk_start(), 16);
