@@ -48,16 +48,17 @@ fn a_consumer_crosses_from_the_tier_to_the_disk_unnoticed() {
     let mut broker = setup().start();
     let values = fill_and_evict(&broker);
     eventually("they are counted", || broker.metric("ottla_tier_evictions_total", &[]) == 3.0);
-    for stop in [Broker::kill, Broker::stop, Broker::kill] {
+    // A clean stop uploads the tail, which stays on the disk too.
+    for (stop, tiered) in [Broker::kill, Broker::stop, Broker::kill].into_iter().zip([5, 5, 6]) {
         let mut client = broker.client();
         assert!(client.values("events") == values);
         assert_eq!(bytes_out(&broker, "tier") / FILLER_BYTES, 6);
         assert_eq!(bytes_out(&broker, "disk") / FILLER_BYTES, 1);
         let ends = [EARLIEST, EARLIEST_LOCAL, LATEST_TIERED, LATEST];
-        assert_eq!(ends.map(|end| client.offset("events", end)), [0, 6, 5, 7]);
+        assert_eq!(ends.map(|end| client.offset("events", end)), [0, 6, tiered, 7]);
         broker = stop(broker).start();
     }
-    assert_eq!(broker.setup.objects().len(), 3);
+    assert_eq!(broker.setup.objects().len(), 4);
 }
 
 #[test]
@@ -289,20 +290,20 @@ fn a_store_that_lacks_the_objects_is_refused() {
 }
 
 /// A file stands where the tier's directory was, so that every request fails, even for root.
-struct Outage {
+pub struct Outage {
     dir: PathBuf,
     file: PathBuf,
 }
 
 impl Outage {
-    fn begin(setup: &Setup) -> Self {
+    pub fn begin(setup: &Setup) -> Self {
         let outage = Self { dir: setup.tier_dir(), file: setup.root().join("stand-in") };
         fs::write(&outage.file, "").unwrap();
         outage.swap();
         outage
     }
 
-    fn end(self) {
+    pub fn end(self) {
         self.swap();
     }
 

@@ -97,7 +97,7 @@ impl Backup {
             desk.moved_with = newest.as_ref().map(|it| it.edition.claim);
             catalog.commit(vec![Record::Store { location }]).await?;
         }
-        *self.saved.lock() = newest.as_ref().map(Manifest::saved).unwrap_or_default();
+        self.resume_from(newest.as_ref());
         (desk.last, desk.is_open) = (newest.map(Arc::new), true);
         Ok(())
     }

@@ -32,6 +32,7 @@ impl Backup {
     /// `None` if `last` says the same, and holds up no deletion. Blocks.
     pub(super) fn gather(&self, last: Option<&Manifest>, state: WriterState) -> Option<Gathered> {
         let core = &self.core;
+        self.follow_catalog();
         // In this order: an object that is loose and idle now is in the cut, or never will be.
         let idle =
             HashSet::<_>::from_iter(self.lifecycle.idle_objects().into_iter().map(|it| it.0));
@@ -104,11 +105,8 @@ fn describe(
     // Commits wait for the catalog's readers, and configs take long to resolve.
     drop(catalog);
     let defaults = core.settings.live(&manifest.altered).topic_defaults;
-    for Topic { entry, keeping, logs } in &mut manifest.topics {
+    for Topic { entry, keeping, .. } in &mut manifest.topics {
         *keeping = Keeping::of(&defaults.resolve(&entry.overrides, entry.tiered_by_default));
-        if *keeping == Keeping::OptedOut {
-            logs.iter_mut().for_each(|log| _ = log.point.take_if(|it| !it.copies.is_empty()));
-        }
     }
     (manifest, loose)
 }

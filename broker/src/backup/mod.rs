@@ -9,6 +9,8 @@ mod follower;
 mod format;
 mod gather;
 mod manifest;
+mod points;
+mod rounds;
 mod shelf;
 mod strays;
 mod view;
@@ -27,6 +29,9 @@ pub(crate) use manifest::{
     Edition, Groups, Keeping, Log, Manifest, Point, Policies, Saved, SegmentCopy, Topic, Writer,
     WriterState,
 };
+pub(crate) use rounds::Rounds;
+#[cfg(test)]
+pub(crate) use rounds::Setback;
 pub(crate) use shelf::Shelf;
 
 use crate::catalog::Right;
@@ -37,6 +42,8 @@ pub(crate) struct Backup {
     core: Arc<Core>,
     lifecycle: Arc<Lifecycle>,
     saved: Mutex<Saved>,
+    /// What the newest manifest has of that, once the store has answered.
+    stored: Mutex<Option<Arc<Saved>>>,
     /// Held from gathering a manifest until it is stored.
     desk: sync::Mutex<writer::Desk>,
 }
@@ -44,10 +51,10 @@ pub(crate) struct Backup {
 impl Backup {
     /// Makes no request.
     pub fn new(core: Arc<Core>, lifecycle: Arc<Lifecycle>) -> Arc<Self> {
-        let (saved, desk) = Default::default();
-        let backup = Arc::new(Self { core, lifecycle, saved, desk });
-        let scribe = Arc::downgrade(&backup);
-        backup.core.tenure.appoint(Box::new(move || {
+        let (saved, stored, desk) = Default::default();
+        let backup = Arc::new(Self { core, lifecycle, saved, stored, desk });
+        let [scribe, archivist] = [(); 2].map(|()| Arc::downgrade(&backup));
+        let write = Box::new(move || {
             let scribe = scribe.upgrade();
             async move {
                 // Its own task tries again, and reports.
@@ -56,7 +63,9 @@ impl Backup {
                 }
             }
             .boxed()
-        }));
+        });
+        let recall = Box::new(move |log, end_offset| archivist.upgrade()?.history(log, end_offset));
+        backup.core.tenure.appoint(write, recall);
         backup
     }
 
@@ -74,9 +83,10 @@ impl Backup {
 
     /// Takes in a cut, which the next manifest has whole. Its objects must be in the store, and
     /// count as being uploaded until this returns.
-    pub fn update(&self, change: impl FnOnce(&mut Saved)) {
-        change(&mut self.saved.lock());
+    pub fn update<T>(&self, change: impl FnOnce(&mut Saved) -> T) -> T {
+        let outcome = change(&mut self.saved.lock());
         self.core.tenure.want_manifest();
+        outcome
     }
 
     fn is_drill(&self) -> bool {

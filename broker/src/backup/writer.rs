@@ -165,6 +165,7 @@ impl Backup {
             return Ok(false);
         }
         if let Some((Gathered { manifest, listed, released, .. }, bytes)) = desk.draft.take() {
+            *self.stored.lock() = Some(Arc::new(manifest.saved()));
             (desk.last, desk.last_bytes) = (Some(manifest.into()), bytes.len());
             core.tenure.set(Hold::Listed { listed, released });
             core.metrics.manifests.inc();

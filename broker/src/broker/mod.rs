@@ -18,7 +18,7 @@ use rustix::process::{Resource, getrlimit};
 pub(crate) use storage::{Storage, Surroundings};
 
 use crate::api::{Listeners, Node};
-use crate::backup::{Backup, BackupError, FollowError};
+use crate::backup::{Backup, BackupError, FollowError, Rounds};
 use crate::cluster::{self, Fault, ListenError, Refusal, Survey, VolumeError};
 use crate::config::{ConfigError, Settings};
 use crate::disk::{self, StorageError};
@@ -32,7 +32,7 @@ const POLICY_SCAN_INTERVAL: Duration = Duration::from_millis(200);
 pub(crate) struct Broker {
     node: Arc<Node>,
     /// A read-only broker has none.
-    backup: Option<Arc<Backup>>,
+    backup: Option<(Arc<Backup>, Arc<Rounds>)>,
     listeners: Listeners,
     http_address: SocketAddr,
 }
@@ -134,7 +134,10 @@ impl Broker {
             cluster.start();
             lifecycle.start();
             backup.start();
-            Some(backup)
+            let rounds = Rounds::new(backup.clone(), groups.clone(), transactions.clone());
+            rounds.register(&mut registry);
+            rounds.start();
+            Some((backup, rounds))
         };
 
         let node =
@@ -154,13 +157,15 @@ impl Broker {
         self.http_address
     }
 
-    /// Syncs everything, so that the next start has nothing to recover.
+    /// Uploads what remains, and syncs everything, so that the next start has nothing to recover.
     pub async fn stop(self) -> Result<(), StorageError> {
         self.listeners.stop().await;
-        self.node.tasks.stop().await;
-        if let Some(backup) = &self.backup {
-            backup.stop(false).await;
+        if let Some((backup, rounds)) = &self.backup {
+            let is_all_uploaded = rounds.finish().await;
+            self.node.tasks.stop().await;
+            backup.stop(is_all_uploaded).await;
         }
+        self.node.tasks.stop().await;
         let node = self.node.clone();
         disk::run(move || node.policies.flush()).await;
         self.node.cluster.stop().await

@@ -23,6 +23,7 @@ pub(crate) use member::{Fork, Member, Place, Standing};
 pub(crate) use record::{Record, Topic};
 pub(crate) use tenancy::{Claim, Right, Tenancy};
 
+use crate::clock::UnixMillis;
 use crate::config::Altered;
 use crate::disk::{State, StateLog};
 use crate::log::LogId;
@@ -43,6 +44,7 @@ pub(crate) struct Contents {
     /// Where the tier was when it was last reached.
     pub store: Option<String>,
     pub tenancy: Tenancy,
+    pub backed_up_until: Option<UnixMillis>,
     /// No id from here on has been given out.
     pub next_producer_id: i64,
     pub members: BTreeMap<i32, Member>,
@@ -139,6 +141,7 @@ impl State for Contents {
             }
             Record::Store { location } => self.store = Some(location),
             Record::Tenancy(tenancy) => self.tenancy = tenancy,
+            Record::BackedUp { until } => self.backed_up_until = Some(until),
             Record::ProducerIds { next } => self.next_producer_id = next,
             Record::Topic(topic) => {
                 self.ids.insert(topic.name.clone(), topic.id);
@@ -223,6 +226,7 @@ impl State for Contents {
             Record::ProducerIds { next: self.next_producer_id },
         ];
         records.extend(self.store.clone().map(|location| Record::Store { location }));
+        records.extend(self.backed_up_until.map(|until| Record::BackedUp { until }));
         records.extend(self.members.values().cloned().map(Record::Member));
         records.extend(self.forks.iter().copied().map(Record::Forked));
         records.push(Record::BrokerConfigs(self.altered.clone()));

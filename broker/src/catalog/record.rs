@@ -44,6 +44,10 @@ pub(crate) enum Record {
         location: String,
     },
     Tenancy(Tenancy),
+    /// Whatever was written before this time can be restored from the store.
+    BackedUp {
+        until: UnixMillis,
+    },
     ProducerIds {
         next: i64,
     },

@@ -199,6 +199,10 @@ impl Cluster {
                     (topic.progress[id.partition as usize].clone(), &topic.entry.name);
                 let log =
                     fallback.begin_log((id, name), progress, start, Fate::SetAside).await.ok()?;
+                // Objects cannot tell of transactions that were open when they were uploaded.
+                if let Some(history) = self.core.tenure.history(id, floor).filter(|_| is_tiered) {
+                    fallback.adopt(log.clone(), history);
+                }
                 records.extend(
                     (start > floor).then_some(Record::GraceEnded { log: id, below: start }),
                 );

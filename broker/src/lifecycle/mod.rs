@@ -44,6 +44,7 @@ use tokio_util::task::TaskTracker;
 pub(crate) use deletion::Deletion;
 pub(crate) use in_use::InUse;
 pub(crate) use placement::Ongoing;
+pub(crate) use tails::SMALL_UPLOAD_BYTES;
 pub(crate) use tenure::{Hold, Tenure};
 pub(crate) use topics::{NewTopic, TOPIC_NAME_BYTES_MAX, Topics, check_topic_name};
 pub(crate) use undelete::{Restored, UndeleteError};

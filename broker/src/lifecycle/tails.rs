@@ -13,7 +13,7 @@ use crate::record::Offset;
 use crate::tier::RemoteSegment;
 
 /// Sending so little is mostly waiting, so it does not count against the limit on uploads.
-const SMALL_BYTES_MAX: u64 = 1 << 20;
+pub(crate) const SMALL_UPLOAD_BYTES: u64 = 1 << 20;
 
 impl Lifecycle {
     /// Uploads until the tier holds all that is kept below `end_offset`, where a segment ends.
@@ -62,7 +62,7 @@ impl Lifecycle {
         match segment.summary() {
             _ if segment.is_damaged.load(Relaxed) => Err(MoveError::Damaged),
             Summary { closed: false, .. } => Err(MoveError::Overtaken),
-            Summary { size: ..=SMALL_BYTES_MAX, .. } => Ok(None),
+            Summary { size: ..=SMALL_UPLOAD_BYTES, .. } => Ok(None),
             _ => Ok(self.errand_slots.acquire().await.ok()),
         }
     }

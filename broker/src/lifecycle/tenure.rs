@@ -8,16 +8,22 @@ use std::sync::atomic::Ordering::{AcqRel, Release};
 use futures_util::future::BoxFuture;
 use parking_lot::RwLock;
 
+use crate::log::{History, LogId};
+use crate::record::Offset;
 use crate::tier::ObjectId;
 
 /// Has the layer above write a manifest.
 type Scribe = Box<dyn Fn() -> BoxFuture<'static, ()> + Send + Sync>;
+
+/// Asks the layer above what it knows of a log that ends at an offset.
+type Archivist = Box<dyn Fn(LogId, Offset) -> Option<History> + Send + Sync>;
 
 #[derive(Default)]
 pub(crate) struct Tenure {
     hold: RwLock<Hold>,
     is_manifest_wanted: AtomicBool,
     scribe: OnceLock<Scribe>,
+    archivist: OnceLock<Archivist>,
 }
 
 #[derive(Default)]
@@ -79,8 +85,14 @@ impl Tenure {
         self.is_manifest_wanted.swap(false, AcqRel)
     }
 
-    pub fn appoint(&self, scribe: Scribe) {
+    pub fn appoint(&self, scribe: Scribe, archivist: Archivist) {
         _ = self.scribe.set(scribe);
+        _ = self.archivist.set(archivist);
+    }
+
+    /// What the backup knows of a log that has nothing left but the tier, up to `end_offset`.
+    pub fn history(&self, log: LogId, end_offset: Offset) -> Option<History> {
+        self.archivist.get()?(log, end_offset)
     }
 
     /// Tries to bring the manifest up to date, for those who cannot wait for its turn.

@@ -31,6 +31,7 @@ mod tests;
 mod trial;
 mod wasm;
 
+use std::collections::BTreeMap;
 use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -216,6 +217,15 @@ impl Policies {
     /// The custom policies by name, then the defaults, each with its share of `topics`.
     pub fn list(&self, topics: &[Arc<Topic>]) -> Vec<Listing> {
         self.ledger.lock().list(&self.roster.load(), topics)
+    }
+
+    /// All that the ledger has on each policy, for a backup.
+    pub fn loaded(&self) -> BTreeMap<String, Policy> {
+        self.ledger.lock().policies().clone()
+    }
+
+    pub fn module(&self, digest: &Digest) -> disk::Result<Vec<u8>> {
+        self.ledger.lock().wasm(digest)
     }
 
     /// The newest entries of the decision log that match, the newest first.

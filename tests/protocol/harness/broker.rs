@@ -198,11 +198,15 @@ impl Broker {
         self.stop_with(Signal::TERM)
     }
 
-    pub fn stop_with(mut self, signal: Signal) -> Setup {
+    pub fn stop_with(self, signal: Signal) -> Setup {
+        self.stop_and_read_log(signal).0
+    }
+
+    pub fn stop_and_read_log(mut self, signal: Signal) -> (Setup, String) {
         self.signal(signal);
         let status = self.process.wait();
         assert!(status.success(), "the broker stopped with {status}");
-        self.setup
+        (self.setup, self.process.log())
     }
 
     pub fn signal(&self, signal: Signal) {

@@ -53,7 +53,7 @@ pub async fn settle(world: &World, mut running: Option<Running>) -> Option<()> {
         None if check_bucket(world, process).is_ok() => Ok(()),
         None => {
             // For writes that came late. The broker would look a quarter of an hour after its start.
-            _ = running.broker.backup.as_ref().unwrap().find_strays().await;
+            _ = running.broker.backup.as_ref().unwrap().0.find_strays().await;
             check_bucket(world, process)
         }
     })

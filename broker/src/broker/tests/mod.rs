@@ -17,7 +17,7 @@ use object_store::{ObjectStore, ObjectStoreExt};
 
 use self::meddling::{Meddled, Meddler};
 use super::{StartError, Storage, Surroundings};
-use crate::backup::Backup;
+use crate::backup::{Backup, Rounds};
 use crate::clock::{Clock, ManualClock, Random};
 use crate::cluster::{Cluster, Survey};
 use crate::config::{Settings, TierLocation};
@@ -63,6 +63,7 @@ struct Running {
     transactions: Arc<Transactions>,
     lifecycle: Arc<Lifecycle>,
     backup: Arc<Backup>,
+    rounds: Arc<Rounds>,
     topics: Topics,
 }
 
@@ -132,6 +133,7 @@ impl Site {
         let backup = Backup::new(core.clone(), lifecycle.clone());
         backup.claim_at_start().await?;
         Ok(Running {
+            rounds: Rounds::new(backup.clone(), groups.clone(), transactions.clone()),
             core,
             cluster,
             groups,

@@ -7,6 +7,9 @@ use crate::config::TopicConfig;
 use crate::log::Summary;
 use crate::record::{NO_TIMESTAMP, Offset};
 
+/// The backup closes a segment in each round, however little it holds. So many are merged.
+const SMALL_SEGMENTS_MAX: usize = 256;
+
 /// The offsets whose keys a pass is to apply, if one is due. They are none if it is only to drop
 /// what has outlived its horizon. `segments` are the log's first, closed and stable.
 pub(super) fn dirty_offsets(
@@ -31,7 +34,9 @@ pub(super) fn dirty_offsets(
         let is_unfinished = first.rewrite.is_some();
         let is_overdue = now.saturating_sub(first.first_write) >= rules.lag_max_ms;
         let ratio = bytes(dirty) / (bytes(clean) + bytes(dirty));
-        if is_unfinished || is_overdue || ratio >= rules.dirty_ratio_min {
+        let is_splintered =
+            dirty.len() >= SMALL_SEGMENTS_MAX && bytes(dirty) <= config.segment_bytes as f64;
+        if is_unfinished || is_overdue || is_splintered || ratio >= rules.dirty_ratio_min {
             return Some(start..last.end_offset);
         }
     }
@@ -86,6 +91,15 @@ mod tests {
         assert_eq!(due(&little_new, &[("max.compaction.lag.ms", "8001")], 9_000), None);
         assert_eq!(due(&little_new, &[("max.compaction.lag.ms", "8000")], 9_000), Some(10..30));
         assert_eq!(due(&log(&[9], 1), &[("min.cleanable.dirty.ratio", "0")], 9_000), None);
+    }
+
+    #[test]
+    fn many_small_segments_are_due_however_much_is_clean() {
+        let is_due = |count, size| {
+            let sizes = [vec![1 << 40], vec![size; count]].concat();
+            due(&log(&sizes, 1), &[], 0).is_some()
+        };
+        assert_eq!([is_due(255, 1), is_due(256, 1), is_due(256, 1 << 23)], [false, true, false]);
     }
 
     #[test]

@@ -27,7 +27,7 @@ use super::module::{DEFAULT_NAME, Module, Role};
 use super::report::{Metrics, Throttle};
 use super::roster::{Pause, Roster};
 use super::wasm::{Cache, Code, Failure};
-use super::{Decision, Mode, Settings, Wishes};
+use super::{Decision, Digest, Mode, Settings, Wishes};
 use crate::clock::Clock;
 use crate::config::Kind;
 use crate::disk::{self, Home, Quorum, StorageError};
@@ -106,6 +106,14 @@ impl Ledger {
 
     pub fn let_go_of_failed_volumes(&mut self) {
         self.store.let_go_of_failed_volumes();
+    }
+
+    pub fn policies(&self) -> &BTreeMap<String, Policy> {
+        self.store.policies()
+    }
+
+    pub fn wasm(&self, digest: &Digest) -> disk::Result<Vec<u8>> {
+        self.store.module(digest)
     }
 
     pub fn roster(&mut self) -> Roster {

@@ -7,6 +7,7 @@ mod failover;
 mod ledger;
 mod moves;
 mod repair;
+mod rounds;
 mod salvage;
 mod simulation;
 mod starts;

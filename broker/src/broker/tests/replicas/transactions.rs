@@ -28,7 +28,11 @@ impl Site {
 
 impl Running {
     /// As a record's time in each partition, and as the group's offset.
-    async fn write_everywhere(&self, producer: Producer, value: i64) -> Result<(), ErrorCode> {
+    pub(super) async fn write_everywhere(
+        &self,
+        producer: Producer,
+        value: i64,
+    ) -> Result<(), ErrorCode> {
         let (transactions, partitions) = (&self.transactions, &self.core.partitions);
         let logs = [0, 1].map(|partition| LogId { partition, ..self.log() });
         let group = Participant::Group(GROUP.into());
@@ -53,11 +57,15 @@ impl Running {
         self.groups.commit_in_transaction(GROUP, producer.id, request).await
     }
 
-    async fn end(&self, producer: Producer, commit: bool) -> Result<Producer, ErrorCode> {
+    pub(super) async fn end(
+        &self,
+        producer: Producer,
+        commit: bool,
+    ) -> Result<Producer, ErrorCode> {
         self.transactions.end(ID, producer, commit, Flow::Version2).await
     }
 
-    fn phase(&self) -> &'static str {
+    pub(super) fn phase(&self) -> &'static str {
         self.transactions.describe(ID).unwrap().status.phase.name()
     }
 
