@@ -93,6 +93,12 @@ class Ottla(Broker):
         """What an `ottla volume` command reports."""
         return self._ask("volume", *map(str, arguments))
 
+    def on_files(self, *arguments: str) -> Any:
+        """What `ottla restore` or `ottla verify` reports, given its data directory and tier."""
+        variables = [f"{name}={value}" for name, value in self._environment().items()]
+        places = ["--data-dir", str(self.data), *(["--tier", self.tier] if self.tier else [])]
+        return json.loads(run("env", "-i", *variables, OTTLA, *arguments, *places, "--json"))
+
     def _ask(self, *command: str | Path) -> Any:
         return json.loads(run(OTTLA, *command, "--admin", f"http://{self.http_address}", "--json"))
 
