@@ -1,5 +1,7 @@
 //! A single-node, embeddable, Kafka-compatible broker.
 
+#![cfg_attr(fuzzing, allow(dead_code, unused_imports, reason = "it has helpers of tests"))]
+
 mod api;
 mod backup;
 mod broker;
@@ -9,6 +11,8 @@ mod clock;
 mod cluster;
 mod config;
 mod disk;
+#[cfg(any(test, fuzzing))]
+pub mod fuzz;
 mod group;
 mod http;
 mod lifecycle;

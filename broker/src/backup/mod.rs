@@ -7,6 +7,8 @@ mod claim;
 mod error;
 mod follower;
 mod format;
+#[cfg(any(test, fuzzing))]
+pub(crate) mod fuzz;
 mod gather;
 mod manifest;
 mod points;

@@ -14,6 +14,8 @@ mod comparison;
 mod decide;
 mod decision;
 mod digest;
+#[cfg(any(test, fuzzing))]
+pub(crate) mod fuzz;
 mod gauges;
 mod health;
 mod history;

@@ -1,0 +1,1 @@
+//! What the policy host stores. Settings are tried in `http`, where they also arrive as a query.
