@@ -15,6 +15,8 @@ mod points;
 mod rounds;
 mod shelf;
 mod strays;
+#[cfg(test)]
+mod tests;
 mod view;
 mod writer;
 
@@ -74,6 +76,7 @@ impl Backup {
     pub fn start(self: &Arc<Self>) {
         if !self.is_drill() {
             self.core.tasks.spawn(self.clone().keep_writing());
+            self.core.tasks.spawn(self.clone().keep_looking());
             self.core.tasks.spawn(self.clone().keep_finding_strays());
         }
     }

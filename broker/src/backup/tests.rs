@@ -48,7 +48,8 @@ fn any_flipped_bit_and_any_cut_is_noticed() {
     for index in 0..good.len() {
         let mut bytes = good.to_vec();
         bytes[index] ^= 1 << (index % 8);
-        let is_newer = matches!(Manifest::parse("key", &bytes).unwrap_err(), TierError::UnknownFormat { .. });
+        let is_newer =
+            matches!(Manifest::parse("key", &bytes).unwrap_err(), TierError::UnknownFormat { .. });
         assert_eq!(is_newer, (8..12).contains(&index));
         assert!(matches!(Manifest::parse("key", &good[..index]), Err(TierError::Damaged { .. })));
     }
@@ -78,7 +79,9 @@ fn only_an_objects_exact_key_names_it() {
     for object in [manifest().objects().next().unwrap(), ObjectId::module(12, u64::MAX)] {
         let key = object.to_string();
         assert_eq!(ObjectId::parse(&key), Some(object));
-        for other in [format!("a/{key}"), format!("{key}#1"), key.to_uppercase(), key.replace('-', "-+")] {
+        for other in
+            [format!("a/{key}"), format!("{key}#1"), key.to_uppercase(), key.replace('-', "-+")]
+        {
             assert_eq!(ObjectId::parse(&other), None, "{other}");
         }
     }

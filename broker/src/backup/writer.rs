@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
-use tokio::time::{Instant, sleep, timeout};
+use tokio::time::{sleep, timeout};
 
 use super::gather::Gathered;
 use super::shelf::KEPT;
@@ -18,7 +18,7 @@ use crate::tier::TierError;
 const PAUSE: Duration = Duration::from_secs(1);
 const BYTES_PER_SECOND: f64 = (128 << 10) as f64;
 const RETRY_DELAY_MAX: Duration = Duration::from_secs(5);
-/// While records arrive and no manifest is written, a fence is looked for this often.
+/// While records arrive, a fence is looked for this often.
 const LOOK_INTERVAL: Duration = Duration::from_secs(5);
 /// A stop waits no longer than this for its manifest.
 const STOP_TIMEOUT: Duration = Duration::from_secs(5);
@@ -97,19 +97,14 @@ impl Backup {
     pub(super) async fn keep_writing(self: Arc<Self>) {
         let (core, settings) = (&self.core, &self.core.settings);
         let retry_delay = settings.tier_task_interval.clamp(RETRY_DELAY_MAX / 10, RETRY_DELAY_MAX);
-        let (mut stamp, mut records, mut looked) = (None, 0, Instant::now());
+        let mut stamp = None;
         while core.tenure.fence().is_none() && !(settings.tier.is_default && core.tenure.is_held())
         {
-            let (stamp_now, records_now) =
-                (Some(core.catalog.status().stamp), core.metrics.records_in.get());
+            let stamp_now = Some(core.catalog.status().stamp);
             let mut outcome = Ok(());
             if core.tenure.take_want() || stamp != stamp_now {
                 outcome = self.flush().await;
                 stamp = outcome.is_ok().then_some(stamp_now).flatten();
-            }
-            if outcome.is_ok() && records != records_now && looked.elapsed() >= LOOK_INTERVAL {
-                (records, looked) = (records_now, Instant::now());
-                outcome = self.look_for_fence().await;
             }
             match outcome {
                 Ok(()) => {
@@ -123,8 +118,21 @@ impl Backup {
                 }
             }
         }
-        if let Some(reason) = core.tenure.fence() {
-            tracing::error!("{reason}");
+    }
+
+    /// Until the next manifest, records would be acknowledged that can never reach the store.
+    pub(super) async fn keep_looking(self: Arc<Self>) {
+        let (core, mut records) = (&self.core, 0);
+        while !core.settings.tier.is_default {
+            if let Some(reason) = core.tenure.fence() {
+                return tracing::error!("{reason}");
+            }
+            let before = std::mem::replace(&mut records, core.metrics.records_in.get());
+            if records == before {
+                sleep(PAUSE).await;
+            } else if self.look_for_fence().await.is_ok() || core.tenure.fence().is_none() {
+                sleep(LOOK_INTERVAL).await;
+            }
         }
     }
 
