@@ -21,6 +21,7 @@ mod metrics;
 mod partition;
 mod policy;
 mod record;
+mod restore;
 mod simulated;
 mod tier;
 mod txn;

@@ -95,9 +95,16 @@ class Ottla(Broker):
 
     def on_files(self, *arguments: str) -> Any:
         """What `ottla restore` or `ottla verify` reports, given its data directory and tier."""
+        return json.loads(self.text_on_files(*arguments, "--json"))
+
+    def text_on_files(self, *arguments: str) -> str:
         variables = [f"{name}={value}" for name, value in self._environment().items()]
         places = ["--data-dir", str(self.data), *(["--tier", self.tier] if self.tier else [])]
-        return json.loads(run("env", "-i", *variables, OTTLA, *arguments, *places, "--json"))
+        return run("env", "-i", *variables, OTTLA, *arguments, *places)
+
+    def wait_for_backup(self) -> None:
+        """Returns once all that was acknowledged can be restored."""
+        wait_for("the backup", lambda: self.metric("ottla_tier_backup_lag_seconds") == 0)
 
     def _ask(self, *command: str | Path) -> Any:
         return json.loads(run(OTTLA, *command, "--admin", f"http://{self.http_address}", "--json"))

@@ -27,6 +27,7 @@ mod produce;
 mod recovery;
 mod replica_admin;
 mod replication;
+mod restore;
 mod rounds;
 mod segments;
 mod space;

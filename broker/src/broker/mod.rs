@@ -19,6 +19,7 @@ pub(crate) use storage::{Storage, Surroundings};
 
 use crate::api::{Listeners, Node};
 use crate::backup::{Backup, BackupError, FollowError, Rounds};
+use crate::catalog::Right;
 use crate::cluster::{self, Fault, ListenError, Refusal, Survey, VolumeError};
 use crate::config::{ConfigError, Settings};
 use crate::disk::{self, StorageError};
@@ -28,6 +29,9 @@ use crate::{http, policy};
 
 /// A change takes two scans and a compilation to go live.
 const POLICY_SCAN_INTERVAL: Duration = Duration::from_millis(200);
+
+const DRILL: &str = "this broker is a restore drill, and only serves reads; to put it in the place \
+                     of a lost broker, run `ottla restore` again with --take-over";
 
 pub(crate) struct Broker {
     node: Arc<Node>,
@@ -132,7 +136,12 @@ impl Broker {
             let backup = Backup::new(cluster.core.clone(), lifecycle.clone());
             backup.claim_at_start().await?;
             cluster.start();
-            lifecycle.start();
+            if cluster.core.catalog.read().tenancy.right == Right::Drill {
+                tracing::warn!("{DRILL}");
+                cluster.core.gate.close(DRILL);
+            } else {
+                lifecycle.start();
+            }
             backup.start();
             let rounds = Rounds::new(backup.clone(), groups.clone(), transactions.clone());
             rounds.register(&mut registry);

@@ -5,7 +5,9 @@ mod client;
 mod logging;
 mod output;
 mod policy;
+mod restore;
 mod serve;
+mod settings;
 mod volume;
 
 use std::error::Error;
@@ -28,6 +30,8 @@ struct CommandLine {
 enum Command {
     /// Run the broker (the default when no command is given)
     Serve(serve::Arguments),
+    /// Rebuild a lost broker's data directory from its tier
+    Restore(restore::Arguments),
     /// Write, try out, load and follow WebAssembly policies
     #[command(subcommand)]
     Policy(policy::Command),
@@ -40,6 +44,7 @@ enum Command {
 pub fn run_command_line() -> ExitCode {
     let result = match CommandLine::parse().command {
         Some(Command::Serve(arguments)) => serve::run(arguments),
+        Some(Command::Restore(arguments)) => restore::run(arguments),
         Some(Command::Policy(command)) => policy::run(command),
         Some(Command::Volume(command)) => volume::run(command),
         None => serve::run(serve::Arguments::default()),
@@ -51,4 +56,9 @@ pub fn run_command_line() -> ExitCode {
             ExitCode::FAILURE
         }
     }
+}
+
+fn runtime() -> Result<tokio::runtime::Runtime> {
+    let explain = |error| format!("cannot start threads: {error}; check the limits in ulimit -a");
+    Ok(tokio::runtime::Runtime::new().map_err(explain)?)
 }

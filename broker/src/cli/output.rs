@@ -31,3 +31,15 @@ impl Output {
 pub(super) fn count(number: usize, noun: &str) -> String {
     format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
 }
+
+pub(super) fn table<const COLUMNS: usize>(rows: &[[String; COLUMNS]]) -> String {
+    let widest = |column: usize| rows.iter().map(|row| row[column].chars().count()).max();
+    let widths: [usize; COLUMNS] = std::array::from_fn(|column| widest(column).unwrap_or(0));
+    let line = |row: &[String; COLUMNS]| {
+        let padding = |cell: &str, width: usize| " ".repeat(width - cell.chars().count() + 2);
+        let cells =
+            row.iter().zip(widths).map(|(cell, width)| cell.clone() + &padding(cell, width));
+        cells.collect::<String>().trim_end().to_owned() + "\n"
+    };
+    rows.iter().map(line).collect()
+}

@@ -1,6 +1,5 @@
 //! `ottla serve`: gathers the settings, starts the broker, says so, and stops it on a signal.
 
-use std::env;
 use std::error::Error;
 use std::io::{self, Write};
 use std::path::PathBuf;
@@ -8,9 +7,9 @@ use std::path::PathBuf;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::signal::unix::{SignalKind, signal};
 
-use super::logging;
+use super::{logging, settings};
 use crate::broker::Broker;
-use crate::config::{ConfigError, Settings, Sources};
+use crate::config::{ConfigError, Settings};
 
 const AFTER_HELP: &str = "\
 Each flag but the last three has a variable, such as OTTLA_DATA_DIR. Flags beat variables, which beat the file.
@@ -58,13 +57,7 @@ pub(super) struct Arguments {
 
 impl Arguments {
     fn into_settings(self) -> Result<Settings, ConfigError> {
-        let mut sources = Sources::default();
-        let variable = env::var_os("OTTLA_CONFIG").filter(|path| !path.is_empty());
-        if let Some(path) = self.config.or(variable.map(PathBuf::from)) {
-            sources.file(&path)?;
-        }
-        sources.environment(|name| env::var_os(name))?;
-        for (name, value) in [
+        let flags = [
             ("data-dir", self.data_dir),
             ("listen", self.listen),
             ("advertise", self.advertise),
@@ -72,15 +65,8 @@ impl Arguments {
             ("volumes", self.volumes),
             ("tier", self.tier),
             ("policy-dir", self.policy_dir),
-        ] {
-            if let Some(value) = value {
-                sources.flag(name, &value)?;
-            }
-        }
-        for assignment in &self.set {
-            sources.set(assignment)?;
-        }
-        let mut settings = Settings::new(sources)?;
+        ];
+        let mut settings = Settings::new(settings::gather(self.config, flags, &self.set)?)?;
         settings.accepts_data_loss = self.accept_data_loss;
         settings.read_only = self.read_only;
         Ok(settings)
@@ -95,8 +81,7 @@ pub(super) fn run(arguments: Arguments) -> Result<(), Box<dyn Error>> {
     }
     raise_open_file_limit();
 
-    let runtime = tokio::runtime::Runtime::new()
-        .map_err(|error| format!("cannot start threads: {error}; check the limits in ulimit -a"))?;
+    let runtime = super::runtime()?;
     let result = runtime.block_on(serve(settings));
     // A clean stop has synced all that matters. What may still block is a name lookup, or a
     // recovery that a signal cut short, and that is as safe to abandon as it is in a crash.

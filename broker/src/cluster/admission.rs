@@ -135,7 +135,7 @@ impl Cluster {
         drop(assigning);
         self.post(home.id, |post| post.needs_identity = true);
         let (disk, copy) = (self.quorum.disk.clone(), home.clone());
-        home.fuse.write(Pace::Prompt, move || Identity::remove(&*disk, &copy)).await
+        home.fuse.write(Pace::Prompt, move || Identity::remove(&*disk, &copy.dir)).await
     }
 
     /// The catalog no longer lists the `distrusted` volumes as in sync anywhere.

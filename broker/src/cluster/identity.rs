@@ -33,6 +33,10 @@ pub(crate) enum Fault {
     Foreign { path: PathBuf, cluster_id: String },
     #[error("the files in {} do not belong together; restore all of them from one copy", .0.display())]
     Mismatched(PathBuf),
+    #[error("{} holds a broker's data; restore into another --data-dir, or move that away first", .0.display())]
+    Occupied(PathBuf),
+    #[error("a restore into {} did not finish; run `ottla restore` again", .0.display())]
+    HalfRestored(PathBuf),
     #[error("{0}")]
     Settings(String),
     #[error("{} does not answer", .0.display())]
@@ -99,7 +103,8 @@ impl Identity {
     pub fn read(disk: &dyn Disk, home: &Home) -> Result<Self, Fault> {
         let path = home.dir.join(IDENTITY_FILE);
         let Some(identity) = read_json::<Self>(disk, &path)? else {
-            let has_topics = Copy::of(disk, home).is_ok_and(|it| it.contents.topics().count() > 0);
+            let has_topics =
+                Copy::of(disk, &home.dir).is_ok_and(|it| it.contents.topics().count() > 0);
             let has_data = has_topics || log::has_logs(disk, &home.dir)?;
             return Err(if has_data {
                 Fault::Missing(path)
@@ -112,6 +117,10 @@ impl Identity {
             return Err(Fault::OtherVolume { path, found, wanted: home.id });
         }
         Ok(identity)
+    }
+
+    pub fn is_in(disk: &dyn Disk, dir: &Path) -> Result<bool, StorageError> {
+        Ok(read_json::<Self>(disk, &dir.join(IDENTITY_FILE))?.is_some())
     }
 
     pub fn check_cluster(&self, home: &Home, cluster_id: &str) -> Result<(), Fault> {
@@ -133,7 +142,7 @@ impl Identity {
         if let Some(name) = STATE_FILES.iter().find(|&name| !present.iter().any(|it| it == name)) {
             return Err(Fault::Missing(home.dir.join(name)));
         }
-        let copy = Copy::of(disk, home)?;
+        let copy = Copy::of(disk, &home.dir)?;
         // The first start writes the identity before its first commit.
         if ![&*self.cluster_id, ""].contains(&&*copy.contents.cluster_id) {
             return Err(Fault::Mismatched(home.dir.clone()));
@@ -145,9 +154,20 @@ impl Identity {
         write_json(disk, &home.dir.join(IDENTITY_FILE), self)
     }
 
-    pub fn remove(disk: &dyn Disk, home: &Home) -> Result<(), StorageError> {
-        if_present(disk.remove_file(&home.dir.join(IDENTITY_FILE)))?;
-        disk.sync_dir(&home.dir)
+    pub fn remove(disk: &dyn Disk, dir: &Path) -> Result<(), StorageError> {
+        if_present(disk.remove_file(&dir.join(IDENTITY_FILE)))?;
+        disk.sync_dir(dir)
+    }
+
+    /// Deletes a volume's files, its identity first, and leaves any others.
+    pub fn remove_all(disk: &dyn Disk, dir: &Path) -> Result<(), StorageError> {
+        Self::remove(disk, dir)?;
+        for name in STATE_FILES.into_iter().chain(log::DATA_FILES).chain([policy::MODULES_DIR]) {
+            let path = dir.join(name);
+            let is_dir = disk.list(&path).is_ok();
+            if_present(if is_dir { disk.remove_dir_all(&path) } else { disk.remove_file(&path) })?;
+        }
+        disk.sync_dir(dir)
     }
 
     /// The mirrored files, which are about to be written over.
@@ -173,9 +193,9 @@ impl Identity {
 }
 
 impl Copy {
-    fn of(disk: &dyn Disk, home: &Home) -> Result<Self, StorageError> {
+    pub fn of(disk: &dyn Disk, dir: &Path) -> Result<Self, StorageError> {
         let (contents, Position { stamp, lost }) =
-            StateFile::read(disk, &home.dir.join(catalog::FILE_NAME))?;
+            StateFile::read(disk, &dir.join(catalog::FILE_NAME))?;
         Ok(Self { contents, stamp, lost })
     }
 

@@ -4,6 +4,7 @@
 //! volumes as they are, records the difference in one commit, and then acts on it.
 //!
 //! - [`survey`], [`founding`] and [`rescue`] start it; [`admission`] and [`membership`] let volumes in and out;
+//! - [`ground`] readies volumes for a restore;
 //! - [`roll_call`] and [`election`] have the rules, and [`moves`] takes operators' wishes;
 //! - [`plan`] asks the placement policy for moves, from a [`snapshot`] of the load;
 //! - [`catch_up`], [`scrub`] and [`watch`] work in the background.
@@ -15,6 +16,7 @@ mod election;
 mod founding;
 #[cfg(any(test, fuzzing))]
 pub(crate) mod fuzz;
+mod ground;
 mod identity;
 mod membership;
 mod moves;
@@ -49,6 +51,7 @@ use tokio::sync::{self, Semaphore};
 use tokio::time::{Instant, sleep, timeout};
 
 pub(crate) use founding::Founding;
+pub(crate) use ground::Ground;
 pub(crate) use identity::Fault;
 pub(crate) use membership::VolumeError;
 pub(crate) use moves::{Election, Reassignment};

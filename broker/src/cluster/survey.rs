@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Write;
 use std::sync::Arc;
 
+use super::ground;
 use super::identity::{self, Copy, Fault, Identity, Trust};
 use super::sighting::{Role, Sighting, sight_all};
 use super::witness::Testimony;
@@ -42,6 +43,7 @@ impl Survey {
         let (data_dir, reading) = (settings.data_dir.clone(), disk.clone());
         let (data_dir_lock, mut testimony) = disk::run(move || {
             let lock = identity::lock(&*reading, &data_dir)?;
+            ground::check_finished(&*reading, &data_dir)?;
             Ok::<_, Fault>((lock, Testimony::read(&*reading, &data_dir)?))
         })
         .await?;

@@ -51,6 +51,11 @@ impl Testimony {
         })
     }
 
+    /// Blocks.
+    pub fn write(&self, disk: &dyn Disk, data_dir: &Path) -> Result<(), StorageError> {
+        write_json(disk, &data_dir.join(FILE_NAME), self)
+    }
+
     /// Whether `copy` has all that the catalog had when this was written.
     pub fn is_met_by(&self, copy: &Copy) -> bool {
         copy.stamp >= self.stamp
@@ -62,9 +67,9 @@ pub(super) struct Witness(Lane<(Testimony, oneshot::Sender<()>)>);
 
 impl Witness {
     pub fn new(disk: Arc<dyn Disk>, data_dir: &Path) -> Self {
-        let path = data_dir.join(FILE_NAME);
+        let data_dir = data_dir.to_owned();
         Self(Lane::new(move |queued: Vec<(Testimony, _)>| {
-            if let Some(Err(error)) = queued.last().map(|it| write_json(&*disk, &path, &it.0)) {
+            if let Some(Err(error)) = queued.last().map(|it| it.0.write(&*disk, &data_dir)) {
                 tracing::warn!(%error, "a start may not notice if it gets a volume that is behind");
             }
         }))

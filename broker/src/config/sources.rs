@@ -90,6 +90,11 @@ impl Sources {
         Ok(())
     }
 
+    /// Whether the user has said anything about volumes.
+    pub fn names_volumes(&self) -> bool {
+        self.options.get("volumes").is_some() || !self.volumes.is_empty()
+    }
+
     pub(super) fn add_option(
         &mut self,
         name: &str,

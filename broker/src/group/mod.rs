@@ -43,15 +43,15 @@ use self::limits::Limits;
 use self::membership::Listing;
 pub(crate) use self::re2::whole_name_pattern;
 pub(crate) use self::request::{CommitRequest, Identity};
-use self::stored::Stored;
 pub(crate) use self::stored::{
     Committed, ConsumerMember, GroupOffsets, Member, Offsets, Partitions, Protocol, group_by_topic,
 };
+use self::stored::{Record, Stored};
 use self::turn::{Answer, Now, World};
 use crate::catalog::Catalog;
 use crate::clock::{Clock, Random, UnixMillis};
 use crate::config::GroupSettings;
-use crate::disk::{self, Disk, Home, Quorum, StateFile, StateLog};
+use crate::disk::{self, Disk, Home, Mirror, Quorum, StateFile, StateLog};
 use crate::wire::{ApiError, ErrorCode};
 
 pub(crate) const FILE_NAME: &str = "groups.state";
@@ -82,6 +82,16 @@ pub(crate) struct Groups {
     clock: Arc<dyn Clock>,
     unsynced_changes: Arc<Semaphore>,
     deadline_moved_up: Notify,
+}
+
+/// Gives new volumes these offsets, of groups without members. Blocks.
+pub(crate) fn restore(
+    quorum: &Arc<Quorum>,
+    groups: impl IntoIterator<Item = (Arc<str>, Offsets)>,
+) -> disk::Result<()> {
+    let records =
+        groups.into_iter().map(|(group, offsets)| Record::OffsetsCommitted { group, offsets });
+    Mirror::<Stored>::open(quorum, FILE_NAME)?.0.commit(&Vec::from_iter(records), Vec::new)
 }
 
 impl Groups {

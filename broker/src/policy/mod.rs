@@ -59,6 +59,7 @@ use ledger::directory::Directory;
 pub(crate) use ledger::directory::{MODULE_BYTES_MAX, read as read_file};
 pub(crate) use ledger::{
     ChangeError, FILE_NAME, Listing, MODULES_DIR, Policy, State, Step, Version, check_format,
+    restore,
 };
 use ledger::{Ledger, Upload};
 pub(crate) use module::DEFAULT_NAME;

@@ -25,7 +25,7 @@ const WARN_AFTER: Duration = Duration::from_secs(5);
 /// In Kafka, this fences a coordinator that has been replaced. Here none can outlive its successor.
 const COORDINATOR_EPOCH: i32 = 0;
 
-pub(super) fn marker(Producer { id, epoch }: Producer, commit: bool) -> Marker {
+pub(crate) fn marker(Producer { id, epoch }: Producer, commit: bool) -> Marker {
     Marker { producer_id: id, producer_epoch: epoch, commit, coordinator_epoch: COORDINATOR_EPOCH }
 }
 

@@ -29,6 +29,7 @@ use tokio::sync::{Notify, RwLock};
 use tokio::time::{sleep, timeout};
 
 use self::limits::Limits;
+pub(crate) use self::markers::marker;
 pub(crate) use self::rules::Flow;
 use self::rules::Step;
 pub(crate) use self::stored::{
@@ -40,7 +41,7 @@ use self::turns::{Ticket, Turns};
 use crate::catalog::Catalog;
 use crate::clock::Clock;
 use crate::config::TransactionSettings;
-use crate::disk::{self, Disk, Home, Quorum, StateFile, StateLog};
+use crate::disk::{self, Disk, Home, Mirror, Quorum, StateFile, StateLog};
 use crate::partition::{Partitions, ProducerIds};
 use crate::record::Marker;
 use crate::wire::ErrorCode;
@@ -79,6 +80,11 @@ pub(crate) struct Transactions {
     producer_ids: ProducerIds,
     catalog: Arc<Catalog>,
     clock: Arc<dyn Clock>,
+}
+
+/// Gives new volumes a coordinator that knows no transactional id. Blocks.
+pub(crate) fn restore(quorum: &Arc<Quorum>) -> disk::Result<()> {
+    Mirror::<Stored>::open(quorum, FILE_NAME).map(drop)
 }
 
 impl Transactions {

@@ -106,9 +106,8 @@ impl Site {
         self.try_to_start().await.unwrap()
     }
 
-    async fn try_to_start(&self) -> Result<Running, StartError> {
-        let settings = Arc::new(self.settings.clone());
-        let surroundings = Surroundings {
+    fn surroundings(&self) -> Surroundings {
+        Surroundings {
             disk: Arc::new(self.disk.clone()),
             clock: self.clock.clone(),
             random: Random::from_entropy(),
@@ -124,7 +123,12 @@ impl Site {
                 }
             }),
             open_files_max: 8,
-        };
+        }
+    }
+
+    async fn try_to_start(&self) -> Result<Running, StartError> {
+        let settings = Arc::new(self.settings.clone());
+        let surroundings = self.surroundings();
         let survey = Survey::take(&settings, &surroundings.disk).await?;
         let Storage { cluster, groups, transactions, .. } =
             Storage::open(settings, survey, surroundings).await?;

@@ -4,7 +4,7 @@ use std::slice;
 
 use ottla_policy_sdk::ByteSize;
 
-use crate::cli::output::count;
+use crate::cli::output::{count, table};
 use crate::cluster::{ScrubReport, VolumeState, VolumeStatus};
 
 const HEADINGS: [&str; 10] = [
@@ -68,16 +68,4 @@ fn row(volume: &VolumeStatus) -> [String; HEADINGS.len()] {
         size(volume.capacity_bytes),
         volume.path.display().to_string(),
     ]
-}
-
-fn table<const COLUMNS: usize>(rows: &[[String; COLUMNS]]) -> String {
-    let widest = |column: usize| rows.iter().map(|row| row[column].chars().count()).max();
-    let widths: [usize; COLUMNS] = std::array::from_fn(|column| widest(column).unwrap_or(0));
-    let line = |row: &[String; COLUMNS]| {
-        let padding = |cell: &str, width: usize| " ".repeat(width - cell.chars().count() + 2);
-        let cells =
-            row.iter().zip(widths).map(|(cell, width)| cell.clone() + &padding(cell, width));
-        cells.collect::<String>().trim_end().to_owned() + "\n"
-    };
-    rows.iter().map(line).collect()
 }

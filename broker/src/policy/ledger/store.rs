@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, HashSet};
 use std::path::Path;
 use std::sync::Arc;
 
+use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
 use super::policy::Policy;
@@ -118,6 +119,22 @@ impl Store {
 /// Of the file in a volume's directory. Blocks.
 pub(crate) fn check_format(disk: &dyn Disk, dir: &Path) -> Result<()> {
     StateFile::<Stored>::check_format(disk, &dir.join(FILE_NAME))
+}
+
+/// Gives new volumes these policies. None depends on a file, since the new machine may have none:
+/// that would unload it, or pause it. Blocks.
+pub(crate) fn restore(
+    quorum: &Arc<Quorum>,
+    policies: &BTreeMap<String, Policy>,
+    modules: &BTreeMap<Digest, Bytes>,
+) -> Result<()> {
+    let mut store = Store::open(quorum)?;
+    modules.iter().try_for_each(|(digest, wasm)| store.add_module(digest, wasm))?;
+    let records = policies.clone().into_iter().map(|(name, mut policy)| {
+        policy.forget_files();
+        Record { name, policy }
+    });
+    store.mirror.commit(&Vec::from_iter(records), Vec::new)
 }
 
 fn write_module(disk: &dyn Disk, volume: &Path, name: &str, wasm: &[u8]) -> Result<()> {

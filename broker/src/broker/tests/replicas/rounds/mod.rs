@@ -3,6 +3,7 @@
 mod copies;
 mod cuts;
 mod lag;
+mod restores;
 
 use super::super::meddling::{Fate, Verb};
 use super::*;
