@@ -124,6 +124,7 @@ fn format_1_reads_as_it_was_written() {
     let json = format!(
         r#"[{{"started":{{"cluster_id":"c","writer_epoch":1}}}},
             {{"store":{{"location":"s3://b/"}}}},
+            {{"tenancy":{{"claims":[3,4],"right":"unproven"}}}},
             {{"producer_ids":{{"next":1000}}}},
             {{"topic":{{"id":{id},"name":"t","overrides":{{"retention.ms":"5"}},"tiered_by_default":true,
               "partitions":[{{"replicas":[1],"in_sync":[1],"leader":1,"leader_epoch":0}}]}}}},
@@ -161,6 +162,7 @@ fn format_1_reads_as_it_was_written() {
     let records = [
         Record::Started { cluster_id: "c".into(), writer_epoch: 1 },
         Record::Store { location: "s3://b/".into() },
+        Record::Tenancy(Tenancy { claims: vec![3, 4], right: Right::Unproven }),
         Record::ProducerIds { next: 1000 },
         Record::Topic(with_topic().topic("t").unwrap().clone()),
         Record::Assigned {

@@ -136,6 +136,21 @@ async fn a_manifest_that_arrives_after_a_restart_is_known_for_the_brokers_own() 
 }
 
 #[tokio::test]
+async fn a_manifest_that_reads_back_damaged_fences_nobody() {
+    let site = Site::owning();
+    let broker = site.start().await;
+    site.meddler.set(|verb, _| if verb == Verb::Create { Fate::FailAfter } else { Fate::Pass });
+    assert!(broker.write_manifest().await.is_err());
+    site.meddler.desist();
+    let (key, good) =
+        (format!("prefix/{}", Shelf::key(2)), site.manifest().await.encode().unwrap());
+    site.put(&key, good.slice(..good.len() - 1)).await;
+    assert!(matches!(broker.backup.flush().await, Err(BackupError::Unreadable { .. })));
+    site.put(&key, good).await;
+    broker.write_manifest().await.unwrap();
+}
+
+#[tokio::test]
 async fn a_full_store_gives_up_old_manifests_and_does_not_stop_a_start() {
     let mut site = Site::owning();
     let broker = site.start_evicted().await;

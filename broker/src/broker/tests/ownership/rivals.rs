@@ -48,10 +48,15 @@ async fn an_older_copy_is_refused_even_of_the_same_run_and_can_go_on_under_anoth
     assert!(refusal.contains(SUPERSEDED), "{refusal}");
     site.settings.accepts_data_loss = true;
     site.settings.tier.accept_missing_objects = true;
-    assert!(site.refusal_of(copy).await.contains(SUPERSEDED));
+    assert!(site.refusal_of(copy.backup().restart()).await.contains(SUPERSEDED));
 
+    site.prefix = "empty".into();
+    let bare = site.try_on(copy.backup().restart()).await.unwrap();
+    assert_eq!((bare.disk_start(), bare.partition().high_watermark()), (16, 18));
+
+    (site.prefix, site.settings.tier.accept_missing_objects) = ("prefix".into(), false);
     site.move_to("other", &site.manifest().await.writer.cluster_id).await;
-    let copy = site.try_on(site.disk.restart()).await.unwrap();
+    let copy = site.try_on(copy).await.unwrap();
     copy.backup.find_strays().await.unwrap();
     copy.lifecycle.sweep().await.unwrap();
     assert!(copy.consume().await.into_iter().eq(0..18));
