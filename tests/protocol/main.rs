@@ -24,6 +24,7 @@ mod offsets_topic;
 mod ownership;
 mod policies;
 mod produce;
+mod read_only;
 mod recovery;
 mod replica_admin;
 mod replication;

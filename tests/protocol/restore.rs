@@ -14,7 +14,7 @@ use crate::harness::*;
 const KEEP_NEWEST: &[u8] = include_bytes!("../policies/keep-newest/keep-newest.wasm");
 
 /// The output, or the errors if it fails.
-fn restore(tier: &Path, data_dir: &Path, flags: &[&str]) -> Result<String, String> {
+pub fn restore(tier: &Path, data_dir: &Path, flags: &[&str]) -> Result<String, String> {
     let mut command = Command::new(env!("CARGO_BIN_EXE_ottla"));
     command.args(["restore", "--tier", &url(tier), "--data-dir"]).arg(data_dir).args(flags);
     let output = command.env_clear().output().unwrap();
@@ -23,12 +23,12 @@ fn restore(tier: &Path, data_dir: &Path, flags: &[&str]) -> Result<String, Strin
     if output.status.success() { Ok(printed) } else { Err(errors) }
 }
 
-fn url(tier: &Path) -> String {
+pub fn url(tier: &Path) -> String {
     format!("file://{}", tier.display())
 }
 
 /// Another machine with the same tier, and the compiled policies that make a start quick.
-fn beside(other: &Setup) -> Setup {
+pub fn beside(other: &Setup) -> Setup {
     let setup = Setup::new().flag("--tier", url(&other.tier_dir()));
     fs::create_dir(setup.data_dir()).unwrap();
     let mut copy = Command::new("cp");

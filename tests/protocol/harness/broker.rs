@@ -34,14 +34,15 @@ pub struct Setup {
     settings: Vec<(String, String)>,
     environment: Vec<(String, String)>,
     open_files_max: Option<usize>,
+    is_read_only: bool,
 }
 
 impl Setup {
     pub fn new() -> Self {
         let root = TempDir::new().unwrap();
         let data_dir = root.path().join("data");
-        let (flags, settings, environment, open_files_max) = Default::default();
-        Self { root, flags, settings, environment, open_files_max }
+        let (flags, settings, environment, open_files_max, is_read_only) = Default::default();
+        Self { root, flags, settings, environment, open_files_max, is_read_only }
             .flag("--listen", "127.0.0.1:0")
             .flag("--http", "127.0.0.1:0")
             .flag("--data-dir", data_dir)
@@ -70,6 +71,10 @@ impl Setup {
     /// Starts the broker under this limit, which it cannot raise.
     pub fn open_files_max(self, limit: usize) -> Self {
         Self { open_files_max: Some(limit), ..self }
+    }
+
+    pub fn read_only(self) -> Self {
+        Self { is_read_only: true, ..self }
     }
 
     /// Runs retention, uploads and evictions many times a second.
@@ -111,7 +116,7 @@ impl Setup {
     }
 
     pub fn start(self) -> Broker {
-        if !self.data_dir().exists() {
+        if !self.data_dir().exists() && !self.is_read_only {
             let cache = self.data_dir().join("compiled");
             fs::DirBuilder::new().recursive(true).mode(0o700).create(&cache).unwrap();
             COMPILED.iter().for_each(|(name, code)| fs::write(cache.join(name), code).unwrap());
@@ -147,6 +152,7 @@ impl Setup {
             command.args(["-c", &format!(r#"ulimit -n {limit} && exec "$0" "$@""#), binary]);
         }
         command.arg("serve").current_dir(self.root()).env_clear().envs(self.environment.clone());
+        command.args(self.is_read_only.then_some("--read-only"));
         for (name, value) in &self.flags {
             command.arg(name).arg(value);
         }

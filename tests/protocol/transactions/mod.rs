@@ -16,7 +16,7 @@ use kafka_protocol::messages::describe_transactions_response::TransactionState;
 use kafka_protocol::messages::fetch_response::PartitionData;
 use kafka_protocol::messages::*;
 
-pub use self::producer::{Flow, Producer};
+pub use self::producer::{Flow, Producer, init_request};
 use crate::harness::*;
 
 pub const TOPIC: &str = "orders";
