@@ -15,9 +15,10 @@ use tokio::sync::{Notify, OwnedSemaphorePermit, Semaphore};
 
 use super::stall::{Shortage, unless_stalled};
 
-/// A connection has one request or description at a time, and up to this size it is free. So
-/// heartbeats and fetches go on whatever else is held back.
-pub(super) const FREE_BYTES: usize = 16 << 10;
+/// A connection has one query or description at a time, and up to these sizes it is free. So
+/// heartbeats and most fetches go on whatever else is held back.
+pub(super) const FREE_QUERY_BYTES: usize = 4 << 10;
+const FREE_DESCRIPTION_BYTES: usize = 16 << 10;
 /// About what each byte of a request becomes, once it is decoded and answered.
 const QUERY_WEIGHT: u32 = 16;
 
@@ -87,7 +88,7 @@ impl Budget {
 
     pub fn try_description(&self, bytes: usize) -> Option<Lease> {
         match bytes {
-            ..=FREE_BYTES => Some(Lease::default()),
+            ..=FREE_DESCRIPTION_BYTES => Some(Lease::default()),
             _ => self.descriptions.try_take(bytes.min(self.descriptions.size)),
         }
     }

@@ -9,7 +9,7 @@ use tokio::net::tcp::OwnedReadHalf;
 use tokio::time::timeout;
 
 use super::Node;
-use super::budget::{FREE_BYTES, Lease};
+use super::budget::{FREE_QUERY_BYTES, Lease};
 use super::stall::unless_stalled;
 use crate::wire::{Api, produce};
 
@@ -30,7 +30,7 @@ pub(super) struct Head {
 
 impl Head {
     pub fn is_large(self) -> bool {
-        self.size > FREE_BYTES
+        self.size > FREE_QUERY_BYTES
     }
 }
 
@@ -64,10 +64,10 @@ impl Receiver {
     pub async fn frame(&mut self, head: Head, node: &Node) -> io::Result<Bytes> {
         let Head { size, api_key } = head;
         // These come before any payment, so a client cannot take memory without sending any.
-        let free = size.min(FREE_BYTES);
-        let mut frame = Vec::with_capacity(free);
+        let first = size.min(BUFFER_BYTES);
+        let mut frame = Vec::with_capacity(first);
         frame.put_i16(api_key);
-        unless_stalled(None, self.fill(&mut frame, free..=free)).await?;
+        unless_stalled(None, self.fill(&mut frame, first..=first)).await?;
         let intake = match api_key {
             // A connection can have many of these, so even a small one pays.
             produce::Request::KEY => &node.budget.produce,
