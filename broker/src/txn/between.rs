@@ -7,6 +7,7 @@ use futures_util::future::join_all;
 use tokio::time::timeout;
 
 use super::{PATIENCE, Phase, Status, TransactionalId, Transactions};
+use crate::clock::UnixMillis;
 
 impl Transactions {
     /// Calls `look` while every commit that has been decided, or answered, has all of its markers.
@@ -22,6 +23,11 @@ impl Transactions {
         timeout(PATIENCE, self.flush()).await.ok()?;
         self.await_commits().await;
         self.commits_under_way().is_empty().then(look)
+    }
+
+    /// When the oldest commit that may still lack a marker was decided.
+    pub fn unmarked_since(&self) -> Option<UnixMillis> {
+        self.commits_under_way().iter().map(|(_, status)| status.changed_at_ms).min()
     }
 
     /// Waits briefly for those that are under way, and returns them.

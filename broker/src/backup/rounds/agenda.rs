@@ -103,6 +103,7 @@ impl Agenda {
     ) -> Result<(), MoveError> {
         match &outcome {
             Ok(()) => self.width = WIDTH_MAX.min(self.width * 2 + 1),
+            // Trying these again would not help.
             Err(MoveError::Damaged) => {}
             Err(_) if part.topic(backup).is_err() => {}
             Err(_) => {
@@ -121,7 +122,10 @@ impl Agenda {
                 whole.transactional.push(part);
                 true
             }
-            _ => self.spare(vec![part]),
+            _ => {
+                self.spare(vec![part]);
+                false
+            }
         };
         if let Some(whole) = self.whole.take_if(|_| is_of_whole && !counts) {
             self.spare(whole.transactional);
@@ -152,14 +156,15 @@ impl Agenda {
             }
             all_stand
         });
-        is_published || self.spare(parts)
+        if !is_published {
+            self.spare(parts);
+        }
+        is_published
     }
 
-    /// For parts that do not count, which is what it returns.
-    fn spare(&mut self, parts: Vec<Part>) -> bool {
+    fn spare(&mut self, parts: Vec<Part>) {
         for Part { partition, fresh, .. } in parts.into_iter().filter(|it| !it.fresh.is_empty()) {
             self.spares.insert(partition.id, (Arc::downgrade(&partition), fresh));
         }
-        false
     }
 }

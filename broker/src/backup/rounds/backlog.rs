@@ -22,6 +22,8 @@ const NAMES_MAX: usize = 10;
 pub(super) struct Backlog {
     pub logs: Vec<Behind>,
     pub offsets_since: Option<UnixMillis>,
+    /// Of a commit that its producer may have been told of, and that no log shows yet.
+    commit_since: Option<UnixMillis>,
 }
 
 pub(super) struct Behind {
@@ -47,7 +49,12 @@ impl Backlog {
     }
 
     pub fn oldest(&self) -> Option<UnixMillis> {
-        self.logs.iter().filter_map(|it| it.since).chain(self.offsets_since).min()
+        self.logs
+            .iter()
+            .filter_map(|it| it.since)
+            .chain(self.offsets_since)
+            .chain(self.commit_since)
+            .min()
     }
 
     pub fn report(&self, cause: &str) {
@@ -73,8 +80,10 @@ impl Behind {
 impl Rounds {
     /// Until the store has said what is `saved`, this goes by the time that the catalog has.
     pub(super) fn survey(&self, saved: Option<&Saved>, offsets: &mut OffsetWatch) -> Backlog {
+        // First, since a commit that is complete by now shows in the others.
+        let commit_since = self.transactions.unmarked_since();
         let offsets_since = offsets.changed_since(self, saved.map(|it| &it.groups));
-        Backlog { logs: self.logs_behind(saved), offsets_since }
+        Backlog { logs: self.logs_behind(saved), offsets_since, commit_since }
     }
 
     pub(super) fn logs_behind(&self, saved: Option<&Saved>) -> Vec<Behind> {

@@ -280,8 +280,13 @@ impl Running {
 
 /// For what a background task does by the real clock.
 async fn eventually(holds: impl Fn() -> bool) {
+    persist(async || holds()).await;
+}
+
+/// Repeats `step` until it says that it is done.
+async fn persist(mut step: impl AsyncFnMut() -> bool) {
     let waiting = async {
-        while !holds() {
+        while !step().await {
             tokio::time::sleep(Duration::from_millis(10)).await;
         }
     };

@@ -100,9 +100,8 @@ async fn an_outage_holds_up_compaction_for_one_lag_and_then_its_cut_does_not_cou
     assert!(broker.rounds.round().await.is_err());
     ledger.put(&broker, PLAIN, "a=2").await;
     broker.close_segment().await;
-    while broker.partition().compactable_end() < 2 {
-        assert!(broker.look().await.is_err());
-    }
+    persist(async || broker.look().await.is_err() && broker.partition().compactable_end() == 2)
+        .await;
     broker.lifecycle.compaction_pass().await;
 
     site.meddler.desist();

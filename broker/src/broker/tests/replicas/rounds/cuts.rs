@@ -18,10 +18,11 @@ impl Running {
     async fn evict_all(&self) {
         self.configure(&[("local.retention.bytes", "0")]).await;
         let end_offset = self.partition().high_watermark();
-        while self.disk_start() < end_offset {
+        persist(async || {
             self.lifecycle.hotset_pass().await.unwrap();
-            tokio::time::sleep(Duration::from_millis(5)).await;
-        }
+            self.disk_start() == end_offset
+        })
+        .await;
     }
 }
 
@@ -33,21 +34,23 @@ async fn every_cut_amid_commits_has_each_transaction_and_its_offset_whole_or_ope
     let (mut producer, app) = (broker.transact_on(vec![vec![1]; 2]).await, broker.clone());
     let committing = tokio::spawn(async move {
         for value in 1..=COMMITS {
-            eventually(|| !app.phase().starts_with("Prepare")).await;
+            while app.phase() == "PrepareCommit" {
+                tokio::task::yield_now().await;
+            }
             app.write_everywhere(producer, value).await.unwrap();
             producer = app.end(producer, true).await.unwrap();
         }
     });
-    let mut saved = 0;
-    while saved < COMMITS {
+    while !committing.is_finished() {
         _ = broker.rounds.round().await;
         let (ends, offset) = broker.restorable(broker.both()).await;
         // Each transaction takes two offsets, of which the second is its marker's.
-        saved = offset.unwrap_or(0);
-        assert_eq!(ends.map(|end| end / 2), [saved; 2]);
+        assert_eq!(ends.map(|end| end / 2), [offset.unwrap_or(0); 2]);
         tokio::task::yield_now().await;
     }
     committing.await.unwrap();
+    persist(async || broker.rounds.round().await.is_ok()).await;
+    assert_eq!(broker.restorable(broker.both()).await, ([2 * COMMITS; 2], Some(COMMITS)));
 }
 
 #[tokio::test(flavor = "multi_thread")]
@@ -78,6 +81,20 @@ async fn a_commit_with_a_marker_missing_holds_back_all_but_plain_logs() {
     eventually(|| broker.phase() == "CompleteCommit").await;
     broker.rounds.round().await.unwrap();
     assert_eq!(broker.restorable([b]).await, ([2], Some(1)));
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn the_gauge_counts_a_commit_that_was_answered_and_has_no_marker_yet() {
+    let site = Site::backed_up(1, &[]);
+    // Without the task that writes markers.
+    let broker = site.start().await;
+    let producer = broker.transact_on(vec![vec![1]; 2]).await;
+    broker.write_everywhere(producer, 1).await.unwrap();
+    broker.rounds.round().await.unwrap();
+    assert_eq!(broker.rounds.lag(), Duration::ZERO);
+    broker.end(producer, true).await.unwrap();
+    site.clock.advance(DUE);
+    assert!(broker.rounds.lag() >= DUE);
 }
 
 #[tokio::test(flavor = "multi_thread")]

@@ -66,6 +66,31 @@ async fn rounds_come_by_themselves_even_if_the_clock_stands_still() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
+async fn a_log_with_a_long_way_to_go_does_not_make_a_small_one_late() {
+    let site = Site::backed_up(1, &["tier.upload.lag.ms=40"]);
+    let broker = site.run().await;
+    let logs = [broker.create_named("large", &[1]).await, broker.create_named("t", &[1]).await];
+    let (topic, large) = broker.core.partitions.get(logs[0]).unwrap();
+    for _ in 0..2 {
+        let batch = Builder::values(&[&vec![0; 600_000]]).build();
+        let appended = large.append(batch, &topic.config, site.clock.now()).unwrap();
+        large.acknowledge(appended.end_offset, Acks::Committed).await.unwrap();
+    }
+    let slow = large.tiering.lock().await;
+    broker.rounds.start();
+    for end in 1..4 {
+        broker.write_all(end - 1..end).await;
+        persist(async || {
+            broker.backup.flush().await.unwrap();
+            broker.restorable(logs).await.0 == [0, Offset::from(end)]
+        })
+        .await;
+    }
+    drop(slow);
+    eventually(|| broker.rounds.lag().is_zero()).await;
+}
+
+#[tokio::test(flavor = "multi_thread")]
 async fn offsets_are_saved_at_once_if_that_rolls_nothing() {
     let site = Site::backed_up(1, &[]);
     let broker = site.run_with(&[1]).await;
