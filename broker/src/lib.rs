@@ -3,6 +3,7 @@
 #![cfg_attr(fuzzing, allow(dead_code, unused_imports, reason = "it has helpers of tests"))]
 
 mod api;
+mod audit;
 mod backup;
 mod broker;
 mod catalog;

@@ -24,6 +24,8 @@ pub(super) const BYTES_MAX: u64 = 1 << 30;
 const OFFSET_MAX: Offset = 1 << 61;
 
 impl Manifest {
+    pub const BYTES_MAX: u64 = BYTES_MAX;
+
     /// Refuses one that could not be read again. Blocks.
     pub fn encode(&self) -> io::Result<Bytes> {
         self.check().map_err(io::Error::other)?;

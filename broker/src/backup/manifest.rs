@@ -141,10 +141,13 @@ impl Manifest {
         self.topics.iter().flat_map(|topic| topic.entry.logs().zip(&topic.logs))
     }
 
+    pub fn log(&self, id: LogId) -> Option<&Log> {
+        self.topics.iter().find(|it| it.entry.id == id.topic)?.logs.get(id.partition as usize)
+    }
+
     /// All that must stay in the store while this is the newest manifest.
     pub fn objects(&self) -> impl Iterator<Item = ObjectId> {
-        let segments =
-            self.logs().flat_map(|(_, log)| log.extent.remote.iter().chain(log.copies()));
+        let segments = self.logs().flat_map(|(_, log)| log.segments());
         segments.map(|it| it.object).chain(self.policies.modules.values().copied())
     }
 
@@ -155,6 +158,10 @@ impl Manifest {
 }
 
 impl Log {
+    pub fn segments(&self) -> impl Iterator<Item = &RemoteSegment> {
+        self.extent.remote.iter().chain(self.copies())
+    }
+
     pub fn copy_of(&self, local: &Summary) -> Option<RemoteSegment> {
         let mut copies = self.point.iter().flat_map(|point| &point.copies);
         let copy = copies.find(|it| it.rewrite == local.rewrite && it.segment.is_copy_of(local));

@@ -2,12 +2,14 @@
 //! closed without harm, so nothing here uses `println!`.
 
 mod client;
+mod inspect;
 mod logging;
 mod output;
 mod policy;
 mod restore;
 mod serve;
 mod settings;
+mod verify;
 mod volume;
 
 use std::error::Error;
@@ -38,6 +40,10 @@ enum Command {
     /// List, add, take out, bring back and check a running broker's disks
     #[command(subcommand)]
     Volume(volume::Command),
+    /// Print the batches and records of a segment, or what another stored file or object holds
+    Inspect(inspect::Arguments),
+    /// Check a whole data directory and its tier for damage
+    Verify(verify::Arguments),
 }
 
 /// The whole of the `ottla` binary. Not part of the library's interface.
@@ -47,6 +53,8 @@ pub fn run_command_line() -> ExitCode {
         Some(Command::Restore(arguments)) => restore::run(arguments),
         Some(Command::Policy(command)) => policy::run(command),
         Some(Command::Volume(command)) => volume::run(command),
+        Some(Command::Inspect(arguments)) => inspect::run(arguments),
+        Some(Command::Verify(arguments)) => verify::run(arguments),
         None => serve::run(serve::Arguments::default()),
     };
     match result {

@@ -28,6 +28,19 @@ impl Output {
     }
 }
 
+/// A line that a terminal only shows. JSON stays JSON.
+pub(super) fn printable(line: &str) -> String {
+    let mut text = String::with_capacity(line.len());
+    for char in line.chars() {
+        if char.is_control() {
+            text += &format!("\\u{:04x}", u32::from(char))
+        } else {
+            text.push(char)
+        }
+    }
+    text
+}
+
 pub(super) fn count(number: usize, noun: &str) -> String {
     format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
 }

@@ -11,7 +11,7 @@ use crate::disk::{Disk, Home, Lock, Position, Stamp, StateFile, StorageError, if
 use crate::log::{self, CHECKPOINT_FILE, Volume};
 use crate::{group, policy, txn};
 
-const LOCK_FILE: &str = "lock";
+pub(super) const LOCK_FILE: &str = "lock";
 const IDENTITY_FILE: &str = "volume.json";
 /// Of the layout of a volume and of the data directory. The files in them have versions of their own.
 pub(super) const VERSION: u32 = 1;

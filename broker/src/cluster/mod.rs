@@ -12,6 +12,7 @@
 mod admission;
 mod candidates;
 mod catch_up;
+mod census;
 mod election;
 mod founding;
 #[cfg(any(test, fuzzing))]
@@ -50,6 +51,7 @@ use parking_lot::Mutex;
 use tokio::sync::{self, Semaphore};
 use tokio::time::{Instant, sleep, timeout};
 
+pub(crate) use census::{Census, Counted};
 pub(crate) use founding::Founding;
 pub(crate) use ground::Ground;
 pub(crate) use identity::Fault;

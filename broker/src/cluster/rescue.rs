@@ -241,9 +241,8 @@ fn suspects(
     let mut suspects = Vec::new();
     for segment in log.segments(disk)? {
         let SegmentFile { offsets, summary, .. } = &segment;
-        let len = disk::if_present(disk.open(&segment.path))?.map(|it| it.len()).transpose()?;
         let is_named = accepted.iter().any(|it| it.start < offsets.end && offsets.start < it.end);
-        if is_named || !summary.closed || len < Some(summary.size) {
+        if is_named || !summary.closed || segment.len(disk)? < Some(summary.size) {
             suspects.push(segment);
         }
     }

@@ -72,6 +72,6 @@ impl Cluster {
             return Ok(tiered.filter(|it| it.is_copy_of(summary)));
         }
         let manifest = Shelf(&self.core.store).newest().await?.unwrap_or_default();
-        Ok(manifest.logs().find(|it| it.0 == id).and_then(|(_, log)| log.copy_of(summary)))
+        Ok(manifest.log(id).and_then(|log| log.copy_of(summary)))
     }
 }

@@ -15,7 +15,7 @@ use super::identity::{Copy, VERSION, read_json, write_json};
 use crate::catalog::{Contents, Fork, Place};
 use crate::disk::{Disk, Lane, Stamp, StorageError};
 
-const FILE_NAME: &str = "cluster.json";
+pub(super) const FILE_NAME: &str = "cluster.json";
 /// The data directory may be on the very disk that has just hung.
 const WRITE_TIMEOUT: Duration = Duration::from_secs(1);
 

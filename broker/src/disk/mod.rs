@@ -13,6 +13,7 @@ mod memory;
 mod mirror;
 mod os;
 mod quorum;
+mod read_only;
 mod scratch;
 mod state_file;
 mod state_log;
@@ -34,8 +35,9 @@ pub(crate) use memory::{Ailment, MemoryDisk};
 pub(crate) use mirror::Mirror;
 pub(crate) use os::OsDisk;
 pub(crate) use quorum::{Home, Quorum};
+pub(crate) use read_only::ReadOnlyDisk;
 pub(crate) use scratch::ScratchDisk;
-pub(crate) use state_file::{Position, Stamp, State, StateFile};
+pub(crate) use state_file::{Position, Stamp, State, StateFile, state_lines};
 pub(crate) use state_log::StateLog;
 pub(crate) use threads::{cores, run, spawn};
 

@@ -14,12 +14,12 @@ const IOV_MAX: usize = 1024;
 
 pub(crate) struct OsDisk;
 
-struct OsFile {
-    file: fs::File,
-    path: PathBuf,
+pub(super) struct OsFile {
+    pub file: fs::File,
+    pub path: PathBuf,
 }
 
-fn attempt<T>(action: &'static str, path: &Path, result: io::Result<T>) -> Result<T> {
+pub(super) fn attempt<T>(action: &'static str, path: &Path, result: io::Result<T>) -> Result<T> {
     result.map_err(|cause| StorageError::io(action, path, cause))
 }
 

@@ -6,6 +6,7 @@
 
 use std::collections::BTreeMap;
 use std::marker::PhantomData;
+use std::ops::Range;
 use std::path::Path;
 use std::str::FromStr;
 use std::sync::Arc;
@@ -189,20 +190,37 @@ fn check_version<S: State>(path: &Path, text: &[u8]) -> Result<()> {
     }
 }
 
+/// Where a line is, and its JSON if it is whole.
+type Line<'a> = (Range<usize>, Option<&'a [u8]>);
+
+/// How much of a state file of any kind was synced, and the lines after its mark.
+pub(crate) fn state_lines<'a>(
+    path: &Path,
+    text: &'a [u8],
+) -> Result<(usize, impl Iterator<Item = Line<'a>> + use<'a>)> {
+    let mut lines = text.split_inclusive(|&byte| byte == b'\n').scan(0, |end, line| {
+        let start = std::mem::replace(end, *end + line.len());
+        Some((start..*end, intact(line)))
+    });
+    let synced_len = number(lines.nth(1).and_then(|(_, mark)| mark));
+    Ok((synced_len.ok_or_else(|| no_header(path))?, lines))
+}
+
+fn no_header(path: &Path) -> StorageError {
+    StorageError::damaged(path, "it does not start with its header and mark")
+}
+
 /// Also returns the length of the text that built the state.
 fn replay<S: State>(path: &Path, text: &[u8]) -> Result<(S, Position, u64)> {
     check_version::<S>(path, text)?;
-    let mut lines = text.split_inclusive(|&byte| byte == b'\n');
-    let [header, mark] = [(); 2].map(|()| lines.next().unwrap_or_default());
-    let Some(synced_len) =
-        number(intact(mark)).filter(|_| header == self::header::<S>().as_bytes())
-    else {
-        return Err(StorageError::damaged(path, "it does not start with its header and mark"));
-    };
-
+    if !text.starts_with(header::<S>().as_bytes()) {
+        return Err(no_header(path));
+    }
+    let (synced_len, lines) = state_lines(path, text)?;
+    let mut lines = lines.peekable();
     let (mut state, mut position) = (S::default(), Position::default());
-    let mut len = header.len() + mark.len();
-    for (line, json) in lines.map_while(|line| Some((line, intact(line)?))) {
+    let mut len = lines.peek().map_or(text.len(), |(first, _)| first.start);
+    for (line, json) in lines.map_while(|(line, json)| Some((line, json?))) {
         let damaged = |cause| StorageError::damaged(path, format!("at byte {len}: {cause}"));
         if json.starts_with(b"{") {
             position = serde_json::from_slice(json).map_err(damaged)?;
@@ -211,7 +229,7 @@ fn replay<S: State>(path: &Path, text: &[u8]) -> Result<(S, Position, u64)> {
             records.into_iter().for_each(|record| state.apply(record));
             position.stamp.index = position.stamp.index.saturating_add(1);
         }
-        len += line.len();
+        len = line.end;
     }
     if len < synced_len {
         let detail = format!("{synced_len} bytes were synced, and only the first {len} are whole");

@@ -61,6 +61,11 @@ pub(crate) fn check_format(disk: &dyn Disk, dir: &Path) -> disk::Result<()> {
     StateFile::<Stored>::check_format(disk, &dir.join(FILE_NAME))
 }
 
+/// Reads a volume's whole copy. Blocks.
+pub(crate) fn check_file(disk: &dyn Disk, dir: &Path) -> disk::Result<()> {
+    StateFile::<Stored>::read(disk, &dir.join(FILE_NAME)).map(drop)
+}
+
 /// The longest that the timer task sleeps, and so the most by which an expiry is late.
 const EXPIRY_CHECK_INTERVAL: Duration = Duration::from_secs(10);
 

@@ -80,10 +80,14 @@ impl Indexes {
         if self.aborts.is_empty() { Ok(()) } else { self.aborts.flush() }
     }
 
-    pub fn begin_as(&self, summary: &Summary) -> Result<bool> {
-        Ok(self.offsets.matches(summary.offset_index)?
-            && self.times.matches(summary.time_index)?
-            && (summary.abort_index.is_empty() || self.aborts.matches(summary.abort_index)?))
+    /// The extension of a file that does not begin as `summary` says.
+    pub fn first_unlike(&self, summary: &Summary) -> Result<Option<&'static str>> {
+        let are_like = [
+            self.offsets.matches(summary.offset_index)?,
+            self.times.matches(summary.time_index)?,
+            summary.abort_index.is_empty() || self.aborts.matches(summary.abort_index)?,
+        ];
+        Ok(EXTENSIONS.into_iter().zip(are_like).find(|it| !it.1).map(|it| it.0))
     }
 
     pub fn restore(&self, Rebuilt { offsets, times, aborts }: &Rebuilt) -> Result<()> {

@@ -28,7 +28,7 @@ const LAP_BYTES: u64 = if cfg!(test) { 64 << 10 } else { 32 << 20 };
 
 /// Says that `log` is safe up to `end_offset`, given the entry's bytes.
 #[derive(Clone, Copy)]
-pub(super) struct Entry {
+pub(crate) struct Entry {
     pub log: LogId,
     pub life: u32,
     pub end_offset: Offset,
@@ -55,15 +55,11 @@ impl Journal {
         Ok(journal)
     }
 
-    /// The entries of each file up to its first bad one, by log, life and offset, with their bytes.
+    /// The entries of both files, by log, life and offset, with their bytes.
     pub fn entries(&self) -> Result<Vec<(Entry, Bytes)>> {
         let mut entries = Vec::new();
         for file in &self.files {
-            let bytes = Bytes::from(file.read_vec(0, file.len()?.min(LAP_BYTES) as usize)?);
-            let Some((salt, mut rest)) = lap(file.path(), &bytes)? else { continue };
-            while let Some((entry, payload)) = next_entry(&mut rest, salt) {
-                entries.push((entry, bytes.slice_ref(payload)));
-            }
+            entries.extend(read(&**file)?);
         }
         entries.sort_by_key(|(entry, _)| (entry.log, entry.life, entry.end_offset));
         Ok(entries)
@@ -118,6 +114,14 @@ impl Journal {
         mutation!(SkipSync => return Ok(()));
         self.files[0].sync()
     }
+}
+
+/// One file's entries up to its first bad one, with their bytes.
+pub(crate) fn read(file: &dyn File) -> Result<Vec<(Entry, Bytes)>> {
+    let bytes = Bytes::from(file.read_vec(0, file.len()?.min(LAP_BYTES) as usize)?);
+    let Some((salt, mut rest)) = lap(file.path(), &bytes)? else { return Ok(Vec::new()) };
+    let entries = std::iter::from_fn(|| next_entry(&mut rest, salt));
+    Ok(entries.map(|(entry, payload)| (entry, bytes.slice_ref(payload))).collect())
 }
 
 /// Fails if a file in `dir` has another version.

@@ -23,7 +23,7 @@ use crate::record::{Aborted, Found, HEADER_BYTES, Header, Limit, Offset};
 pub(crate) struct Segment {
     pub base_offset: Offset,
     pub(super) file: LazyFile,
-    indexes: Indexes,
+    pub(super) indexes: Indexes,
     summary: Mutex<Summary>,
     /// Held while its files are changed by anyone but the writer. True once they must not be.
     disowned: Mutex<bool>,
@@ -254,15 +254,18 @@ impl Segment {
     fn check_indexes(&self) -> Result<()> {
         let mut unchecked = self.unchecked_indexes.lock();
         if let Some(inherited) = unchecked.as_deref()
-            && !self.indexes.begin_as(inherited)?
+            && self.indexes.first_unlike(inherited)?.is_some()
         {
-            self.rebuild_indexes(inherited)?;
+            let rebuilt = self.entries_for(inherited)?;
+            tracing::info!(segment = %self.file.path().display(), "rebuilding indexes");
+            self.change_files(|| self.indexes.restore(&rebuilt))?;
         }
         *unchecked = None;
         Ok(())
     }
 
-    fn rebuild_indexes(&self, inherited: &Summary) -> Result<()> {
+    /// What its indexes should begin with. Fails unless that is what the checkpoint says too.
+    pub(super) fn entries_for(&self, inherited: &Summary) -> Result<Rebuilt> {
         let (mut rebuilt, mut transactions) = (Rebuilt::default(), Transactions::default());
         let mut summary =
             self.replay(inherited.end_offset, &mut transactions, |it| rebuilt.push(it))?;
@@ -276,7 +279,6 @@ impl Segment {
                 "its batches' headers have changed",
             ));
         }
-        tracing::info!(segment = %self.file.path().display(), "rebuilding indexes");
-        self.change_files(|| self.indexes.restore(&rebuilt))
+        Ok(rebuilt)
     }
 }

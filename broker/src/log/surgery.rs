@@ -14,7 +14,7 @@ use crate::disk::{Disk, Pace, Result, if_present, parent};
 use crate::record::Offset;
 
 /// In a volume's directory. The broker never reads what is in it.
-const SET_ASIDE_DIR: &str = "set-aside";
+pub(super) const SET_ASIDE_DIR: &str = "set-aside";
 
 /// What becomes of a log's files.
 #[derive(Clone, Copy)]

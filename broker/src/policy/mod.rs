@@ -58,8 +58,8 @@ pub(crate) use history::{Entry, Search};
 use ledger::directory::Directory;
 pub(crate) use ledger::directory::{MODULE_BYTES_MAX, read as read_file};
 pub(crate) use ledger::{
-    ChangeError, FILE_NAME, Listing, MODULES_DIR, Policy, State, Step, Version, check_format,
-    restore,
+    ChangeError, FILE_NAME, Listing, MODULES_DIR, Policy, State, Step, Version, check_files,
+    check_format, restore,
 };
 use ledger::{Ledger, Upload};
 pub(crate) use module::DEFAULT_NAME;

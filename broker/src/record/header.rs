@@ -26,7 +26,7 @@ pub(crate) struct Header {
     /// Of the whole batch, this header included.
     pub size: usize,
     pub leader_epoch: i32,
-    pub(super) crc: u32,
+    pub crc: u32,
     pub(super) attributes: i16,
     pub last_offset_delta: i32,
     pub base_timestamp: UnixMillis,

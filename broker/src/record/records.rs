@@ -26,9 +26,23 @@ pub(crate) struct Stored<'a> {
     pub key: Option<&'a [u8]>,
     pub has_value: bool,
     pub(super) attributes: u8,
-    pub(super) timestamp: UnixMillis,
+    pub timestamp: UnixMillis,
     /// All that follows the timestamp.
     pub(super) rest: &'a [u8],
+}
+
+/// Its name and its value.
+type RecordHeader<'a> = (&'a [u8], Option<&'a [u8]>);
+
+impl<'a> Stored<'a> {
+    /// Its value and its headers.
+    pub fn contents(&self) -> Result<(Option<&'a [u8]>, Vec<RecordHeader<'a>>)> {
+        let mut record = Input { source: self.rest, position: 0 };
+        let (_offset_delta, _key, value) = (record.varint()?, record.field()?, record.field()?);
+        let headers = (0..record.varint()?)
+            .map(|_| Ok((record.field()?.unwrap_or_default(), record.field()?)));
+        Ok((value, headers.collect::<Result<_>>()?))
+    }
 }
 
 pub(super) fn split<'a>(

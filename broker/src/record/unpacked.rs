@@ -6,7 +6,7 @@ use std::io::Read;
 use bytes::Bytes;
 
 use super::records::{self, Stored, put_varint, unreadable};
-use super::{Batch, BatchError, Codec, Compression, Header, NO_TIMESTAMP};
+use super::{Batch, BatchError, Codec, Compression, DECOMPRESSED_BYTES_MAX, Header, NO_TIMESTAMP};
 use crate::clock::UnixMillis;
 
 pub(crate) struct Unpacked<'a> {
@@ -15,7 +15,7 @@ pub(crate) struct Unpacked<'a> {
 }
 
 impl<'a> Unpacked<'a> {
-    /// The batch must have passed its CRC. Its size was bounded when it was produced.
+    /// The batch must have passed its CRC.
     pub fn new(header: &Header, records: &'a [u8]) -> Result<Self, BatchError> {
         let mut plain = Cow::Borrowed(records);
         if let codec = header.codec()?
@@ -23,10 +23,18 @@ impl<'a> Unpacked<'a> {
         {
             let mut decoded = Vec::new();
             let decoder = codec.decoder(records);
-            decoder.and_then(|mut it| it.read_to_end(&mut decoded)).map_err(unreadable)?;
+            let read = decoder
+                .and_then(|it| it.take(DECOMPRESSED_BYTES_MAX + 1).read_to_end(&mut decoded));
+            if read.map_err(unreadable)? as u64 > DECOMPRESSED_BYTES_MAX {
+                return Err(BatchError::Inflates(DECOMPRESSED_BYTES_MAX));
+            }
             plain = decoded.into();
         }
         Ok(Self { header: *header, plain })
+    }
+
+    pub fn plain(&self) -> &[u8] {
+        &self.plain
     }
 
     pub fn records(&self) -> impl Iterator<Item = Result<Stored<'_>, BatchError>> {

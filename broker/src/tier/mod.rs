@@ -13,6 +13,7 @@ mod store;
 #[cfg(test)]
 mod tests;
 mod upload;
+mod visit;
 
 use std::fmt;
 use std::sync::Arc;
@@ -24,6 +25,7 @@ pub(crate) use object::{Encoder, Origin};
 pub(crate) use reader::{Excerpt, Reader};
 pub(crate) use store::Store;
 pub(crate) use upload::PART_BYTES;
+pub(crate) use visit::Object;
 
 use crate::clock::UnixMillis;
 use crate::record::Offset;

@@ -4,6 +4,7 @@
 //! and get the original batches back. The footer makes an object readable without the catalog.
 
 use std::collections::VecDeque;
+use std::fmt::Display;
 use std::io::Read;
 use std::ops::Range;
 
@@ -18,11 +19,15 @@ use crate::simulated;
 const MAGIC: &[u8; 8] = b"ottlaseg";
 const VERSION: u32 = 1;
 /// The footer's length and CRC, the version and the magic.
-const TRAILER_BYTES: usize = 20;
+pub(super) const TRAILER_BYTES: usize = 20;
 /// What a consumer asks for by default, so that one fetch takes one chunk.
 const CHUNK_BYTES: usize = 1 << 20;
 /// A part, and the chunk that runs over its end.
 const OUTPUT_BYTES: usize = PART_BYTES + CHUNK_BYTES;
+
+pub(super) fn header() -> Vec<u8> {
+    [&MAGIC[..], &VERSION.to_be_bytes()].concat()
+}
 
 /// What the footer says of a segment besides its batches.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -35,7 +40,7 @@ pub(crate) struct Origin {
 
 #[derive(Debug, Serialize, Deserialize)]
 pub(super) struct Footer {
-    origin: Origin,
+    pub origin: Origin,
     pub chunks: Vec<Chunk>,
     /// The aborted transactions that reach past the end of a chunk. A chunk shows the others itself.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
@@ -43,13 +48,13 @@ pub(super) struct Footer {
 }
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
-pub(super) struct Chunk {
+pub(crate) struct Chunk {
     pub end_offset: Offset,
     pub max_timestamp: UnixMillis,
     position: u64,
     stored_size: u32,
     pub size: u32,
-    codec: Codec,
+    pub codec: Codec,
     /// Of the original batches, so it covers the codec too.
     crc: u32,
 }
@@ -70,8 +75,7 @@ pub(crate) struct Encoder {
 impl Encoder {
     pub fn new(origin: Origin, compression: Compression) -> Self {
         let mut output = BytesMut::with_capacity(OUTPUT_BYTES);
-        output.put_slice(MAGIC);
-        output.put_u32(VERSION);
+        output.put_slice(&header());
         Self {
             end_offset: origin.object.base_offset,
             footer: Footer { origin, chunks: Vec::new(), aborted: Vec::new() },
@@ -127,17 +131,7 @@ impl Encoder {
         self.output.put_u32(crc32c::crc32c(&footer));
         self.output.put_u32(VERSION);
         self.output.put_slice(MAGIC);
-        let Footer { origin, chunks, .. } = &self.footer;
-        Ok(RemoteSegment {
-            object: origin.object,
-            end_offset: self.end_offset,
-            size: chunks.iter().map(|chunk| u64::from(chunk.size)).sum(),
-            max_timestamp: chunks.iter().map(|it| it.max_timestamp).fold(NO_TIMESTAMP, i64::max),
-            first_write: origin.first_write,
-            last_write: origin.last_write,
-            object_size: self.position(),
-            footer_position,
-        })
+        Ok(self.footer.segment(footer_position, self.position()))
     }
 
     fn position(&self) -> u64 {
@@ -173,29 +167,43 @@ impl Encoder {
 impl Footer {
     /// Reads what lies between `segment`'s footer position and its end.
     pub fn parse(segment: &RemoteSegment, bytes: &[u8]) -> Result<Self, TierError> {
-        let damaged = |detail: &str| TierError::damaged(segment.object, detail);
+        let footer = Some(Self::decode(segment.object, bytes)?).filter(|it| it.describes(segment));
+        footer.ok_or_else(|| TierError::damaged(segment.object, "it holds another segment"))
+    }
+
+    /// Does not look whether it adds up.
+    pub fn decode(key: impl Display, bytes: &[u8]) -> Result<Self, TierError> {
+        let damaged = |detail: &str| TierError::damaged(&key, detail);
         let Some((json, trailer)) = bytes.split_last_chunk::<TRAILER_BYTES>() else {
             return Err(damaged("it has no footer"));
         };
         let mut trailer = &trailer[..];
         let (len, crc, found) = (trailer.get_u32(), trailer.get_u32(), trailer.get_u32());
         if trailer == MAGIC && found != VERSION {
-            let key = segment.object.to_string();
-            return Err(TierError::UnknownFormat { key, found, known: VERSION });
+            return Err(TierError::UnknownFormat { key: key.to_string(), found, known: VERSION });
         }
         if trailer != MAGIC || len as usize != json.len() || crc != crc32c::crc32c(json) {
             return Err(damaged("its footer fails its CRC"));
         }
-        let footer: Self = serde_json::from_slice(json).map_err(|it| damaged(&it.to_string()))?;
-        if footer.describes(segment) {
-            Ok(footer)
-        } else {
-            Err(damaged("it holds another segment"))
+        serde_json::from_slice(json).map_err(|it| damaged(&it.to_string()))
+    }
+
+    pub fn segment(&self, footer_position: u64, object_size: u64) -> RemoteSegment {
+        let Self { origin, chunks, .. } = self;
+        RemoteSegment {
+            object: origin.object,
+            end_offset: chunks.last().map_or(origin.object.base_offset, |last| last.end_offset),
+            size: chunks.iter().map(|chunk| u64::from(chunk.size)).sum(),
+            max_timestamp: chunks.iter().map(|it| it.max_timestamp).fold(NO_TIMESTAMP, i64::max),
+            first_write: origin.first_write,
+            last_write: origin.last_write,
+            object_size,
+            footer_position,
         }
     }
 
-    fn describes(&self, segment: &RemoteSegment) -> bool {
-        let start = (segment.object.base_offset, (MAGIC.len() + size_of_val(&VERSION)) as u64, 0);
+    pub fn describes(&self, segment: &RemoteSegment) -> bool {
+        let start = (segment.object.base_offset, header().len() as u64, 0);
         let end = self.chunks.iter().try_fold(start, |(offset, position, size), chunk| {
             (chunk.end_offset > offset && chunk.position == position)
                 .then(|| (chunk.end_offset, chunk.range().end, size + u64::from(chunk.size)))

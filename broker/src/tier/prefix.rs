@@ -11,7 +11,13 @@ use super::store::{Backend, found, status};
 use super::{ObjectId, Store, TierError};
 
 impl Store {
-    fn at_prefix(&self, key: &str) -> Path {
+    /// Of a key below the prefix, as the commands take it.
+    pub fn url_of(&self, key: impl std::fmt::Display) -> String {
+        let url = self.location.rsplit_once(" at http").filter(|it| it.0.starts_with("s3://"));
+        format!("{}/{key}", url.map_or(&*self.location, |it| it.0).trim_end_matches('/'))
+    }
+
+    pub(super) fn at_prefix(&self, key: &str) -> Path {
         self.prefix.parts().chain(Path::from(key).parts()).collect()
     }
 

@@ -150,13 +150,19 @@ impl Store {
     /// Checks the format of the cluster's folder, or marks it if it is new. That also shows
     /// whether the bucket is there and the keys are good.
     pub async fn mark(&self) -> Result<(), TierError> {
-        let (path, own) = self.marker();
-        let Some(marker) = self.read_path(&path, MARKER_BYTES_MAX).await? else {
+        if !self.is_marked().await? {
+            let (path, own) = self.marker();
             self.objects.put(&path, own.into()).await?;
-            return Ok(());
-        };
+        }
+        Ok(())
+    }
+
+    /// Fails if the cluster's folder has another format.
+    pub async fn is_marked(&self) -> Result<bool, TierError> {
+        let path = self.path(MARKER_KEY);
+        let Some(marker) = self.read_path(&path, MARKER_BYTES_MAX).await? else { return Ok(false) };
         match serde_json::from_slice(&marker) {
-            Ok(Marker { format: VERSION }) => Ok(()),
+            Ok(Marker { format: VERSION }) => Ok(true),
             Ok(Marker { format: found }) => {
                 Err(TierError::UnknownFormat { key: path.to_string(), found, known: VERSION })
             }

@@ -53,6 +53,11 @@ pub(crate) fn check_format(disk: &dyn Disk, dir: &Path) -> disk::Result<()> {
     StateFile::<Stored>::check_format(disk, &dir.join(FILE_NAME))
 }
 
+/// Reads a volume's whole copy. Blocks.
+pub(crate) fn check_file(disk: &dyn Disk, dir: &Path) -> disk::Result<()> {
+    StateFile::<Stored>::read(disk, &dir.join(FILE_NAME)).map(drop)
+}
+
 /// The most by which a timeout is late.
 const TICK: Duration = Duration::from_millis(200);
 const TIMEOUTS_PER_TICK_MAX: usize = 4096;

@@ -21,7 +21,7 @@ use files::Fault;
 pub(crate) use listing::{Listing, State};
 pub(crate) use policy::{Policy, Version};
 use store::Store;
-pub(crate) use store::{FILE_NAME, MODULES_DIR, check_format, restore};
+pub(crate) use store::{FILE_NAME, MODULES_DIR, check_files, check_format, restore};
 
 use super::module::{DEFAULT_NAME, Module, Role};
 use super::report::{Metrics, Throttle};

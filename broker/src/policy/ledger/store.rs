@@ -73,15 +73,10 @@ impl Store {
 
     /// From the first volume that has it whole.
     pub fn module(&self, digest: &Digest) -> Result<Vec<u8>> {
-        let read = |home: Home| {
-            let path = home.dir.join(MODULES_DIR).join(file_name(digest));
-            let wasm = Some(self.quorum.disk.read(&path)?).filter(|it| Digest::of(it) == *digest);
-            wasm.ok_or_else(|| StorageError::damaged(&path, "it does not match its hash"))
-        };
         let nowhere = StorageError::io("read", MODULES_DIR.as_ref(), std::io::ErrorKind::NotFound);
         let mut found = Err(nowhere);
         for home in self.quorum.working() {
-            found = found.or_else(|_| read(home));
+            found = found.or_else(|_| read_module(&*self.quorum.disk, &home.dir, digest));
         }
         found
     }
@@ -119,6 +114,19 @@ impl Store {
 /// Of the file in a volume's directory. Blocks.
 pub(crate) fn check_format(disk: &dyn Disk, dir: &Path) -> Result<()> {
     StateFile::<Stored>::check_format(disk, &dir.join(FILE_NAME))
+}
+
+/// Reads a volume's whole copy, and each module that it names. Blocks.
+pub(crate) fn check_files(disk: &dyn Disk, dir: &Path) -> Result<()> {
+    let (Stored(policies), _) = StateFile::read(disk, &dir.join(FILE_NAME))?;
+    let mut versions = policies.values().flat_map(Policy::versions);
+    versions.try_for_each(|version| read_module(disk, dir, &version.module).map(drop))
+}
+
+fn read_module(disk: &dyn Disk, volume: &Path, digest: &Digest) -> Result<Vec<u8>> {
+    let path = volume.join(MODULES_DIR).join(file_name(digest));
+    let wasm = Some(disk.read(&path)?).filter(|it| Digest::of(it) == *digest);
+    wasm.ok_or_else(|| StorageError::damaged(&path, "it does not match its hash"))
 }
 
 /// Gives new volumes these policies. None depends on a file, since the new machine may have none:
