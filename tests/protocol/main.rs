@@ -18,6 +18,7 @@ mod floods;
 mod groups;
 mod harness;
 mod idempotence;
+mod inspection;
 mod metadata;
 mod offsets;
 mod offsets_topic;

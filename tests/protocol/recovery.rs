@@ -157,7 +157,9 @@ fn a_damaged_segment_is_not_uploaded_or_evicted() {
     let mut client = broker.client();
     client.set_topic_config("events", "remote.storage.enable", "true");
     client.set_topic_config("events", "local.retention.bytes", "1");
-    eventually("the damage is reported", || broker.log().contains(segment.to_str().unwrap()));
-    assert_eq!(client.offset("events", LATEST_TIERED), -1);
-    assert!(segment.exists());
+    eventually("the partition is offline", || {
+        error(client.list_offset("events", LATEST).error_code) == Some(KafkaStorageError)
+    });
+    assert!(broker.log().contains("restart with --set log.accept.lost.offsets=events-0:0-0"));
+    assert!(segment.exists() && broker.setup.objects().is_empty());
 }

@@ -95,8 +95,7 @@ impl Lifecycle {
             Err(MoveError::Disk(error @ StorageError::Damaged { .. })) => {
                 core.metrics.upload_failures.inc();
                 core.partitions.suspect(&segment);
-                report!(error, %error, "this partition's uploads stop until the segment is \
-                    repaired, or retention deletes it");
+                report!(error, %error, "upload put off until the segment is repaired");
             }
             Err(error) => {
                 core.metrics.upload_failures.inc();
