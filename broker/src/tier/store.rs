@@ -17,7 +17,7 @@ use tokio::sync::OnceCell;
 
 use super::{ObjectId, RemoteSegment, TierError};
 use crate::config::{Credentials, S3Settings, TierLocation};
-use crate::disk::{self, Disk, OsDisk, Space, if_present};
+use crate::disk::{self, Disk, OsDisk, Space, StorageError, if_present};
 
 const MARKER_KEY: &str = "cluster.json";
 const MARKER_BYTES_MAX: u64 = 4096;
@@ -72,7 +72,8 @@ impl Store {
                 Ok(Self::over(s3(settings)?, prefix.as_str().into(), location))
             }
             TierLocation::Directory(path) => {
-                let path = path.canonicalize().map_err(local_error)?;
+                let missing = |cause| local_error(StorageError::io("find", path, cause));
+                let path = path.canonicalize().map_err(missing)?;
                 let files = LocalFileSystem::new_with_prefix(&path)?;
                 let objects = Arc::new(files.with_fsync(true).with_automatic_cleanup(true));
                 let location = format!("file://{}", path.display());
