@@ -55,7 +55,9 @@ fn assert_says(text: &str, expected: &[&str]) {
 #[test]
 fn a_broker_that_stopped_cleanly_comes_back_whole_on_other_disks() {
     let broker = Setup::new().tiered().volumes(3).set("log.retention.ms", -1).start();
-    fs::write(broker.setup.data_dir().join("policies/newest.wasm"), KEEP_NEWEST).unwrap();
+    let policies = broker.setup.data_dir().join("policies");
+    fs::write(policies.join("newest.toml"), "parameters = { records = 100 }").unwrap();
+    fs::write(policies.join("newest.wasm"), KEEP_NEWEST).unwrap();
     eventually("the policy is loaded", || broker.log().contains("loaded policy `newest`"));
     let mut client = broker.client();
     client.create_topic_on(TOPIC, &[&[1, 2, 3]]);

@@ -94,7 +94,7 @@ impl Backup {
         outcome
     }
 
-    fn is_drill(&self) -> bool {
+    pub fn is_drill(&self) -> bool {
         self.core.catalog.read().tenancy.right == Right::Drill
     }
 

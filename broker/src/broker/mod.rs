@@ -19,7 +19,6 @@ pub(crate) use storage::{Storage, Surroundings};
 
 use crate::api::{Listeners, Node};
 use crate::backup::{Backup, BackupError, FollowError, Rounds};
-use crate::catalog::Right;
 use crate::cluster::{self, Fault, ListenError, Refusal, Survey, VolumeError};
 use crate::config::{ConfigError, Settings};
 use crate::disk::{self, StorageError};
@@ -136,7 +135,7 @@ impl Broker {
             let backup = Backup::new(cluster.core.clone(), lifecycle.clone());
             backup.claim_at_start().await?;
             cluster.start();
-            if cluster.core.catalog.read().tenancy.right == Right::Drill {
+            if backup.is_drill() {
                 tracing::warn!("{DRILL}");
                 cluster.core.gate.close(DRILL);
             } else {

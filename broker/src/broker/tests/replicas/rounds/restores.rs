@@ -75,7 +75,10 @@ async fn what_was_open_at_the_cut_stays_aborted_though_it_was_committed_and_uplo
             Ledger::default().end(&broker, producer, true).await;
         }
         broker.close_segment().await;
-        site.tier_closed(&broker).await;
+        if !is_compacted {
+            broker.lifecycle.upload_through(&broker.partition(), end + 2).await.unwrap();
+        }
+        broker.backup.flush().await.unwrap();
 
         // The second time, the markers have been backed up too.
         for (end, aborted) in [(end, vec![end - 5, end - 3]), (end + 2, vec![])] {
@@ -93,7 +96,7 @@ async fn what_was_open_at_the_cut_stays_aborted_though_it_was_committed_and_uplo
             broker.rounds.round().await.unwrap();
         }
         broker.lifecycle.sweep().await.unwrap();
-        assert_eq!(site.segment_objects().await, broker.newest().await.objects().count() - 1);
+        assert_eq!(site.segment_objects().await, broker.newest().await.objects().count());
     }
 }
 
