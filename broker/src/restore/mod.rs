@@ -34,7 +34,7 @@ const DOWNLOAD_ATTEMPTS: usize = 5;
 
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Options {
-    /// Without one: a successor if the writer has stopped, and otherwise a drill.
+    /// Without one: a successor if the writer has stopped with all uploaded, and otherwise a drill.
     pub role: Option<Role>,
     /// Whether the settings' volumes count. If not, those of the lost broker are made again.
     pub names_volumes: bool,
@@ -71,8 +71,9 @@ pub(crate) async fn run(
             false => volumes_as_before(&manifest, settings)?,
         },
         role: options.role.unwrap_or(match manifest.writer.state {
-            WriterState::Running => Role::Drill,
-            WriterState::Stopped | WriterState::StoppedBehind => Role::Successor,
+            WriterState::Stopped => Role::Successor,
+            // Its disks may have what the tier lacks.
+            WriterState::Running | WriterState::StoppedBehind => Role::Drill,
         }),
         settings: settings.clone(),
         surroundings,

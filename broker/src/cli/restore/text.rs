@@ -105,7 +105,7 @@ fn outcome(report: &Report) -> String {
     let writer = match report.writer {
         WriterState::Running => "had not stopped cleanly, so what it wrote later is not here",
         WriterState::Stopped => "had stopped cleanly, with everything uploaded",
-        WriterState::StoppedBehind => "had stopped cleanly, but before its last uploads were done",
+        WriterState::StoppedBehind => "had stopped before its last uploads were done",
     };
     let role = match report.role {
         Role::Drill => {
