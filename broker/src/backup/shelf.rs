@@ -13,6 +13,7 @@ const FOLDER: &str = "manifests";
 pub(super) const KEPT: usize = 4;
 const DELETIONS_MAX: usize = 32;
 const READ_ATTEMPTS: usize = 5;
+const WRITE_ATTEMPTS: usize = 3;
 
 /// It needs no cluster id, and only its `append` and `prune` write.
 #[derive(Clone, Copy)]
@@ -74,7 +75,7 @@ impl Shelf<'_> {
     /// newest. After an error it may be stored or not, and the same call can be repeated.
     pub async fn append(self, number: u64, bytes: Bytes) -> Result<bool, TierError> {
         let key = Self::key(number);
-        if !self.0.create(&key, bytes.clone()).await? {
+        if !self.create(&key, &bytes).await? {
             // An earlier attempt may have got through, even one within this call.
             match self.0.read(&key, BYTES_MAX).await? {
                 Some(stored) if stored == bytes => {}
@@ -88,6 +89,18 @@ impl Shelf<'_> {
         }
         // A number is also free again once a successor has pruned it.
         Ok(self.numbers().await?.pop() <= Some(number))
+    }
+
+    /// The store's client does not repeat a conditional put whose connection broke, and MinIO
+    /// closes one after each conflict.
+    async fn create(self, key: &str, bytes: &Bytes) -> Result<bool, TierError> {
+        for _ in 1..WRITE_ATTEMPTS {
+            match self.0.create(key, bytes.clone()).await {
+                Err(error) if self.0.remedy(&error).is_none() => {}
+                outcome => return outcome,
+            }
+        }
+        self.0.create(key, bytes.clone()).await
     }
 
     /// Deletes the oldest of those up to `newest`, and leaves `kept` of them.

@@ -136,6 +136,19 @@ async fn a_manifest_that_arrives_after_a_restart_is_known_for_the_brokers_own() 
 }
 
 #[tokio::test]
+async fn a_connection_that_breaks_once_fails_no_manifest() {
+    let site = Site::owning();
+    let broker = site.start().await;
+    for fate in [Fate::Fail, Fate::FailAfter] {
+        let mut once = Some(fate);
+        site.meddler
+            .set(move |verb, _| once.take_if(|_| verb == Verb::Create).unwrap_or(Fate::Pass));
+        broker.write_manifest().await.unwrap();
+    }
+    assert_eq!(site.manifest().await.edition.number, 3);
+}
+
+#[tokio::test]
 async fn a_manifest_that_reads_back_damaged_fences_nobody() {
     let site = Site::owning();
     let broker = site.start().await;
