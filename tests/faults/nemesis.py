@@ -44,7 +44,7 @@ class Nemesis:
 
     def deck(self) -> list[Callable[[], None]]:
         deck = [self.at_random, self.in_recovery, self.in_upload, self.in_multipart_upload]
-        deck += [self.in_compaction, self.in_stop, self.store_outage]
+        deck += [self.in_compaction, self.in_stop, self.store_outage, self.disks_lost]
         if len(self._broker.addresses) > 1:
             deck += [self.volume_away]
         if self._trial.disk:
@@ -61,11 +61,10 @@ class Nemesis:
         self._launch()
         self._pause(self._recovery_seconds)
         self._kill()
-        is_early = "ottla ready" not in self._broker.process.log()
-        self._counts["kills in recovery"] += is_early
+        self._counts["kills in recovery"] += not self._logged("ottla ready")
         self._launch()
         begun = time.monotonic()
-        self._aim("the broker to serve", lambda: "ottla ready" in self._broker.process.log())
+        self._wait_until_ready()
         self._recovery_seconds = time.monotonic() - begun
 
     def in_upload(self) -> None:
@@ -122,7 +121,11 @@ class Nemesis:
             self._kill_at_work()
             self._broker.launch()
             self._pause(0.5)
-        self._aim("the broker to serve", lambda: "ottla ready" in self._broker.process.log())
+            # Seldom, since such a start waits for the store for some seconds.
+            if self._dice.random() < 0.2:
+                self._trial.wait_for_work()
+                self._counts["starts without the store"] += 1
+        self._wait_until_ready()
 
     def volume_away(self) -> None:
         """One kill comes as it leaves or after, and one as it returns or catches up."""
@@ -186,6 +189,20 @@ class Nemesis:
         self._broker.start()
         self._counts["disks filled by another file"] += 1
 
+    def disks_lost(self) -> None:
+        """The bucket is frozen while the clients are at work, and they end before the broker."""
+        begun = time.time()
+        self._trial.wait_for("the backup to get on", lambda: self._saved_until() > begun, 0.1)
+        self._pause(1)
+        saved_until = self._saved_until()
+        with self._store_down():
+            self._trial.stop_clients()
+            self._broker.process.kill()
+        self._trial.restore(saved_until)
+
+    def _saved_until(self) -> float:
+        return time.time() - self._broker.metric("ottla_tier_backup_lag_seconds")
+
     def _kill_at_work(self) -> None:
         self._aim("a write", self._is_busy)
         self._pause(2 * AIM_SECONDS)
@@ -209,6 +226,9 @@ class Nemesis:
         before = stamps()
         self._broker.launch()
         self._aim("recovery to begin", lambda: stamps() != before)
+
+    def _wait_until_ready(self) -> None:
+        self._aim("the broker to serve", lambda: self._logged("ottla ready"))
 
     @contextmanager
     def _store_down(self) -> Iterator[None]:

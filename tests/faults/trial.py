@@ -2,6 +2,7 @@
 
 import random
 import re
+import shutil
 import sys
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
@@ -31,6 +32,7 @@ MIB = 1 << 20
 RESERVE_BYTES = 8 * MIB
 SETTINGS = {
     "log.roll.ms": 1000,
+    "tier.upload.lag.ms": 1500,
     "log.cleaner.backoff.ms": 300,
     "log.retention.check.interval.ms": 500,
     "log.flush.offset.checkpoint.interval.ms": 700,
@@ -121,6 +123,26 @@ class Trial:
         for client, goal in goals.items():
             self.wait_for(f"{client.name} to get on", lambda: client.successes >= goal)  # noqa: B023
 
+    def restore(self, saved_until: float) -> None:
+        """Replaces the data directory of a dead broker, whose clients have stopped."""
+        self.check()
+        shutil.rmtree(self.broker.data)
+        topics = self.broker.on_files("restore", "--take-over")["topics"]
+        reach = {
+            Place(topic["name"], it["partition"]): it["end_offset"]
+            for topic in topics
+            for it in topic["partitions"]
+        }
+        self.history.lose_disks(reach, saved_until)
+        self.broker.start()
+        self.audit()
+        self.history.go_on()
+        self.start_clients()
+        self.counts["restores"] += 1
+        self.counts["transactions open at a restore"] += max(
+            len(it["aborted"]) for topic in topics for it in topic["partitions"]
+        )
+
     def audit(self) -> None:
         """Reads all that the broker has, and checks the whole history. The clients have stopped."""
         auditor = Auditor("auditor", self.broker, self.history, self.dice)
@@ -144,6 +166,9 @@ class Trial:
         for name, line in CHORES.items():
             self.wait_for(name, lambda: line in self.broker.log(), interval=0.2)  # noqa: B023
         self.stop_clients()
+        self.broker.stop()
+        self.broker.on_files("verify")
+        self.broker.start()
         self.audit()
         self._check_bucket()
         self._count()
