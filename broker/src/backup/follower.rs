@@ -53,7 +53,10 @@ impl Follower {
     /// The manifest to begin with.
     pub async fn find(store: &Store) -> Result<Manifest, FollowError> {
         let newest = ask(store, Shelf(store).newest()).await?;
-        newest.ok_or_else(|| FollowError::Empty { location: store.location.clone() })
+        let first =
+            newest.ok_or_else(|| FollowError::Empty { location: store.location.clone() })?;
+        ask(store, store.of_cluster(&first.writer.cluster_id).is_marked()).await?;
+        Ok(first)
     }
 
     /// Shows `first` in a broker that has just been founded.

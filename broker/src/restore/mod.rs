@@ -78,6 +78,8 @@ pub(crate) async fn run(
         settings: settings.clone(),
         surroundings,
     };
+    // A folder with a later layout is refused before anybody is fenced.
+    restore.store.is_marked().await.map_err(|cause| RestoreError::tier(&prefix, cause))?;
     for _ in 1..DOWNLOAD_ATTEMPTS {
         let number = manifest.edition.number;
         match restore.attempt(manifest).await {
