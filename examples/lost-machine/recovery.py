@@ -66,7 +66,8 @@ class Story:
         for created in admin.create_topics(topics).values():
             created.result()
 
-        producer = Producer({**connection(self.broker), "enable.idempotence": True})
+        bulk = {"enable.idempotence": True, "queue.buffering.max.messages": 1_000_000}
+        producer = Producer({**connection(self.broker), **bulk})
         producer.list_topics(timeout=PATIENCE_SECONDS)
         for number, order in enumerate(self.orders):
             producer.produce("orders", order, partition=number % self.partitions)

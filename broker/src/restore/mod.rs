@@ -121,10 +121,11 @@ impl Restore {
     /// Writes the next manifest, after which the old writer can neither write one nor delete what
     /// this one lists. It has the raised numbers, so a restore that follows this one goes higher.
     async fn fence(&self, mut plan: Plan) -> Result<Plan, RestoreError> {
-        let Surroundings { clock, random, .. } = &self.surroundings;
         for _ in 0..FENCE_ATTEMPTS {
             let mut next = plan.manifest.clone();
-            next.edition = Edition::after(Some(&next.edition), random.u64(), clock.now());
+            // It keeps the time, since it describes no later state of the logs.
+            let (last, claim) = (next.edition, self.surroundings.random.u64());
+            next.edition = Edition::after(Some(&last), claim, last.time);
             next.writer.state = WriterState::Running;
             let edition = next.edition;
             let bytes = disk::run(move || next.encode()).await.map_err(RestoreError::Encoding)?;

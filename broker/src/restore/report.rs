@@ -10,7 +10,7 @@ use uuid::Uuid;
 use super::Restore;
 use super::plan::{LogPlan, Plan};
 use super::state::Modules;
-use crate::backup::{Keeping, Log, WriterState};
+use crate::backup::{Keeping, Log, Point, WriterState};
 use crate::clock::UnixMillis;
 use crate::policy::Mode;
 use crate::record::Offset;
@@ -67,7 +67,8 @@ pub(crate) struct PartitionReport {
     pub start_offset: Offset,
     /// Markers that abort come from here on, and then new records.
     pub end_offset: Offset,
-    /// When the lost broker's log ended there. `None` for a log that begins anew.
+    /// The last time at which the lost broker's log is known to have ended there.
+    /// `None` for a log that begins anew.
     pub as_of: Option<UnixMillis>,
     /// How far that log is known to have come. It may have come further.
     pub known_end_offset: Offset,
@@ -99,7 +100,9 @@ impl Restore {
                     keeping: old.keeping,
                     has_fewer_replicas: assignments
                         .any(|(new, old)| new.factor() < old.wanted().len()),
-                    partitions: new.logs.iter().zip(&old.logs).map(PartitionReport::of).collect(),
+                    partitions: (new.logs.iter().zip(&old.logs))
+                        .map(|(plan, log)| PartitionReport::of(plan, log, manifest.edition.time))
+                        .collect(),
                 }
             }));
         topics.sort_unstable_by(|a, b| a.name.cmp(&b.name));
@@ -134,14 +137,17 @@ impl Restore {
 }
 
 impl PartitionReport {
-    fn of((plan, log): (&LogPlan, &Log)) -> Self {
+    fn of(plan: &LogPlan, log: &Log, written_at: UnixMillis) -> Self {
+        let known_end_offset = log.known_end.max(log.extent.floor()).max(plan.end);
+        // An idle log's point is as old as its last record.
+        let as_of = |it: &Point| if known_end_offset > plan.end { it.time } else { written_at };
         let producers = plan.point.iter().flat_map(|point| point.history.producer_states(..));
         Self {
             partition: plan.id.partition,
             start_offset: plan.log_start(log),
             end_offset: plan.end,
-            as_of: plan.point.as_ref().map(|point| point.time),
-            known_end_offset: log.known_end.max(log.extent.floor()).max(plan.end),
+            as_of: plan.point.as_deref().map(as_of),
+            known_end_offset,
             aborted: producers.filter_map(|it| it.transaction_start).collect(),
             lost_object: plan.lost_object.map(|it| it.to_string()),
         }

@@ -79,8 +79,10 @@ fn summary(report: &Report) -> String {
     text += &list("Opted out of the backup", opted_out.map(|topic| topic.name.clone()));
     if report.groups > 0 {
         let as_of = show_time(report.offsets_as_of);
-        text +=
-            &format!("Committed offsets: of {}, as of {as_of}\n", count(report.groups, "group"));
+        text += &format!(
+            "Committed offsets of {}, last saved at {as_of}\n",
+            count(report.groups, "group")
+        );
     }
     let clamp = |Clamp { group, topic, partition, from, to }: &Clamp| {
         format!("{} on {topic}-{partition} from {from} to {to}", group.escape_debug())

@@ -94,9 +94,9 @@ async fn what_was_open_at_the_cut_stays_aborted_though_it_was_committed_and_uplo
                 false => ledger.assert_exact(&broker, 300).await,
             }
             broker.rounds.round().await.unwrap();
+            broker.lifecycle.sweep().await.unwrap();
+            assert_eq!(site.segment_objects().await, broker.newest().await.objects().count());
         }
-        broker.lifecycle.sweep().await.unwrap();
-        assert_eq!(site.segment_objects().await, broker.newest().await.objects().count());
     }
 }
 
@@ -134,10 +134,13 @@ async fn ids_and_epochs_go_beyond_the_lost_brokers_and_offsets_go_back() {
 async fn a_retention_policy_goes_on_without_its_file_and_what_it_deleted_stays_in_grace() {
     let mut site = Site::backed_up(1, &[]);
     let broker = site.start_filled().await;
+    broker.rounds.round().await.unwrap();
+    site.clock.advance(MINUTE);
     site.delete_below(&broker, 8).await;
     broker.rounds.round().await.unwrap();
 
     let (broker, report) = site.come_back(broker).await;
+    assert_eq!(report.topics[0].partitions[0].as_of, Some(site.clock.now()), "it was idle");
     assert_eq!((&*report.policies, broker.partition().log_start()), (&["puppet".into()][..], 8));
     (0..2).for_each(|_| broker.core.policies.refresh());
     let listed = broker.core.policies.list(&[]);
