@@ -24,6 +24,9 @@ pub(super) fn expectation(
         floor: catalog.extent(id).floor(),
         is_in_sync,
         index_interval_bytes: topic.config.index_interval_bytes,
+        unsaved_since: catalog
+            .backed_up_until
+            .filter(|_| topic.config.tiered || topic.config.copied),
         progress: topic.progress[id.partition as usize].clone(),
     }
 }

@@ -28,6 +28,8 @@ pub(crate) struct Expected {
     /// If not, the log may end below the floor without being damaged. It is then of no use.
     pub is_in_sync: bool,
     pub index_interval_bytes: u64,
+    /// How old a record may be that the backup lacks. Only checkpoints keep the times of writes.
+    pub unsaved_since: Option<UnixMillis>,
     pub progress: Arc<Progress>,
 }
 
@@ -165,7 +167,11 @@ pub(super) fn recover_log(
     let mut torn = Vec::new();
     let mut segment = log.active();
     while is_on_disk(&segment.summary()) {
+        let is_undated = segment.summary().size == 0;
         let damage = read_tail(&log, &segment, expected.index_interval_bytes, now)?;
+        if let Some(since) = expected.unsaved_since.filter(|_| is_undated) {
+            segment.backdate(since);
+        }
         torn.extend(damage.map(|damage| (segment.clone(), damage)));
         let summary = segment.summary();
         if summary.size == 0 || !is_on_disk(&Summary::empty(summary.end_offset)) {

@@ -65,6 +65,12 @@ impl Segment {
         self.indexes.push(summary.add(header, abort, slot));
     }
 
+    /// Takes its first write to have been no later than `time`.
+    pub(super) fn backdate(&self, time: UnixMillis) {
+        let mut summary = self.summary.lock();
+        summary.first_write = summary.first_write.min(time);
+    }
+
     pub(super) fn close(&self) {
         let mut summary = self.summary.lock();
         self.indexes.push(summary.close());

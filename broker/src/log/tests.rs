@@ -39,6 +39,7 @@ impl Rig {
             topic_name: "t".into(),
             floor,
             is_in_sync: true,
+            unsaved_since: None,
             index_interval_bytes: LAYOUT.index_interval_bytes,
             progress: Arc::default(),
         }));

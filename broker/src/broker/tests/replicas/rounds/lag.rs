@@ -36,10 +36,15 @@ async fn a_tail_is_uploaded_by_the_brokers_clock_whatever_its_timestamps_and_the
 #[tokio::test(flavor = "multi_thread")]
 async fn neither_a_restart_nor_a_clock_that_is_set_back_puts_a_round_off() {
     let mut site = Site::backed_up(1, &[]);
-    let broker = site.run_with(&[1]).await;
+    // Without checkpoints, so that recovery is not told when the records were written.
+    let broker = site.start().await;
+    broker.create_on(&[1]).await;
+    broker.look().await.unwrap();
+    broker.write_all(0..10).await;
     site.clock.advance(DUE / 2);
     site.cut_power(broker, 0).await;
     let broker = site.run().await;
+    assert!(broker.rounds.lag() >= DUE / 2);
     site.clock.advance(DUE / 2);
     broker.look().await.unwrap();
     assert_eq!(broker.restorable([broker.log()]).await.0, [10]);
