@@ -2,6 +2,7 @@
 
 import argparse
 import hashlib
+import json
 import re
 import sys
 import tempfile
@@ -12,6 +13,7 @@ from harness import Broker, Failure, Ottla, run
 from harness.data import json_logs
 from harness.java import QUICK_START, javac
 from harness.narration import check
+from harness.paths import OTTLA
 
 CODECS = ["none", "gzip", "snappy", "lz4", "zstd"]
 SOURCES = Path(__file__).parent / "src/main"
@@ -93,6 +95,19 @@ class Lab:
             for records, size, codec, valid in re.findall(fields, dump)
         ]
 
+    def estimate(self, plain: Trial) -> None:
+        """What Ottla can say from the uncompressed log alone, with no further run."""
+        folder = self.broker.segments(f"lab-{plain.codec}")[0].parent
+        print(f"\n== Without a producer\n$ ottla inspect --codecs {folder}")
+        lines = run(OTTLA, "inspect", "--codecs", folder).splitlines()
+        print(*lines[-len(CODECS) - 2 :], sep="\n")
+        items = json.loads(run(OTTLA, "inspect", "--codecs", "--json", folder))
+        sizes = {it["codec"]: it["bytes"] for it in items if it["type"] == "codec"}
+        check(
+            list(sizes) == CODECS and sizes[plain.codec] == plain.stored_bytes,
+            "it has tried each codec on all that was stored",
+        )
+
 
 def compare(plain: Trial, compressed: list[Trial]) -> None:
     print(f"\n{'Codec':<8}{'Stored bytes':>14}{'Of none':>10}{'Batches':>10}{'CPU to send':>14}")
@@ -134,6 +149,7 @@ def main() -> None:
     ):
         lab = Lab(broker, lines, Path(name))
         plain, *compressed = map(lab.try_codec, CODECS)
+        lab.estimate(plain)
     if not data:
         print()
         check(

@@ -9,7 +9,7 @@ pub(crate) mod verify;
 use std::io;
 use std::path::{Path, PathBuf};
 
-use crate::cluster::Census;
+use crate::cluster::{Census, Fault};
 use crate::disk::{Disk, StorageError};
 use crate::tier::TierError;
 
@@ -18,6 +18,8 @@ use crate::tier::TierError;
 pub(crate) enum AuditError {
     #[error(transparent)]
     Disk(#[from] StorageError),
+    #[error(transparent)]
+    DataDir(#[from] Fault),
     #[error("cannot read the tier: {0}")]
     Tier(#[from] TierError),
     #[error("{} is no data directory: it has neither cluster.json nor a volume", .0.display())]

@@ -26,7 +26,8 @@ pub(crate) struct Counted {
 
 impl Census {
     /// It finds no volume in what is no data directory. Blocks.
-    pub fn take(disk: &dyn Disk, data_dir: &Path) -> Result<Self, StorageError> {
+    pub fn take(disk: &dyn Disk, data_dir: &Path) -> Result<Self, Fault> {
+        super::ground::check_finished(disk, data_dir)?;
         let numbered =
             |name: String| Some((name.strip_prefix("volume-")?.parse().ok()?, name.into()));
         let mut heard_of = BTreeMap::<i32, PathBuf>::from_iter(

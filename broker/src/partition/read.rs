@@ -10,7 +10,7 @@ use super::{Isolation, Partition, Partitions};
 use crate::clock::UnixMillis;
 use crate::disk::{self, FileRange, StorageError};
 use crate::log::{Log, Segment, Summary};
-use crate::record::{Aborted, Found, Header, Limit, NO_TIMESTAMP, Offset};
+use crate::record::{Aborted, Found, HEADER_BYTES, Header, Limit, NO_TIMESTAMP, Offset};
 use crate::tier::{Excerpt, Reader, TierError};
 use crate::wire::{ApiError, ErrorCode};
 
@@ -30,6 +30,17 @@ pub(crate) enum Read {
     Tier(Excerpt),
     /// Ask again when the tier's reader reports progress.
     Downloading,
+}
+
+impl Read {
+    /// Whether it is one batch without records, as it can be only at the end of a log.
+    pub fn is_empty_batch(&self) -> bool {
+        match self {
+            Self::Disk { range, .. } => range.len == HEADER_BYTES,
+            Self::Tier(excerpt) => excerpt.batches.len() == HEADER_BYTES,
+            Self::Downloading => false,
+        }
+    }
 }
 
 /// What one segment has for a read.

@@ -110,6 +110,11 @@ fn the_setting_that_it_gives_has_consumers_pass_what_the_disk_and_the_tier_have_
     assert!(broker.log().contains("restart with --set log.accept.lost.offsets=events-0:2-3"));
 
     let broker = broker.kill().set("log.accept.lost.offsets", "events-0:2-6").start();
+    // Until there is more, only a client that can read an empty batch learns of a gap at the end.
+    for (version, bytes) in [(10, 0), (11, field::RECORDS)] {
+        let mut response = broker.client().call(version, &fetch_request("events", &[(0, 6)]));
+        assert_eq!(response.responses[0].partitions.remove(0).records.unwrap().len(), bytes);
+    }
     assert_eq!(broker.client().append("events", &Batch::of(["next"])), 7);
     let read = broker.client().consume("events", 0, 0);
     assert_eq!(Vec::from_iter(read.iter().map(|it| it.offset)), [0, 1, 4, 5, 7]);

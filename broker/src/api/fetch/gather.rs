@@ -25,6 +25,8 @@ pub(super) struct Wanted {
     /// The broker that was asked.
     pub leader: i32,
     pub isolation: Isolation,
+    /// Older clients crash on one that comes alone, or go back to the log's start.
+    pub takes_empty_batch: bool,
 }
 
 /// One attempt at a response.
@@ -116,6 +118,7 @@ impl Gathered {
         let Wanted { offset, isolation, .. } = *wanted;
         let (records, aborted) =
             match node.partitions.read(partition, offset, limit, isolation, node.clock.now())? {
+                read if read.is_empty_batch() && !wanted.takes_empty_batch => return Ok(()),
                 Read::Disk { range, next_offset, aborted } => {
                     let payload = self.payload(node, range)?;
                     self.is_final |= next_offset < limit.end_offset && taken + payload.len() > 0;

@@ -83,6 +83,7 @@ fn resolve(cx: &Context, request: &Request) -> Vec<Wanted> {
             leader: cx.broker_id,
             isolation: Isolation::of(request.isolation_level),
             bytes_max: asked.partition_max_bytes.max(0) as usize,
+            takes_empty_batch: cx.version >= 11,
         }));
     }
     wanted

@@ -91,7 +91,8 @@ impl Subject {
             }
             Err(error) => {
                 let number = Shelf(store).numbers().await?.pop().unwrap_or_default();
-                let remedy = "Restore it; or delete all of the manifests, and start the broker, which writes a new one.";
+                let remedy = "Restore it; or, if this data directory was the last to write there, \
+                    move the manifests folder aside, and start the broker, which writes a new one.";
                 report.add(Problem::new(
                     store.url_of(Shelf::key(number)),
                     fault_of(error)?,

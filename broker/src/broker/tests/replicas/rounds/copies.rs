@@ -174,3 +174,33 @@ async fn a_module_is_uploaded_once_and_swept_with_its_last_version() {
     broker.round_and_sweep().await;
     assert!(site.modules().await.is_empty());
 }
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_copy_mends_a_compacted_log_and_one_that_is_damaged_can_be_made_anew() {
+    let site = Site::backed_up(1, &[]);
+    let (broker, mut ledger) = site.run_compacted(&[1]).await;
+    for text in ["a=1", "b=1", "a=2"] {
+        ledger.put(&broker, PLAIN, text).await;
+    }
+    broker.compact().await;
+    broker.round_and_sweep().await;
+    let (name, bytes) = site.segments(&broker, 1).pop_first().unwrap();
+    let path = site.log_dir(&broker, 1).join(name);
+    site.disk.open(&path).unwrap().write_at(70, &[!bytes[70]]).unwrap();
+    assert_eq!(site.verify().await.problems[0].good_copies.len(), 1);
+    assert_eq!(broker.cluster.scrub().await.repaired_batches, 1);
+    site.stop(broker).await;
+    site.disk.remove_file(&path).unwrap();
+    let broker = site.run().await;
+    assert_eq!(site.disk.read(&path).unwrap(), bytes);
+
+    let key = site.keys().await.into_iter().find(|key| key.ends_with(".segment")).unwrap();
+    site.bucket.put(&key.as_str().into(), "not what it was".into()).await.unwrap();
+    assert!(site.verify().await.problems[0].remedy.contains("remote.storage.enable=false"));
+    let with = broker.core.partitions.topic("t").unwrap().entry.overrides.clone();
+    broker.configure(&[("remote.storage.enable", "false")]).await;
+    broker.round_and_sweep().await;
+    broker.topics.reconfigure("t", false, |_| Ok(with)).await.unwrap();
+    broker.round_and_sweep().await;
+    assert_eq!((site.verify().await.problems, broker.copied_offsets().await), (vec![], vec![1, 2]));
+}

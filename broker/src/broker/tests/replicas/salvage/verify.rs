@@ -1,11 +1,10 @@
-//! What `ottla verify` makes of power cuts, of damage, and of a broker that is busy meanwhile.
+//! What `ottla verify` makes of power cuts and of damage.
 
-use super::ledger::Ledger;
 use super::*;
 use crate::audit::verify::{Report, Verification};
 
 impl Site {
-    async fn verify(&self) -> Report {
+    pub(in crate::broker::tests) async fn verify(&self) -> Report {
         let store = Store::over(self.bucket.clone(), self.prefix.as_str().into(), "memory".into());
         let verification = Verification {
             disk: Arc::new(self.disk.clone()),
@@ -28,7 +27,7 @@ async fn what_a_power_cut_leaves_is_no_damage() {
         broker.configure(&[("segment.index.bytes", ["24", "800"][random.usize(..2)])]).await;
         site.disk.fail_after(random.u64(100..900));
         for step in 0..40 {
-            if Ledger::write_any(&mut ledger, &broker, &mut random).await.is_err() {
+            if ledger.write_any(&broker, &mut random).await.is_err() {
                 break;
             }
             if step % 15 == 14 {

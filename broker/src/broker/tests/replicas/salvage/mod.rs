@@ -1,5 +1,7 @@
 //! Damage that no copy can mend: the partition goes offline, and goes on once its loss is accepted.
 
+mod verify;
+
 use std::ops::Range;
 use std::path::Path;
 
