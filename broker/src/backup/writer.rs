@@ -123,7 +123,10 @@ impl Backup {
     /// Until the next manifest, records would be acknowledged that can never reach the store.
     pub(super) async fn keep_looking(self: Arc<Self>) {
         let (core, mut records) = (&self.core, 0);
-        while !core.settings.tier.is_default {
+        if core.settings.tier.is_default {
+            return;
+        }
+        loop {
             if let Some(reason) = core.tenure.fence() {
                 return tracing::error!("{reason}");
             }
