@@ -13,7 +13,7 @@ use super::{
 };
 
 /// What "never", which Kafka's users write as the largest number, comes to.
-pub(super) const LONGEST: Duration = Duration::from_secs(30 * 365 * 24 * 60 * 60);
+pub(super) const LONGEST: Duration = Duration::from_secs(500 * 365 * 24 * 60 * 60);
 
 #[derive(Clone, Debug)]
 pub(crate) struct Settings {
