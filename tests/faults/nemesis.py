@@ -150,9 +150,16 @@ class Nemesis:
                 return sum(it.stat().st_size for it in self._broker.segments(EXPIRING.name)) < MIB
             return False
 
+        def is_short() -> bool:
+            self._disk().fill(leaving=RESERVE_BYTES - 2 * MIB)
+            return self._is_full()
+
         self._trial.wait_for("large records to leave the disk", is_lean)
         with self._store_down():
-            self._disk().fill(leaving=RESERVE_BYTES + 10 * MIB)
+            # The broker looks at the disk only now and then. This shows when it has.
+            self._trial.wait_for("the volume to be short", is_short)
+            self._disk().release(12 * MIB)
+            self._trial.wait_for("the volume to have room", lambda: not self._is_full())
             self._trial.wait_for("the volume to be full", self._write_unless_full)
             free = self._disk().free_bytes()
             if not RESERVE_BYTES - MIB < free < RESERVE_BYTES + 4 * MIB:
@@ -247,7 +254,7 @@ class Nemesis:
         writer = self._trial.writer
         if writer.orders.empty() and writer.unanswered < 10:
             writer.orders.put((EVICTED.places()[0], MIB // 2))
-        return self._broker.metric("ottla_full_volumes") > 0
+        return self._is_full()
 
     def _check_refusal(self) -> None:
         errors: list[KafkaError | None] = []
@@ -258,6 +265,9 @@ class Nemesis:
         flush(producer)
         if [it and it.code() for it in errors] != [KafkaError.KAFKA_STORAGE_ERROR]:
             raise Failure(f"a write to a full disk got {errors}")
+
+    def _is_full(self) -> bool:
+        return self._broker.metric("ottla_full_volumes") > 0
 
     def _has_failed(self) -> bool:
         return self._broker.metric("ottla_failed_volumes") > 0

@@ -1,6 +1,7 @@
 """A real file system that is small enough to fill."""
 
 import errno
+import os
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -30,6 +31,9 @@ class SmallDisk:
                 except OSError as error:
                     if error.errno != errno.ENOSPC:
                         raise
+
+    def release(self, size: int) -> None:
+        os.truncate(self._ballast, self._ballast.stat().st_size - size)
 
     def empty(self) -> None:
         self._ballast.unlink()

@@ -9,12 +9,12 @@ from typing import Any, NamedTuple
 from harness import Ottla
 
 FIXTURES = Path(__file__).parent / "fixtures"
-MILLENNIUM_MS = 1000 * 365 * 24 * 3600 * 1000
+CENTURIES_MS = 500 * 365 * 24 * 3600 * 1000
 # Whenever a fixture is read, nothing in it may have expired.
 SETTINGS: dict[str, object] = {
-    "offsets.retention.minutes": MILLENNIUM_MS // 60_000,
-    "producer.id.expiration.ms": MILLENNIUM_MS,
-    "policy.retention.grace.ms": MILLENNIUM_MS,
+    "offsets.retention.minutes": CENTURIES_MS // 60_000,
+    "producer.id.expiration.ms": CENTURIES_MS,
+    "policy.retention.grace.ms": CENTURIES_MS,
     "group.consumer.session.timeout.ms": 600_000,
     "group.initial.rebalance.delay.ms": 0,
 }

@@ -52,6 +52,7 @@ FOREIGN = [
     "data/volume-*/logs/*/*/*.log",
     "data/volume-*/logs/*/*/*index",
     "data/volume-*/policy-modules/*.wasm",
-    "bucket/*/modules/*",
+    "data/volume-*/set-aside/**/*",
+    "bucket/*/policies/*.wasm",
     "data/compiled/*",
 ]

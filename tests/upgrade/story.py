@@ -1,6 +1,7 @@
 """What real clients do to a broker to make a fixture, and their notes on what it then holds."""
 
 import hashlib
+import time
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack, closing, contextmanager
 from itertools import count
@@ -19,7 +20,7 @@ from harness import Failure, Ottla, wait_for
 from harness.admin import connection
 from harness.paths import REPOSITORY
 from harness.process import PATIENCE_SECONDS
-from upgrade.fixture import MILLENNIUM_MS, Contents, Log
+from upgrade.fixture import CENTURIES_MS, Contents, Log
 from upgrade.observe import Observer, log_of, partition_of
 
 CODECS = ["none", "gzip", "snappy", "lz4", "zstd"]
@@ -28,9 +29,10 @@ POLICY = REPOSITORY / "tests/policies/keep-newest/keep-newest.wasm"
 OPEN_TRANSACTION_MS = 30_000
 
 TOPICS: dict[str, tuple[int, dict[str, str]]] = {
-    "local": (2, {"remote.storage.enable": "false"}),
+    "local": (2, {"remote.storage.enable": "false", "index.interval.bytes": "100"}),
+    "salvaged": (1, {"remote.storage.enable": "false"}),
     "evicted": (1, {"local.retention.bytes": "1"}),
-    "compacted": (1, {"cleanup.policy": "compact", "delete.retention.ms": str(MILLENNIUM_MS)}),
+    "compacted": (1, {"cleanup.policy": "compact", "delete.retention.ms": str(CENTURIES_MS)}),
     "graced": (1, {"policy.retention": POLICY.stem}),
     "open": (2, {"durability": "relaxed"}),
 }
@@ -43,10 +45,11 @@ class Story:
         self._broker, self._clients = broker, clients
         self._observer = Observer(broker)
         self._numbers = count()
-        self._time = 1_700_000_000_000
+        self._time = 0
 
     def tell(self) -> None:
         self._create_topics()
+        self._salvage()
         self._every_codec("local-0")
         self._every_codec("local-1")
         self._delete_records("local-1", 4)
@@ -67,7 +70,7 @@ class Story:
         admin = self._observer.admin
         self._broker.policy("load", POLICY, "--topics", "", "--param", "records=3")
         self.contents.policies[POLICY.stem] = hashlib.sha256(POLICY.read_bytes()).hexdigest()
-        self.contents.broker_configs = {"log.retention.ms": "-1", "log.roll.ms": str(MILLENNIUM_MS)}
+        self.contents.broker_configs = {"log.retention.ms": "-1", "log.roll.ms": str(CENTURIES_MS)}
         self._alter("broker", "1", self.contents.broker_configs)
         for name, (partitions, configs) in (TOPICS | {"deleted": (1, {})}).items():
             admin.create_topics([NewTopic(name, partitions, config=configs)])[name].result()
@@ -75,6 +78,18 @@ class Story:
         for name, (partitions, configs) in TOPICS.items():
             self.contents.configs[name] = dict(configs)
             self.contents.logs |= {f"{name}-{number}": Log() for number in range(partitions)}
+
+    def _salvage(self) -> None:
+        """The second of three batches is damaged, and given up."""
+        producer, log = self._producer(), self.contents.logs["salvaged-0"]
+        for _ in range(3):
+            self._write(producer, "salvaged-0")
+        self._broker.stop()
+        for segment in self._broker.segments("salvaged"):
+            segment.write_bytes(segment.read_bytes().replace(b"at 4,", b"at 0,"))
+        self._broker.settings["log.accept.lost.offsets"] = "salvaged-0:3-5"
+        self._broker.start()
+        del self._broker.settings["log.accept.lost.offsets"], log.records[3:6]
 
     def _every_codec(self, log: str) -> None:
         for codec in CODECS:
@@ -212,7 +227,7 @@ class Story:
         log, partition = self.contents.logs[name], partition_of(name)
         producer.list_topics(partition.topic)
         for key in keys or [f"key {next(self._numbers)}" for _ in range(3)]:
-            self._time += 1
+            self._time = max(self._time + 1, time.time_ns() // 1_000_000)
             value = None if is_tombstone else f"{name} at {log.end}, é{'.' * 30}"
             headers: Any = {"empty": "", "null": None} if log.end % 3 == 0 else {}
 
