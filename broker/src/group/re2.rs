@@ -21,6 +21,11 @@ pub(crate) fn whole_name_pattern(source: &str) -> Result<(Regex, usize), ApiErro
     let [smallest, larger @ ..] = SIZES;
     let compiled =
         larger.into_iter().fold(compile(smallest), |it, size| it.or_else(|_| compile(size)));
+    let compiled = compiled.map_err(|error| error.to_string()).and_then(|(regex, size)| {
+        // The crate takes some names of groups that RE2 does not.
+        let has_captures = regex.captures_len() > 1;
+        if has_captures { Err("a group is malformed".into()) } else { Ok((regex, size)) }
+    });
     compiled.map_err(|error| {
         let message = format!("The pattern {source:?} cannot be used: {error}.");
         ApiError::new(ErrorCode::INVALID_REGULAR_EXPRESSION, message)

@@ -3,12 +3,15 @@
 use std::collections::BTreeMap;
 
 use ottla_policy_sdk::ByteSize;
-use regex_lite::Regex;
+use regex_lite::{Regex, RegexBuilder};
 use serde::{Deserialize, Serialize};
 use toml::{Table, Value};
 
 /// They are stored with each version, and with each entry of the decision log.
 const PARAMETER_BYTES_MAX: usize = 64 << 10;
+
+/// Matching takes about a compiled pattern's size once more for each of its groups.
+const MATCHING_BYTES_MAX: usize = 32 << 20;
 
 pub(crate) type Parameters = BTreeMap<String, String>;
 
@@ -88,8 +91,10 @@ impl Scope {
             return Ok(Self::default());
         }
         // On its own first, or `a)|(b` would escape the anchors.
-        Regex::new(&pattern)?;
-        Ok(Self { whole_name: Some(Regex::new(&format!("^(?:{pattern})$"))?), pattern })
+        let groups = Regex::new(&pattern)?.captures_len();
+        let mut whole_name = RegexBuilder::new(&format!("^(?:{pattern})$"));
+        whole_name.size_limit(MATCHING_BYTES_MAX / (groups + 2));
+        Ok(Self { whole_name: Some(whole_name.build()?), pattern })
     }
 
     pub fn pattern(&self) -> &str {
@@ -156,7 +161,11 @@ impl Wishes {
             let before = error.span().and_then(|span| text.get(..span.start)).unwrap_or_default();
             format!("line {}: {}", before.split('\n').count(), error.message())
         })?;
-        let as_parameter = |(name, value)| match as_text(&value) {
+        let as_parameter = |(name, value): (String, _)| match as_text(&value) {
+            // It could not be told from its value, or from another, once it is sent as `NAME=VALUE`.
+            _ if name.contains('=') || name.trim() != name => {
+                Err(format!("parameter `{name}` has `=` in its name, or space around it"))
+            }
             Some(text) => Ok((name, text)),
             None => Err(format!(
                 "parameter `{name}` must be a string, number or boolean, or a list of those \

@@ -80,7 +80,7 @@ pub(crate) struct ClassicProfile {
 impl Roster {
     pub(super) fn amend(&mut self, mut changed: Self, removed: &[MemberId]) {
         // Otherwise it could give out a partition whose release was never stored.
-        if changed.revision == self.revision + 1 {
+        if changed.revision == self.revision.wrapping_add(1) {
             removed.iter().for_each(|id| drop(self.members.remove(id)));
             let mut members = std::mem::take(&mut self.members);
             members.extend(std::mem::take(&mut changed.members));
