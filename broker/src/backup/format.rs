@@ -9,10 +9,10 @@ use std::io::{self, BufWriter, Read, Write};
 use bytes::{Buf, BufMut, Bytes};
 
 use super::{Log, Manifest};
-use crate::lifecycle::check_topic_name;
+use crate::catalog::{PRODUCER_ID_MAX, Topic};
 use crate::log::LogId;
-use crate::record::Offset;
-use crate::tier::{RemoteSegment, TierError};
+use crate::record::is_offset;
+use crate::tier::{ObjectId, RemoteSegment, TierError};
 
 const MAGIC: &[u8; 8] = b"ottlaman";
 const VERSION: u32 = 1;
@@ -20,8 +20,6 @@ const VERSION: u32 = 1;
 const HEADER_BYTES: usize = 16;
 /// Of the JSON, which has room for some three million segments.
 pub(super) const BYTES_MAX: u64 = 1 << 30;
-/// No log comes near this, and sums of such offsets do not overflow.
-const OFFSET_MAX: Offset = 1 << 61;
 
 impl Manifest {
     pub const BYTES_MAX: u64 = BYTES_MAX;
@@ -65,20 +63,23 @@ impl Manifest {
     }
 
     fn check(&self) -> Result<(), String> {
-        // These become parts of keys and of paths.
-        let is_plain = |name: &str| {
-            let is_allowed = |byte: u8| byte.is_ascii_alphanumeric() || b"-_".contains(&byte);
-            (1..=64).contains(&name.len()) && name.bytes().all(is_allowed)
-        };
-        let versions = self.policies.loaded.values().flat_map(|policy| policy.versions());
-        let mut digests = versions.map(|it| &it.module).chain(self.policies.modules.keys());
-        if !is_plain(&self.writer.cluster_id) || !digests.all(|it| is_plain(it.as_str())) {
-            return Err("its cluster id or a module's hash is malformed".into());
+        // It becomes part of keys.
+        let is_plain = |byte: u8| byte.is_ascii_alphanumeric() || b"-_".contains(&byte);
+        let cluster_id = &self.writer.cluster_id;
+        if !(1..=64).contains(&cluster_id.len()) || !cluster_id.bytes().all(is_plain) {
+            return Err("its cluster id is malformed".into());
+        }
+        let is_module = |it: &ObjectId| *it == ObjectId::module(it.writer_epoch, it.attempt);
+        if !self.policies.modules.values().all(is_module) {
+            return Err("it has a segment in the place of a module".into());
+        }
+        if !(0..=PRODUCER_ID_MAX).contains(&self.next_producer_id) {
+            return Err("its next producer id is impossible".into());
         }
         let (mut names, mut ids) = (HashSet::new(), HashSet::new());
         for topic in &self.topics {
             let entry = &topic.entry;
-            let is_sound = check_topic_name(&entry.name).is_ok()
+            let is_sound = Topic::is_legal_name(&entry.name)
                 && names.insert(&entry.name)
                 && ids.insert(entry.id)
                 && !topic.logs.is_empty()
@@ -94,20 +95,15 @@ impl Manifest {
 
 impl Log {
     fn is_sound(&self, id: LogId) -> bool {
-        let is_offset = |offset: Offset| (0..=OFFSET_MAX).contains(&offset);
         let is_own =
-            |RemoteSegment { object, end_offset, footer_position, object_size, .. }: &_| {
-                (object.topic, object.partition) == (id.topic, id.partition)
-                    && (0..=*end_offset).contains(&object.base_offset)
-                    && is_offset(*end_offset)
-                    && footer_position < object_size
-            };
-        let (extent, remote) = (&self.extent, &self.extent.remote);
+            |it: &RemoteSegment| (it.object.topic, it.object.partition) == (id.topic, id.partition);
+        let extent = &self.extent;
+        let mut copies = self.point.iter().flat_map(|point| &point.copies);
         let mut copy_pairs = self.copies().zip(self.copies().skip(1));
-        [extent.kept_start(), extent.log_start, self.known_end].into_iter().all(is_offset)
-            && extent.graces().all(|(offsets, _)| !offsets.is_empty())
-            && remote.iter().chain(self.copies()).all(is_own)
-            && remote.is_sorted_by(|a, b| a.end_offset == b.object.base_offset)
+        extent.is_sound()
+            && is_offset(self.known_end)
+            && extent.remote.iter().chain(self.copies()).all(is_own)
+            && copies.all(|it| it.segment.is_sound() && it.rewrite.is_none_or(|it| it.is_sound()))
             && copy_pairs.all(|(a, b)| a.end_offset <= b.object.base_offset)
             && self.point.iter().all(|it| it.end_offset >= 0 && it.is_backed_by(extent))
     }

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use super::Record;
 use crate::clock::UnixMillis;
 use crate::log::{LogId, Summary};
-use crate::record::Offset;
+use crate::record::{Offset, is_offset};
 use crate::tier::{ObjectId, RemoteSegment};
 
 /// For each log. Beyond it neighbours are merged, which prolongs one by a few minutes in the hour.
@@ -66,6 +66,16 @@ impl Extent {
         &self.remote[self.remote.partition_point(|segment| segment.end_offset <= offset)..]
     }
 
+    /// Whether it is in the order that records give it, and its numbers can be added.
+    pub fn is_sound(&self) -> bool {
+        let mut made = Self::new();
+        made.advance_start(self.kept_start());
+        self.graces().for_each(|(offsets, until)| made.begin_grace(offsets.end, until));
+        self.remote.iter().all(|&segment| segment.is_sound() && made.take_in(segment).is_none())
+            && is_offset(self.log_start)
+            && made == *self
+    }
+
     /// What gives `log` this extent, in a catalog that has its topic.
     pub fn records(&self, log: LogId) -> impl Iterator<Item = Record> {
         let start = Record::LogStart { log, offset: self.kept_start() };
@@ -85,7 +95,7 @@ impl Extent {
                 .filter(|old| old.object != segment.object);
         }
         let is_next = match self.remote.last() {
-            Some(last) => segment.object.base_offset == last.end_offset,
+            Some(last) => offsets(&segment).next() == Some(last.end_offset),
             None => offsets(&segment).contains(&self.kept_start()),
         };
         self.remote.extend(is_next.then_some(segment));

@@ -27,12 +27,16 @@ use crate::clock::UnixMillis;
 use crate::config::Altered;
 use crate::disk::{State, StateLog};
 use crate::log::LogId;
+use crate::record::is_offset;
 use crate::tier::ObjectId;
 
 pub(crate) const FILE_NAME: &str = "catalog";
 
 /// A volume that has been away for more of them is taken to have gone its own way.
 const FORKS_MAX: usize = 256;
+
+/// Of a manifest. A catalog goes on from there, and its sums do not overflow either.
+pub(crate) const PRODUCER_ID_MAX: i64 = 1 << 61;
 
 pub(crate) type Catalog = StateLog<Contents>;
 
@@ -133,6 +137,18 @@ impl State for Contents {
     type Record = Record;
     const NAME: &'static str = "catalog";
     const VERSION: u32 = 1;
+
+    fn is_sound(record: &Record) -> bool {
+        match record {
+            Record::ProducerIds { next } => (0..=2 * PRODUCER_ID_MAX).contains(next),
+            Record::Topic(topic) => Topic::is_legal_name(&topic.name),
+            Record::LogStart { offset, .. } | Record::GraceBegun { below: offset, .. } => {
+                is_offset(*offset.max(&0))
+            }
+            Record::Uploaded(segment) => segment.is_sound(),
+            _ => true,
+        }
+    }
 
     fn apply(&mut self, record: Record) {
         match record {

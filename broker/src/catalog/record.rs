@@ -23,6 +23,16 @@ pub(crate) struct Topic {
 }
 
 impl Topic {
+    pub const NAME_BYTES_MAX: usize = 249;
+
+    /// Kafka's rule, which also makes a name safe as part of a path.
+    pub fn is_legal_name(name: &str) -> bool {
+        let is_legal = |byte: u8| byte.is_ascii_alphanumeric() || b"._-".contains(&byte);
+        !matches!(name, "" | "." | "..")
+            && name.len() <= Self::NAME_BYTES_MAX
+            && name.bytes().all(is_legal)
+    }
+
     /// Ids are random, so sums of these tell sets of partitions apart.
     pub fn fingerprint(&self) -> u128 {
         self.id.as_u128().wrapping_mul(self.partitions.len() as u128)

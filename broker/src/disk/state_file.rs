@@ -33,6 +33,12 @@ pub(crate) trait State: Default + Send + Sync + 'static {
     const NAME: &'static str;
     const VERSION: u32;
 
+    /// False for a record that no broker writes, and on which later code could not count. A CRC
+    /// does not rule that out: the file may have been edited. It then counts as damaged.
+    fn is_sound(_record: &Self::Record) -> bool {
+        true
+    }
+
     fn apply(&mut self, record: Self::Record);
 
     /// Records that rebuild this state from nothing.
@@ -202,7 +208,9 @@ pub(crate) fn state_lines<'a>(
         let start = std::mem::replace(end, *end + line.len());
         Some((start..*end, intact(line)))
     });
-    let synced_len = number(lines.nth(1).and_then(|(_, mark)| mark));
+    // The next mark is written in its place, so one of another length would cost the first commit.
+    let found = lines.nth(1).filter(|(positions, _)| positions.len() == mark(0).len());
+    let synced_len: Option<usize> = number(found.and_then(|(_, mark)| mark));
     Ok((synced_len.ok_or_else(|| no_header(path))?, lines))
 }
 
@@ -226,6 +234,9 @@ fn replay<S: State>(path: &Path, text: &[u8]) -> Result<(S, Position, u64)> {
             position = serde_json::from_slice(json).map_err(damaged)?;
         } else {
             let records: Vec<S::Record> = serde_json::from_slice(json).map_err(damaged)?;
+            if !records.iter().all(S::is_sound) {
+                return Err(damaged(serde::de::Error::custom("a record has an impossible value")));
+            }
             records.into_iter().for_each(|record| state.apply(record));
             position.stamp.index = position.stamp.index.saturating_add(1);
         }

@@ -14,7 +14,7 @@ use crate::log::Fate;
 use crate::partition::Topic;
 use crate::wire::{ApiError, ErrorCode};
 
-pub(crate) const TOPIC_NAME_BYTES_MAX: usize = 249;
+pub(crate) const TOPIC_NAME_BYTES_MAX: usize = catalog::Topic::NAME_BYTES_MAX;
 const PARTITIONS_PER_CHANGE_MAX: usize = 10_000;
 /// Over all topics. It also keeps a partition's directory name within 255 bytes.
 const PARTITIONS_MAX: usize = 100_000;
@@ -45,11 +45,7 @@ impl From<StorageError> for ApiError {
 pub(crate) fn check_topic_name(name: &str) -> Result<(), ApiError> {
     const RULE: &str = "a topic's name is 1 to 249 ASCII letters, digits, '.', '_' and '-', \
                         and is not '.' or '..'";
-    let is_legal = |byte: u8| byte.is_ascii_alphanumeric() || b"._-".contains(&byte);
-    if matches!(name, "" | "." | "..")
-        || name.len() > TOPIC_NAME_BYTES_MAX
-        || !name.bytes().all(is_legal)
-    {
+    if !catalog::Topic::is_legal_name(name) {
         return Err(ApiError::new(ErrorCode::INVALID_TOPIC_EXCEPTION, RULE));
     }
     Ok(())

@@ -84,6 +84,13 @@ impl State for Checkpoints {
     const NAME: &'static str = "checkpoint";
     const VERSION: u32 = 1;
 
+    fn is_sound(record: &Record) -> bool {
+        let (Record::Log { segments, .. } | Record::Rewound { segments, .. }) = record else {
+            return true;
+        };
+        segments.iter().all(Summary::is_sound)
+    }
+
     fn apply(&mut self, record: Record) {
         match record {
             Record::Log { log, start, segments, history } => {

@@ -8,7 +8,9 @@ use serde::{Deserialize, Serialize};
 use super::Slot;
 use super::index::Digest;
 use crate::clock::UnixMillis;
-use crate::record::{Aborted, Codec, HEADER_BYTES, Header, NO_TIMESTAMP, Offset};
+use crate::record::{
+    Aborted, Codec, HEADER_BYTES, Header, NO_TIMESTAMP, Offset, is_offset, is_segment_size,
+};
 
 /// A batch's last offset less the segment's base offset, then the batch's position.
 pub(super) type OffsetEntry = [u8; 8];
@@ -101,6 +103,11 @@ pub(crate) struct Rewrite {
 }
 
 impl Rewrite {
+    /// Whether later rewrites can have higher ids.
+    pub fn is_sound(&self) -> bool {
+        self.id < 1 << 63
+    }
+
     pub(super) fn is_due(&self, now: UnixMillis) -> bool {
         self.horizon.is_some_and(|horizon| horizon <= now)
     }
@@ -127,6 +134,17 @@ impl Summary {
             abort_index: Digest::default(),
             rewrite: None,
         }
+    }
+
+    /// Whether its numbers can be added, and taken for sizes.
+    pub(super) fn is_sound(&self) -> bool {
+        let indexes = [self.offset_index, self.time_index, self.abort_index];
+        [self.base_offset, self.end_offset, self.offset_of_max_timestamp].into_iter().all(is_offset)
+            && self.base_offset <= self.end_offset
+            && is_segment_size(self.size)
+            && self.compressed_size.max(self.indexed_position) <= self.size
+            && indexes.iter().all(|index| index.entries as u64 <= self.size)
+            && self.rewrite.is_none_or(|it| it.is_sound())
     }
 
     /// The name of its files, without an extension.

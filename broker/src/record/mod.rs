@@ -29,6 +29,17 @@ use crate::clock::UnixMillis;
 
 pub(crate) type Offset = i64;
 
+/// Whether a number from a file or an object can be an offset. No log comes near the bound, and
+/// sums of such offsets do not overflow.
+pub(crate) fn is_offset(number: Offset) -> bool {
+    (0..=1 << 61).contains(&number)
+}
+
+/// The same for the size of a segment, which has positions of 32 bits.
+pub(crate) fn is_segment_size(bytes: u64) -> bool {
+    bytes <= 1 << 36
+}
+
 /// The timestamp of a record that has none.
 pub(crate) const NO_TIMESTAMP: UnixMillis = -1;
 

@@ -28,7 +28,7 @@ pub(crate) use upload::PART_BYTES;
 pub(crate) use visit::Object;
 
 use crate::clock::UnixMillis;
-use crate::record::Offset;
+use crate::record::{Offset, is_offset, is_segment_size};
 
 /// Names one attempt at uploading a segment. No name is ever used twice.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -89,6 +89,17 @@ pub(crate) struct RemoteSegment {
     pub last_write: UnixMillis,
     pub object_size: u64,
     pub footer_position: u64,
+}
+
+impl RemoteSegment {
+    /// Whether its numbers can be added, and taken for ranges.
+    pub fn is_sound(&self) -> bool {
+        !self.object.topic.is_nil()
+            && is_offset(self.end_offset)
+            && (0..=self.end_offset).contains(&self.object.base_offset)
+            && self.footer_position < self.object_size
+            && is_segment_size(self.size.max(self.object_size))
+    }
 }
 
 #[derive(Clone, Debug, thiserror::Error)]

@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{ObjectId, PART_BYTES, RemoteSegment, TierError};
 use crate::clock::UnixMillis;
-use crate::record::{Aborted, Codec, Compression, Header, NO_TIMESTAMP, Offset};
+use crate::record::{self, Aborted, Codec, Compression, Header, NO_TIMESTAMP, Offset};
 use crate::simulated;
 
 const MAGIC: &[u8; 8] = b"ottlaseg";
@@ -209,6 +209,7 @@ impl Footer {
                 .then(|| (chunk.end_offset, chunk.range().end, size + u64::from(chunk.size)))
         });
         self.origin.object == segment.object
+            && segment.is_sound()
             && end == Some((segment.end_offset, segment.footer_position, segment.size))
     }
 
@@ -231,13 +232,28 @@ impl Chunk {
 
     /// The original batches, or nothing.
     pub fn decode(&self, object: ObjectId, stored: &[u8]) -> Result<Vec<u8>, TierError> {
-        let mut batches = Vec::with_capacity(self.size as usize);
+        let mut batches = Vec::with_capacity(CHUNK_BYTES.min(self.size as usize));
         let read = (self.codec.decoder(stored))
             .and_then(|decoder| decoder.take(self.size.into()).read_to_end(&mut batches));
-        if read.is_ok() && crc32c::crc32c(&batches) == self.crc {
+        let fault = if read.is_err() || crc32c::crc32c(&batches) != self.crc {
+            "fails its CRC"
+        } else if !self.is_made_of(&batches) {
+            "has other batches than its footer says"
+        } else {
+            batches.shrink_to_fit();
             return Ok(batches);
-        }
-        let detail = format!("the chunk that ends at offset {} fails its CRC", self.end_offset);
+        };
+        let detail = format!("the chunk that ends at offset {} {fault}", self.end_offset);
         Err(TierError::damaged(object, detail))
+    }
+
+    /// Otherwise a reader would be sent back, or wait for ever for offsets that are not there.
+    fn is_made_of(&self, batches: &[u8]) -> bool {
+        let end_offset = record::batches(batches).try_fold(0, |end_offset, batch| {
+            let (header, _) = batch.ok()?;
+            let follows = header.base_offset >= end_offset && header.last_offset_delta >= 0;
+            follows.then(|| header.end_offset())
+        });
+        batches.len() == self.size as usize && end_offset == Some(self.end_offset)
     }
 }
