@@ -1,5 +1,6 @@
 //! A single-node, embeddable, Kafka-compatible broker.
 
+#![cfg_attr(test, allow(clippy::unwrap_used, reason = "Clippy takes no fuzz target for a test"))]
 #![cfg_attr(fuzzing, allow(dead_code, unused_imports, reason = "it has helpers of tests"))]
 
 mod api;

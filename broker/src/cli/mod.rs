@@ -12,6 +12,9 @@ mod settings;
 mod verify;
 mod volume;
 
+#[cfg(any(test, fuzzing))]
+pub(crate) use inspect::fuzz;
+
 use std::error::Error;
 use std::io::{self, Write};
 use std::process::ExitCode;

@@ -164,8 +164,6 @@ pub(crate) fn batches(
 
 #[cfg(test)]
 mod tests {
-    use proptest::prelude::*;
-
     use super::*;
     use crate::record::{Builder, Codec, DECOMPRESSED_BYTES_MAX};
 
@@ -253,25 +251,5 @@ mod tests {
         batch.check(&Rules { log_append_time: true, ..RULES }, 0, &mut { u64::MAX }).unwrap();
         let found = batch.header.find_time(&batch.records, 0, 0).unwrap();
         assert_eq!(found.unwrap().timestamp, 5_000);
-    }
-
-    proptest! {
-        #[test]
-        fn mangled_records_never_panic(
-            codec in 0..5usize,
-            edits in prop::collection::vec((any::<prop::sample::Index>(), any::<u8>()), 1..4),
-        ) {
-            let whole = under(Codec::ALL[codec], &Builder::values(&[b"one", b"two"]).build());
-            let mut bytes = [&whole.header.encode()[..], &whole.records].concat();
-            for (index, byte) in edits {
-                *index.get_mut(&mut bytes) = byte;
-            }
-            if let Ok(mut batch) = Batch::from_producer(bytes.into()) {
-                batch.header.seal(&batch.records);
-                if batch.check(&RULES, 1 << 20, &mut { u64::MAX }).is_ok() {
-                    prop_assert!(batch.header.find_time(&batch.records, 0, 0).is_ok());
-                }
-            }
-        }
     }
 }

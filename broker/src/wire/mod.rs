@@ -5,13 +5,15 @@
 //! the frame and a fixed number of array elements. Encoding cannot fail. Record bytes are passed
 //! along by reference in both directions.
 
-#[cfg(test)]
+#[cfg(any(test, fuzzing))]
 pub(crate) mod client;
 mod decode;
 mod encode;
 mod error_code;
 #[cfg(any(test, fuzzing))]
 pub(crate) mod fuzz;
+#[cfg(any(test, fuzzing))]
+mod sample;
 mod schema;
 #[cfg(test)]
 mod tests;

@@ -96,9 +96,9 @@ macro_rules! messages {
                 }
             }
 
-            #[cfg(test)]
-            impl $crate::wire::tests::Sample for $name {
-                fn sample(sampler: &mut $crate::wire::tests::Sampler) -> Self {
+            #[cfg(any(test, fuzzing))]
+            impl $crate::wire::sample::Sample for $name {
+                fn sample(sampler: &mut $crate::wire::sample::Sampler) -> Self {
                     let mut message = Self::default();
                     $(if place!(sampler.version $(, $versions $(, $tag)?)?) != Place::Absent {
                         message.$field = sampler.field(stringify!($field));

@@ -1,4 +1,4 @@
-//! The codec against an independent one, `kafka-protocol`, and against hostile bytes.
+//! The codec against an independent one, `kafka-protocol`, and against malformed fields.
 
 #![expect(clippy::extra_unused_type_parameters, reason = "not every check needs the oracle")]
 
@@ -6,147 +6,11 @@ use std::fmt::Debug;
 
 use kafka_protocol::messages as oracle;
 use kafka_protocol::protocol::{Decodable, Encodable, HeaderVersion, Message, StrBytes};
-use proptest::prelude::*;
-use uuid::Uuid;
 
 use super::decode::ELEMENTS_MAX;
 use super::encode::INLINE_BYTES_MAX;
+use super::sample::{Sample, Sampler, for_each_api};
 use super::*;
-
-/// Calls `$check::<our request, the oracle's request>(..)` for every API.
-macro_rules! for_each_api {
-    ($check:ident $arguments:tt) => {
-        $check::<add_offsets_to_txn::Request, oracle::AddOffsetsToTxnRequest> $arguments;
-        $check::<add_partitions_to_txn::Request, oracle::AddPartitionsToTxnRequest> $arguments;
-        $check::<alter_configs::Request, oracle::AlterConfigsRequest> $arguments;
-        $check::<
-            alter_partition_reassignments::Request,
-            oracle::AlterPartitionReassignmentsRequest,
-        > $arguments;
-        $check::<alter_replica_log_dirs::Request, oracle::AlterReplicaLogDirsRequest> $arguments;
-        $check::<api_versions::Request, oracle::ApiVersionsRequest> $arguments;
-        $check::<consumer_group_describe::Request, oracle::ConsumerGroupDescribeRequest> $arguments;
-        $check::<consumer_group_heartbeat::Request, oracle::ConsumerGroupHeartbeatRequest>
-            $arguments;
-        $check::<create_partitions::Request, oracle::CreatePartitionsRequest> $arguments;
-        $check::<create_topics::Request, oracle::CreateTopicsRequest> $arguments;
-        $check::<delete_groups::Request, oracle::DeleteGroupsRequest> $arguments;
-        $check::<delete_records::Request, oracle::DeleteRecordsRequest> $arguments;
-        $check::<delete_topics::Request, oracle::DeleteTopicsRequest> $arguments;
-        $check::<describe_cluster::Request, oracle::DescribeClusterRequest> $arguments;
-        $check::<describe_configs::Request, oracle::DescribeConfigsRequest> $arguments;
-        $check::<describe_groups::Request, oracle::DescribeGroupsRequest> $arguments;
-        $check::<describe_log_dirs::Request, oracle::DescribeLogDirsRequest> $arguments;
-        $check::<describe_producers::Request, oracle::DescribeProducersRequest> $arguments;
-        $check::<describe_topic_partitions::Request, oracle::DescribeTopicPartitionsRequest>
-            $arguments;
-        $check::<describe_transactions::Request, oracle::DescribeTransactionsRequest> $arguments;
-        $check::<elect_leaders::Request, oracle::ElectLeadersRequest> $arguments;
-        $check::<end_txn::Request, oracle::EndTxnRequest> $arguments;
-        $check::<fetch::Request, oracle::FetchRequest> $arguments;
-        $check::<find_coordinator::Request, oracle::FindCoordinatorRequest> $arguments;
-        $check::<heartbeat::Request, oracle::HeartbeatRequest> $arguments;
-        $check::<incremental_alter_configs::Request, oracle::IncrementalAlterConfigsRequest>
-            $arguments;
-        $check::<init_producer_id::Request, oracle::InitProducerIdRequest> $arguments;
-        $check::<join_group::Request, oracle::JoinGroupRequest> $arguments;
-        $check::<leave_group::Request, oracle::LeaveGroupRequest> $arguments;
-        $check::<list_config_resources::Request, oracle::ListConfigResourcesRequest> $arguments;
-        $check::<list_groups::Request, oracle::ListGroupsRequest> $arguments;
-        $check::<list_offsets::Request, oracle::ListOffsetsRequest> $arguments;
-        $check::<list_partition_reassignments::Request, oracle::ListPartitionReassignmentsRequest>
-            $arguments;
-        $check::<list_transactions::Request, oracle::ListTransactionsRequest> $arguments;
-        $check::<metadata::Request, oracle::MetadataRequest> $arguments;
-        $check::<offset_commit::Request, oracle::OffsetCommitRequest> $arguments;
-        $check::<offset_delete::Request, oracle::OffsetDeleteRequest> $arguments;
-        $check::<offset_fetch::Request, oracle::OffsetFetchRequest> $arguments;
-        $check::<offset_for_leader_epoch::Request, oracle::OffsetForLeaderEpochRequest> $arguments;
-        $check::<produce::Request, oracle::ProduceRequest> $arguments;
-        $check::<sync_group::Request, oracle::SyncGroupRequest> $arguments;
-        $check::<txn_offset_commit::Request, oracle::TxnOffsetCommitRequest> $arguments;
-        $check::<write_txn_markers::Request, oracle::WriteTxnMarkersRequest> $arguments;
-    };
-}
-
-/// Fills every field that a version has with a random value, and notes what went where.
-pub(super) struct Sampler {
-    pub(super) version: i16,
-    random: fastrand::Rng,
-    field: &'static str,
-    /// Field names, each with the debug form of a value in that field.
-    notes: Vec<(&'static str, String)>,
-}
-
-pub(super) trait Sample {
-    fn sample(sampler: &mut Sampler) -> Self;
-}
-
-impl Sampler {
-    fn new(version: i16, seed: u64) -> Self {
-        Self { version, random: fastrand::Rng::with_seed(seed), field: "", notes: Vec::new() }
-    }
-
-    pub(super) fn field<T: Sample>(&mut self, name: &'static str) -> T {
-        self.field = name;
-        T::sample(self)
-    }
-}
-
-macro_rules! scalars {
-    ($($type:ty: |$random:ident| $value:expr,)*) => {$(
-        impl Sample for $type {
-            fn sample(sampler: &mut Sampler) -> Self {
-                let $random = &mut sampler.random;
-                let value = $value;
-                sampler.notes.push((sampler.field, format!("{value:?}")));
-                value
-            }
-        }
-    )*};
-}
-
-scalars! {
-    bool: |random| random.bool(),
-    i8: |random| random.i8(..),
-    i16: |random| random.i16(..),
-    i32: |random| random.i32(..),
-    i64: |random| random.i64(..),
-    Uuid: |random| Uuid::from_u128(random.u128(..)),
-    String: |random| format!("é{}", random.u32(..)),
-    // Long enough, at times, for a compact length of two bytes.
-    Bytes: |random| Bytes::from(random.u32(..).to_string().repeat(random.usize(1..30))),
-}
-
-impl Sample for ErrorCode {
-    fn sample(sampler: &mut Sampler) -> Self {
-        Self(i16::sample(sampler))
-    }
-}
-
-impl Sample for Payload {
-    fn sample(sampler: &mut Sampler) -> Self {
-        Self::Memory(Bytes::sample(sampler))
-    }
-}
-
-impl<T: Sample> Sample for Option<T> {
-    fn sample(sampler: &mut Sampler) -> Self {
-        Some(T::sample(sampler))
-    }
-}
-
-impl<T: Sample> Sample for Box<T> {
-    fn sample(sampler: &mut Sampler) -> Self {
-        T::sample(sampler).into()
-    }
-}
-
-impl<T: Sample> Sample for Vec<T> {
-    fn sample(sampler: &mut Sampler) -> Self {
-        vec![T::sample(sampler), T::sample(sampler)]
-    }
-}
 
 fn flatten(frame: Frame) -> Bytes {
     let pieces = frame.into_iter().flat_map(|piece| match piece {
@@ -249,33 +113,6 @@ fn every_request_decodes_whole_and_fails_when_cut_anywhere() {
     }
     for_each_api!(check());
     assert_eq!(peek_api(&[0; 7]), Err(DecodeError::Truncated));
-}
-
-proptest! {
-    #[test]
-    fn no_bytes_make_a_decoder_panic(
-        seed: u64,
-        noise: Vec<u8>,
-        damage in prop::collection::vec(any::<(prop::sample::Index, u8)>(), 1..4),
-    ) {
-        fn check<A: Api + Sample + Encode, O>(
-            seed: u64,
-            noise: &[u8],
-            damage: &[(prop::sample::Index, u8)],
-        ) {
-            let version = fastrand::Rng::with_seed(seed).i16(A::VERSIONS);
-            let _ = decode::<A>(version, noise);
-
-            // Noise seldom gets past the first field; a damaged request reaches them all.
-            let request = A::sample(&mut Sampler::new(version, seed));
-            let mut frame = frame::<A>(version, &body::<A>(&request, version)).to_vec();
-            for (index, byte) in damage {
-                *index.get_mut(&mut frame) = *byte;
-            }
-            let _ = decode_request::<A>(frame.into());
-        }
-        for_each_api!(check(seed, &noise, &damage));
-    }
 }
 
 #[test]

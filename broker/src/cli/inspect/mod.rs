@@ -1,5 +1,7 @@
 //! `ottla inspect`: prints what files and objects hold, as it reads them.
 
+#[cfg(any(test, fuzzing))]
+pub(crate) mod fuzz;
 mod text;
 
 use std::io::{self, BufWriter, ErrorKind, Write};

@@ -79,6 +79,8 @@ fn any_group() -> impl Strategy<Value = Group> {
 }
 
 proptest! {
+    #![proptest_config(crate::fuzz::seeded(256))]
+
     #[test]
     fn uniform_is_balanced_and_then_at_rest(earlier in any_group(), group in any_group()) {
         let shares = group.assign(Assignor::Uniform, &earlier.assign(Assignor::Range, &[]));

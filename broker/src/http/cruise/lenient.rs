@@ -92,8 +92,6 @@ fn bare_length(text: &str, ends: &[char]) -> usize {
 
 #[cfg(test)]
 mod tests {
-    use proptest::prelude::*;
-
     use super::*;
 
     #[test]
@@ -121,13 +119,6 @@ mod tests {
             (&"{a:".repeat(100_000), "less nesting at byte 25"),
         ] {
             assert_eq!(parse(text), Err(format!("the body is not JSON: expected {expected}")));
-        }
-    }
-
-    proptest! {
-        #[test]
-        fn nothing_makes_it_panic(text in r#"[{}:,"'\\ aé2\u{2003}]{0,24}"#) {
-            _ = parse(&text);
         }
     }
 }

@@ -113,7 +113,7 @@ fn assert_has_level(Encoding { codec, level, .. }: Encoding) {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig::with_cases(2000))]
+    #![proptest_config(crate::fuzz::seeded(2000))]
 
     #[test]
     fn any_retention_answer(facts in any_logs(), wanted in vec((place(), offset()), 0..4)) {
@@ -184,7 +184,7 @@ fn any_answers_of_real_modules() {
     let host = Host::with_puppet("");
     host.load("keep", KEEP_NEWEST, "topics = 'c'\nparameters.records = 5");
     let acted = std::cell::Cell::new([0; 3]);
-    proptest!(|(mut logs in any_logs(), mut placement in any_placement(), strings in vec(any_strings(), 3))| {
+    proptest!(crate::fuzz::seeded(256), |(mut logs in any_logs(), mut placement in any_placement(), strings in vec(any_strings(), 3))| {
         // Past any back-off.
         wait(60);
         let pull = |topic: &mut Arc<Topic>, strings: &Vec<_>| *topic = Topic::clone(topic).with_configs(strings.clone()).into();
