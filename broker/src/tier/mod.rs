@@ -128,7 +128,7 @@ impl TierError {
     pub fn is_loss(&self) -> bool {
         let Self::Store(error) = self else { return matches!(self, Self::Damaged { .. }) };
         // The crate keeps to itself that an object ends before a range, apart from its message.
-        let signs = ["status code: 416", "Wanted range starting at"];
+        let signs = ["status code: 416", "Requested range was invalid"];
         matches!(**error, object_store::Error::NotFound { .. })
             || signs.iter().any(|sign| error.to_string().contains(sign))
     }
