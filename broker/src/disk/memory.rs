@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::io::{ErrorKind, IoSlice};
+use std::ops::Bound;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
@@ -88,12 +89,16 @@ fn rebased(path: &Path, from: &Path, to: &Path) -> PathBuf {
 type Names = BTreeMap<PathBuf, Node>;
 
 /// A path itself, and all below it.
-fn within<'a>(names: &'a Names, dir: &Path) -> impl Iterator<Item = (&'a PathBuf, &'a Node)> {
-    names.range(dir.to_owned()..).take_while(move |(path, _)| path.starts_with(dir))
+fn within(path: &Path) -> (Bound<PathBuf>, Bound<PathBuf>) {
+    (Bound::Included(path.into()), Bound::Excluded(path.join("\u{10ffff}")))
+}
+
+fn remove_within(names: &mut Names, path: &Path) {
+    names.extract_if(within(path), |_, _| true).for_each(drop);
 }
 
 fn children<'a>(names: &'a Names, dir: &Path) -> impl Iterator<Item = (&'a PathBuf, &'a Node)> {
-    within(names, dir).filter(move |(path, _)| parent(path) == dir)
+    names.range(within(dir)).filter(move |(path, _)| parent(path) == dir)
 }
 
 fn is_root(path: &Path) -> bool {
@@ -244,7 +249,7 @@ impl Disk for MemoryDisk {
     fn rename(&self, from: &Path, to: &Path) -> Result<()> {
         let mut contents = self.change("rename", from)?;
         contents.node(from)?;
-        let moved = Vec::from_iter(contents.names.extract_if(.., |it, _| it.starts_with(from)));
+        let moved = Vec::from_iter(contents.names.extract_if(within(from), |_, _| true));
         contents.names.extend(moved.into_iter().map(|(it, node)| (rebased(&it, from, to), node)));
         Ok(())
     }
@@ -256,7 +261,7 @@ impl Disk for MemoryDisk {
     fn remove_dir_all(&self, path: &Path) -> Result<()> {
         let mut contents = self.change("remove", path)?;
         contents.node(path)?;
-        contents.names.retain(|name, _| !name.starts_with(path));
+        remove_within(&mut contents.names, path);
         Ok(())
     }
 
@@ -264,13 +269,18 @@ impl Disk for MemoryDisk {
         let contents = &mut *self.change("sync", dir)?;
         contents.node(dir)?;
         let Contents { names, synced_names, .. } = contents;
-        let gone = children(synced_names, dir).filter(|(path, _)| !names.contains_key(*path));
-        for gone in Vec::from_iter(gone.map(|(path, _)| path.clone())) {
-            // A directory that is made later under that name is another one.
-            let within = Vec::from_iter(within(synced_names, &gone).map(|(path, _)| path.clone()));
-            within.iter().for_each(|path| _ = synced_names.remove(path));
-        }
-        synced_names.extend(children(names, dir).map(|(path, node)| (path.clone(), *node)));
+        let (old, new) =
+            (Vec::from_iter(children(synced_names, dir)), Vec::from_iter(children(names, dir)));
+        let only_in = |these: &[(&PathBuf, &Node)], those: &[(&PathBuf, &Node)]| {
+            let only = these
+                .iter()
+                .filter(|it| !those.iter().any(|other| it.1 == other.1 && it.0 == other.0));
+            Vec::from_iter(only.map(|&(path, &node)| (path.clone(), node)))
+        };
+        let (gone, made) = (only_in(&old, &new), only_in(&new, &old));
+        // With all below it: a directory that is made later under that name is another one.
+        gone.iter().for_each(|(path, _)| remove_within(synced_names, path));
+        synced_names.extend(made);
         Ok(())
     }
 

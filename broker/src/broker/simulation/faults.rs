@@ -67,10 +67,10 @@ pub fn delay() -> Duration {
 pub async fn run_broker(world: &World, deadline: Instant) -> Option<Running> {
     while Instant::now() < deadline {
         if one_in(5) {
-            set_trap(world, "", 150, Effect::Crash);
+            set_crash_trap(world, 150);
         }
         let Ok(running) = world.start(&[]).await else {
-            wait(1..=200).await;
+            wait(1..=600).await;
             world.machine.volumes().for_each(|volume| mend(world, volume));
             continue;
         };
@@ -82,7 +82,7 @@ pub async fn run_broker(world: &World, deadline: Instant) -> Option<Running> {
         // Ending between two steps of blocking work would miss all that can go wrong within one.
         let ending = world.any_ending();
         if ending != Ending::Stop || one_in(4) {
-            set_trap(world, "", 12, Effect::Crash);
+            set_crash_trap(world, 12);
         }
         if ending != Ending::Stop {
             _ = timeout_at(end + millis(0..=700), life.cancelled()).await;
@@ -106,7 +106,7 @@ pub async fn strike(world: Rc<World>) {
     loop {
         wait(1..=world.plan.fault_pause_ms).await;
         if one_in(2) {
-            *world.bucket.weather.lock() = Weather::Fair;
+            world.bucket.set_weather(Weather::Fair);
         }
         let Some(&fault) = fastrand::choice(&world.plan.faults) else { continue };
         let volume = world.any_volume();
@@ -129,7 +129,7 @@ pub fn calm(world: &World) {
     trace!("the faults are over");
     world.is_calm.set(true);
     world.machine.clear_traps();
-    *world.bucket.weather.lock() = Weather::Fair;
+    world.bucket.hold_fair(true);
     STALL.set(None);
 }
 
@@ -158,7 +158,7 @@ fn inflict(world: &World, fault: Fault, volume: i32) {
         }
         Fault::FlippedBitAtRest => {}
         Fault::StalledThread => STALL.set(Some(fastrand::u32(..40))),
-        Fault::BadStore(weather) => *world.bucket.weather.lock() = weather,
+        Fault::BadStore(weather) => world.bucket.set_weather(weather),
         Fault::ClockJump => {
             let (millis, is_back) = (fastrand::i64(1..any(&[3000, 7_200_000])), fastrand::bool());
             count(if is_back { Event::ClockJumpedBack } else { Event::ClockJumpedAhead });
@@ -175,6 +175,10 @@ fn flip_at_rest(world: &World) {
     if is_sound && device.flip_at_rest().is_some() {
         count(Event::BitFlippedAtRest);
     }
+}
+
+pub fn set_crash_trap(world: &World, changes_max: u32) {
+    set_trap(world, "", changes_max, Effect::Crash);
 }
 
 /// Most changes are appends, so half of the traps wait for a rarer file.

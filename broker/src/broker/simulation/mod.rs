@@ -3,10 +3,11 @@
 //! A seed decides everything: the [`plan`], the [`faults`], what the [`clients`] and the
 //! [`operator`] do, and the order in which the broker's tasks and blocking work get their turns. So a
 //! seed that fails does so again. The [`model`] checks each reply, and after [`settling`] all that
-//! is left. `docs/testing.md` says how to use it.
+//! is left. The [`story`] joins these. `docs/testing.md` says how to use it.
 
 mod chance;
 mod clients;
+mod disaster;
 mod faults;
 mod model;
 mod notes;
@@ -16,27 +17,24 @@ mod plan;
 mod process;
 mod puppet;
 mod settling;
+mod story;
 mod tests;
 mod world;
 
 use std::path::PathBuf;
-use std::rc::Rc;
 use std::sync::{Once, mpsc};
 use std::time::Duration;
 use std::{fmt, panic, thread};
 
-use tokio::task::{JoinSet, LocalSet};
+use tokio::task::LocalSet;
 use tokio::time::{Instant, sleep};
 use tracing_subscriber::fmt::format::Writer;
 
-use self::notes::{Breach, Notes, Tracing, trace};
-use self::plan::Plan;
-use self::world::World;
+use self::notes::{Breach, Notes, Tracing};
 use crate::simulated::{self, Mutation, RUN, Run};
 
 /// In simulated time.
-const FAULTY_TIME: Duration = Duration::from_secs(15);
-const SETTLING_TIME_MAX: Duration = Duration::from_secs(1800);
+const STORY_TIME_MAX: Duration = Duration::from_secs(1800);
 /// In real time. Only a loop that never waits takes this long.
 const RUN_TIME_MAX: Duration = Duration::from_secs(600);
 const STACK_BYTES: usize = 16 << 20;
@@ -60,29 +58,15 @@ fn simulate(seed: u64, mutation: Option<Mutation>, tracing: Tracing) -> Notes {
 /// Lets the story run until its end, or its first failure.
 async fn watch(tracing: Tracing) -> Notes {
     notes::begin(tracing);
-    let (story, begun) = (tokio::task::spawn_local(story()), Instant::now());
+    let story = tokio::task::spawn_local(async { story::tell(&data_dir()).await });
+    let begun = Instant::now();
     while !story.is_finished() && !notes::has_failed() {
         sleep(Duration::from_millis(250)).await;
-        if begun.elapsed() > FAULTY_TIME + SETTLING_TIME_MAX {
+        if begun.elapsed() > STORY_TIME_MAX {
             notes::fail(Breach::Unsettled, "something waits for ever");
         }
     }
     notes::finish()
-}
-
-async fn story() {
-    let world = Rc::new(World::new(Plan::draw(), &data_dir()));
-    trace!("{:#?}", world.plan);
-    let mut actors = JoinSet::new();
-    for &client in &world.plan.clients {
-        actors.spawn_local(clients::run(world.clone(), client));
-    }
-    actors.spawn_local(operator::look_after(world.clone()));
-    actors.spawn_local(operator::meddle(world.clone()));
-    actors.spawn_local(faults::strike(world.clone()));
-    let running = faults::run_broker(&world, Instant::now() + FAULTY_TIME).await;
-    actors.shutdown().await;
-    settling::settle(&world, running).await;
 }
 
 /// Only the policy directory, which stays empty, and compiled code are on the real disk. Here that

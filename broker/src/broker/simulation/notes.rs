@@ -30,6 +30,7 @@ events! {
     Commit Abort AbortByBroker AbortedRecordSkipped CheckedGroupOffset
     Upload MultipartUpload AbortedUpload Eviction DeletedObject ByteFromTier
     ByteCompacted ByteCopiedToReplica RepairedBatch
+    RestoreForDrill Drill RestoreAfterStop TakeOver RecordLostWithMachine FencedWriter
 }
 
 /// The promise that a run has found broken.
@@ -47,6 +48,8 @@ pub enum Breach {
     /// No policy or client had allowed it.
     Deleted,
     Resurrected,
+    /// A drill has written to the bucket, or a broker has gone on after it was fenced.
+    Trespass,
     Unsettled,
     Panic,
 }

@@ -1,9 +1,9 @@
-//! Somebody who makes topics, brings volumes back and meddles, but never accepts a loss of data.
+//! Somebody who makes topics, brings volumes back and meddles.
 
 use std::rc::Rc;
 
 use super::chance::{self, any, one_in, wait};
-use super::notes::{Event, count, trace};
+use super::notes::{Event, add, count, trace};
 use super::outside::Ailment;
 use super::plan::TopicPlan;
 use super::process::Process;
@@ -28,7 +28,7 @@ pub enum Act {
 }
 
 impl Act {
-    /// Those that are listed twice are drawn more often.
+    /// Those that are listed more than once are drawn more often.
     pub const ALL: &[Self] = &[
         Self::TakeVolumeOffline,
         Self::ReplaceDisk,
@@ -37,6 +37,7 @@ impl Act {
         Self::ElectLeader,
         Self::DeleteRecords,
         Self::DeleteTopic,
+        Self::Undelete,
         Self::Undelete,
         Self::InstructPuppet,
         Self::InstructPuppet,
@@ -47,14 +48,15 @@ impl Act {
 
 /// Makes the plan's topics, and sees to the volumes. Never ends.
 pub async fn look_after(world: Rc<World>) {
-    let mut missing = world.plan.topics.clone();
     loop {
-        wait(1..=if missing.is_empty() { 1000 } else { 50 }).await;
+        let missing = world.topics_to_create.borrow().first().cloned();
+        wait(1..=if missing.is_some() { 50 } else { 1000 }).await;
         let Some(process) = world.process() else { continue };
-        if let Some(topic) = missing.first()
+        if let Some(topic) = &missing
             && process.while_serving(create(&world, &process, topic)).await == Some(true)
         {
-            set_live(&world, &missing.remove(0).name, true);
+            world.topics_to_create.borrow_mut().remove(0);
+            set_live(&world, &topic.name, true);
         }
         let volume = world.any_volume();
         process.while_serving(bring_back(&world, &process, volume)).await;
@@ -88,7 +90,14 @@ pub async fn bring_back(world: &World, process: &Process, volume: i32) {
         }
     }
     if !is_working {
-        let outcome = process.node.cluster.bring_online(volume, false).await.map(drop);
+        let cluster = &process.node.cluster;
+        let mut outcome = cluster.bring_online(volume, false).await.map(drop);
+        // A survivor of two that fails just as it goes on alone has a commit to that effect, which
+        // nobody was told of. The broker cannot know that, but the model would notice any loss.
+        if world.is_calm.get() && outcome.as_ref().is_err_and(|it| it.to_string().contains("alone"))
+        {
+            outcome = cluster.bring_online(volume, true).await.map(drop);
+        }
         trace!("operator: volume {volume} online: {outcome:?}");
         outcome.into_iter().for_each(|()| count(Event::VolumeReturned));
     }
@@ -162,8 +171,10 @@ async fn carry_out(world: &World, process: &Process, act: Act) -> Option<()> {
         }
         Act::DeleteTopic => {}
         Act::Undelete => {
-            node.topics.lifecycle.undelete(&name).await.ok()?.first()?;
-            count(Event::Undelete);
+            for topic in &world.plan.topics {
+                let restored = node.topics.lifecycle.undelete(&topic.name).await;
+                add(Event::Undelete, restored.map_or(0, |partitions| partitions.len() as u64));
+            }
         }
         Act::InstructPuppet => puppet::instruct(world, process, log).await,
         Act::Scrub => drop(node.cluster.scrub().await),

@@ -1,6 +1,7 @@
 //! What a seed draws before it starts: settings, topics, clients, and which faults there are.
 
 use super::chance::{any, one_in, some_of};
+use super::disaster::Disaster;
 use super::faults::{Ending, Fault};
 use super::operator::Act;
 use crate::config::Overrides;
@@ -22,6 +23,8 @@ pub struct Plan {
     pub endings: Vec<Ending>,
     /// A broker's process lasts up to this long.
     pub life_ms: u64,
+    pub disaster: Option<Disaster>,
+    pub has_drills: bool,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -46,6 +49,8 @@ pub struct TopicPlan {
     pub partitions: i32,
     pub replicas: usize,
     pub is_durable: bool,
+    /// It is tiered, or the bucket has a copy of it.
+    pub is_backed_up: bool,
     /// If it is compacted: for how long tombstones stay.
     pub tombstone_ms: Option<i64>,
     /// The age at which its retention policy deletes a record.
@@ -64,12 +69,14 @@ impl Plan {
             ("remote.log.manager.task.interval.ms", &[300, 1000]),
             ("remote.log.manager.copier.thread.pool.size", &[1, 4]),
             ("confluent.tier.topic.delete.check.interval.ms", &[5000]),
-            ("policy.retention.grace.ms", &[0, 1000, 5000]),
+            ("policy.retention.grace.ms", &[0, 2000, 5000]),
             ("log.cleaner.backoff.ms", &[200, 1000]),
             ("replica.lag.time.max.ms", &[500, 5000]),
             ("replica.catch.up.bytes.per.second", &[10_000, 100_000_000]),
             ("leader.imbalance.check.interval.seconds", &[2, 300]),
             ("log.scrub.interval.ms", &[3000, 1_000_000]),
+            ("tier.upload.lag.ms", &[2000, 5000]),
+            ("tier.stop.timeout.ms", &[3000]),
             ("log.message.timestamp.after.max.ms", &[1 << 50]),
         ];
         let mut clients = vec![Client::Consumer];
@@ -90,7 +97,15 @@ impl Plan {
             fault_pause_ms: any(&[500, 1500, 4000]),
             acts: some_of(Act::ALL),
             endings,
-            life_ms: any(&[2000, 5000, 12_000]),
+            life_ms: any(&[2000, 5000, 10_000]),
+            disaster: one_in(3).then(|| {
+                any(&[
+                    Disaster::MachineIsLost,
+                    Disaster::MachineIsRetired,
+                    Disaster::MachineLivesOn,
+                ])
+            }),
+            has_drills: one_in(6),
         }
     }
 }
@@ -122,14 +137,16 @@ impl TopicPlan {
 
         let tombstone_ms = one_in(3).then(|| any(&[0, 2000, 3_600_000]));
         let deletes = tombstone_ms.is_none() || one_in(3);
-        let is_tiered = tombstone_ms.is_none() && !one_in(5);
-        set("remote.storage.enable", &is_tiered);
+        let is_backed_up = !one_in(5);
+        if !is_backed_up {
+            set("remote.storage.enable", &false);
+        }
         if let Some(tombstone_ms) = tombstone_ms {
             set("cleanup.policy", &if deletes { "compact,delete" } else { "compact" });
             set("delete.retention.ms", &tombstone_ms);
             set("min.cleanable.dirty.ratio", &any(&[0.0, 0.3]));
         }
-        if is_tiered {
+        if is_backed_up && tombstone_ms.is_none() {
             set("local.retention.ms", &any(&[0, 1000, 2000]));
         }
         let retention_ms = one_in(3).then(|| any(&[3000, 8000]));
@@ -144,6 +161,7 @@ impl TopicPlan {
             partitions: fastrand::i32(1..=2),
             replicas,
             is_durable,
+            is_backed_up,
             tombstone_ms,
             retention_ms: retention_ms.filter(|_| deletes && !puppet.contains(&"retention")),
             puppet,

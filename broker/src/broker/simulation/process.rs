@@ -16,6 +16,14 @@ use crate::config::Settings;
 use crate::partition::Partition;
 use crate::tier::Store;
 
+/// They only tell the broker that it has been given a tier. Its client is the simulated one.
+const TIER: &[&str] = &[
+    "confluent.tier.s3.bucket=simulated",
+    "tier.s3.endpoint=http://127.0.0.1:1",
+    "tier.s3.access.key.id=unused",
+    "tier.s3.secret.access.key=unused",
+];
+
 #[derive(Clone)]
 pub struct Process {
     pub node: Arc<Node>,
@@ -46,25 +54,32 @@ impl Process {
 }
 
 impl World {
-    /// `more` settings count for this process only. An error is why it would not start.
-    pub async fn start(&self, more: &[&str]) -> Result<Running, String> {
-        trace!("the broker starts");
+    /// `more` of them replace those of the plan.
+    pub fn settings(&self, more: &[&str]) -> Settings {
         let volumes = format!("volumes={}", self.plan.volumes);
         let planned = self.plan.settings.iter().chain([&volumes]).map(String::as_str);
         let name = |setting: &str| setting.split('=').next().map(String::from);
         let planned = planned.filter(|it| more.iter().all(|other| name(other) != name(it)));
-        let settings = Vec::from_iter(planned.chain(more.iter().copied()));
-        let mut settings = Settings::for_test(&self.machine.data_dir, &settings);
-        settings.tier.is_default = false;
+        let settings = Vec::from_iter(planned.chain(more.iter().chain(TIER).copied()));
+        Settings::for_test(&self.machine.data_dir, &settings)
+    }
 
-        let life = Life::new();
-        let surroundings = |_| Surroundings {
-            disk: self.machine.mount(&life),
+    pub fn surroundings(&self, life: &Life) -> Surroundings {
+        let link = self.bucket.link(life, self.role);
+        Surroundings {
+            disk: self.machine.mount(life),
             clock: self.clock.clone(),
             random: Random::seeded(fastrand::u64(..)),
-            store: Some(Store::over(self.bucket.link(&life), "prefix".into(), "bucket".into())),
+            store: Some(Store::over(link, "prefix".into(), "bucket".into())),
             open_files_max: self.plan.open_files_max,
-        };
+        }
+    }
+
+    /// An error is why it would not start.
+    pub async fn start(&self, more_settings: &[&str]) -> Result<Running, String> {
+        trace!("the broker starts, as {:?}", self.role);
+        let (settings, life) = (self.settings(more_settings), Life::new());
+        let surroundings = |_| self.surroundings(&life);
         self.machine.volumes().for_each(|volume| self.machine.device(volume).has_erred = false);
         match life.run_until_cancelled(Broker::start_in(settings, surroundings)).await {
             Some(Ok(broker)) => {
@@ -106,6 +121,7 @@ impl World {
         listeners.stop().await;
         node.tasks.stop().await;
 
+        add(Event::FencedWriter, node.tenure.fence().is_some().into());
         let metrics = &node.metrics;
         for (event, counter) in [
             (Event::Upload, &metrics.uploads),

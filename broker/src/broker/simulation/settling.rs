@@ -1,6 +1,5 @@
 //! Once the faults are over, the broker must come to rest, and then have all that it has promised.
 
-use std::collections::BTreeSet;
 use std::time::Duration;
 
 use tokio::time::{Instant, sleep};
@@ -14,7 +13,9 @@ use super::process::{Process, Running};
 use super::world::World;
 use crate::clock::Clock;
 
-const PATIENCE: Duration = Duration::from_secs(300);
+/// With these, nothing changes while an audit reads.
+pub const FROZEN: &[&str] = &["log.cleaner.enable=false", "log.retention.check.interval.ms=30000"];
+const PATIENCE: Duration = Duration::from_secs(120);
 
 /// `None` once it has failed.
 pub async fn settle(world: &World, mut running: Option<Running>) -> Option<()> {
@@ -41,49 +42,71 @@ pub async fn settle(world: &World, mut running: Option<Running>) -> Option<()> {
     })
     .await?;
     let logs = world.model().live_logs();
-    for &log in &logs {
+    for log in logs {
         until(async || {
             let is_taken = Producer::plain(world).deliver(log, None).await;
             is_taken.then_some(()).ok_or(format!("{:?} takes no writes", world.name_of(log)))
         })
         .await?;
     }
-    until(async || match world.machine.unequal_segment().filter(|_| !has_flips) {
-        Some(path) => Err(format!("{} differs from another replica's", path.display())),
-        None if check_bucket(world, process).is_ok() => Ok(()),
-        None => {
+    until(async || check_backup(world, process)).await?;
+    until(async || {
+        if world.bucket.stray().is_some() {
             // For writes that came late. The broker would look a quarter of an hour after its start.
             _ = running.broker.backup.as_ref().unwrap().0.find_strays().await;
-            check_bucket(world, process)
         }
+        let unequal = world.machine.unequal_segment().filter(|_| !has_flips);
+        let obstacle = (unequal.map(|path| format!("replicas differ in {}", path.display())))
+            .or(world.bucket.stray().map(|key| format!("{key} is a stray")))
+            .or(world
+                .bucket
+                .unfinished_upload(world.role)
+                .map(|id| format!("upload {id} is unfinished")));
+        obstacle.map_or(Ok(()), Err)
     })
     .await?;
 
-    // What follows is read from the disks and the bucket, and nothing changes meanwhile.
+    // So that the audit reads from the disks and the bucket.
     world.end(running, world.any_ending()).await;
-    let running =
-        start(world, &["log.cleaner.enable=false", "log.retention.check.interval.ms=30000"])
-            .await?;
-    let mut wholes = Vec::new();
+    let running = start(world, FROZEN).await?;
+    until(async || try_to_audit(world).await).await?;
+    world.end(running, Ending::Kill).await;
+    Some(())
+}
+
+/// A broker that has a successor must come to refuse writes.
+pub async fn await_fence(world: &World, running: Running) -> Option<()> {
+    faults::calm(world);
+    let deadline = Instant::now() + Duration::from_secs(20);
+    while let Some(log) = world.any_log()
+        && Producer::plain(world).deliver(log, None).await
+    {
+        if Instant::now() > deadline {
+            fail(Breach::Trespass, "the old broker goes on acknowledging writes");
+            return None;
+        }
+        sleep(Duration::from_millis(500)).await;
+    }
+    world.end(running, Ending::Stop).await;
+    Some(())
+}
+
+/// Reads everything, and has the model check it. An error only means that not all could be read.
+pub async fn try_to_audit(world: &World) -> Result<(), String> {
+    let (logs, mut wholes) = (world.model().live_logs(), Vec::new());
     for &log in &logs {
         let unreadable = || format!("{:?} cannot be read to its end", world.name_of(log));
-        wholes.push(
-            until(async || clients::read_whole(world, log).await.ok_or_else(unreadable)).await?,
-        );
+        wholes.push(clients::read_whole(world, log).await.ok_or_else(unreadable)?);
     }
     let groups = world.model().group_count();
     for group in 0..groups {
-        let unstable = || format!("group {group} has no stable offset");
-        until(async || {
-            clients::check_offset(world, group).await.then_some(()).ok_or_else(unstable)
-        })
-        .await?;
+        let is_stable = clients::check_offset(world, group).await;
+        is_stable.then_some(()).ok_or(format!("group {group} has no stable offset"))?;
     }
     for (log, (start, records)) in logs.into_iter().zip(wholes) {
         world.model().audit(log, start, &records);
     }
-    world.end(running, Ending::Kill).await;
-    Some(())
+    Ok(())
 }
 
 async fn start(world: &World, more: &[&str]) -> Option<Running> {
@@ -91,20 +114,18 @@ async fn start(world: &World, more: &[&str]) -> Option<Running> {
 }
 
 /// Tries until it succeeds, and fails the run if that takes too long.
-async fn until<T>(mut attempt: impl AsyncFnMut() -> Result<T, String>) -> Option<T> {
+async fn until(mut attempt: impl AsyncFnMut() -> Result<(), String>) -> Option<()> {
     let (deadline, mut pause) = (Instant::now() + PATIENCE, Duration::from_millis(50));
-    loop {
-        match attempt().await {
-            Ok(found) => return Some(found),
-            Err(obstacle) if Instant::now() < deadline => trace!("not settled: {obstacle}"),
-            Err(obstacle) => {
-                fail(Breach::Unsettled, obstacle);
-                return None;
-            }
+    while let Err(obstacle) = attempt().await {
+        if Instant::now() > deadline {
+            fail(Breach::Unsettled, obstacle);
+            return None;
         }
+        trace!("not settled: {obstacle}");
         sleep(pause).await;
         pause += pause / 3;
     }
+    Some(())
 }
 
 /// Every replica is in sync, no move is left, and no transaction is open.
@@ -129,31 +150,18 @@ fn check_replicas(world: &World, process: &Process) -> Result<(), String> {
     Ok(())
 }
 
-/// What is due has been uploaded, and the bucket has nothing else.
-fn check_bucket(world: &World, process: &Process) -> Result<(), String> {
-    let (catalog, logs) = (process.node.catalog.read(), world.model().live_logs());
-    for log in logs {
-        let topic = world.model().logs[log].topic.clone();
-        let is_due =
-            topic.overrides["remote.storage.enable"] == "true" && !topic.puppet.contains(&"hotset");
-        if let Some(partition) = process.partition(world, log).filter(|_| is_due) {
-            let extent = catalog.extent(partition.id);
-            if extent.floor().max(extent.log_start) < partition.leader().log.active().base_offset {
-                return Err(format!("{} is uploaded only up to {}", topic.name, extent.floor()));
-            }
+/// Every log that has not opted out could be restored to its end.
+fn check_backup(world: &World, process: &Process) -> Result<(), String> {
+    let (manifest, logs) =
+        (world.bucket.manifest().ok_or("no manifest")?, world.model().live_logs());
+    for log in logs.into_iter().filter(|&log| world.model().logs[log].topic.is_backed_up) {
+        let partition = process.partition(world, log).ok_or("a partition is offline")?;
+        let saved = manifest.logs().find(|it| it.0 == partition.id).map(|(_, saved)| {
+            saved.point.as_ref().map_or(0, |it| it.end_offset).max(saved.extent.log_start)
+        });
+        if saved < Some(partition.high_watermark()) {
+            return Err(format!("{:?} is backed up only to {saved:?}", world.name_of(log)));
         }
     }
-    let manifest = world.bucket.manifest().ok_or("there is no manifest")?;
-    let folder = format!("prefix/{}/", catalog.cluster_id);
-    let listed = BTreeSet::from_iter(manifest.objects().map(|object| format!("{folder}{object}")));
-    let is_object = |key: &String| key.starts_with(&folder) && !key.ends_with("cluster.json");
-    let stored = world.bucket.keys().into_iter().filter(is_object).collect();
-    if let Some(key) = listed.symmetric_difference(&stored).next() {
-        return Err(format!(
-            "{key} is {}",
-            if listed.contains(key) { "missing" } else { "a stray" }
-        ));
-    }
-    let unfinished = world.bucket.unfinished_uploads();
-    unfinished.first().map_or(Ok(()), |id| Err(format!("upload {id} is unfinished")))
+    Ok(())
 }

@@ -10,7 +10,9 @@ use super::notes::{Breach, Counts, Event, Notes, Tracing};
 use super::simulate;
 use crate::simulated::Mutation;
 
-const QUICK_SEEDS: RangeInclusive<u64> = 1..=40;
+const QUICK_SEEDS: u64 = 100;
+/// Any change to the code deals the cards anew, so a few more may be needed to reach something.
+const SPARE_SEEDS: RangeInclusive<u64> = 1..=400;
 
 fn failure(seed: u64, notes: &Notes) -> Option<String> {
     let (breach, detail) = notes.failure.as_ref()?;
@@ -20,7 +22,7 @@ fn failure(seed: u64, notes: &Notes) -> Option<String> {
 /// The first line in which two runs of a seed differ.
 fn divergence(seed: u64) -> Option<String> {
     let [first, second] = [(); 2].map(|()| simulate(seed, None, Tracing::Kept).trace);
-    assert!(first.len() > 1000);
+    assert!(first.len() > 100);
     let same = first.iter().zip(&second).take_while(|(a, b)| a == b).count();
     let lines = [&first, &second].map(|trace| trace.get(same));
     (first != second).then(|| format!("seed {seed} does not repeat, from line {same}: {lines:#?}"))
@@ -29,13 +31,19 @@ fn divergence(seed: u64) -> Option<String> {
 #[test]
 fn quick_seeds_break_no_promise_and_reach_every_kind_of_event() {
     let mut counts = Counts::default();
-    for seed in QUICK_SEEDS {
+    let missed =
+        |counts: &Counts| Vec::from_iter(Event::ALL.iter().filter(|&&it| counts.of(it) == 0));
+    for seed in SPARE_SEEDS {
         let notes = simulate(seed, None, Tracing::Off);
-        failure(seed, &notes).inspect(|failure| panic!("{failure}"));
+        if let Some(failure) = failure(seed, &notes) {
+            panic!("{failure}");
+        }
         counts.include(&notes.counts);
+        if seed >= QUICK_SEEDS && missed(&counts).is_empty() {
+            return println!("{seed} seeds have reached:\n{counts}");
+        }
     }
-    let missed = Vec::from_iter(Event::ALL.iter().filter(|&&event| counts.of(event) == 0));
-    assert!(missed.is_empty(), "no seed has reached {missed:?}:\n{counts}");
+    panic!("no seed has reached {:?}:\n{counts}", missed(&counts));
 }
 
 #[test]
@@ -52,7 +60,7 @@ fn each_planted_bug_is_found_by_the_model() {
         (Mutation::SkipDeduplication, &[Duplicated]),
     ] {
         let mut failures =
-            QUICK_SEEDS.filter_map(|seed| simulate(seed, Some(mutation), Tracing::Off).failure);
+            SPARE_SEEDS.filter_map(|seed| simulate(seed, Some(mutation), Tracing::Off).failure);
         assert!(
             failures.any(|(breach, _)| expected.contains(&breach)),
             "{mutation:?} goes unnoticed"

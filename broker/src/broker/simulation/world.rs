@@ -3,16 +3,20 @@
 use std::cell::{Cell, RefCell, RefMut};
 use std::collections::BTreeMap;
 use std::path::Path;
+use std::rc::Rc;
 use std::sync::Arc;
 
 use super::chance::wait;
 use super::model::{LogId, Model};
 use super::outside::{Bucket, Machine, WallClock};
-use super::plan::Plan;
+use super::plan::{Plan, TopicPlan};
 use super::process::Process;
+use crate::restore::Role;
 
 pub struct World {
-    pub plan: Plan,
+    pub plan: Rc<Plan>,
+    /// How its machine came by its data, unless it is the first.
+    pub role: Option<Role>,
     pub clock: Arc<WallClock>,
     pub bucket: Arc<Bucket>,
     pub machine: Arc<Machine>,
@@ -22,6 +26,7 @@ pub struct World {
     pub is_calm: Cell<bool>,
     /// As clients last saw them.
     pub leaders: RefCell<BTreeMap<LogId, i32>>,
+    pub topics_to_create: RefCell<Vec<TopicPlan>>,
     model: RefCell<Model>,
 }
 
@@ -35,8 +40,26 @@ impl World {
             is_calm: false.into(),
             leaders: RefCell::default(),
             model: Model::new(&plan, clock.clone()).into(),
+            topics_to_create: plan.topics.clone().into(),
             clock,
-            plan,
+            plan: plan.into(),
+            role: None,
+        }
+    }
+
+    /// With the same bucket and clock, and empty disks.
+    pub fn on_new_machine(&self, role: Role) -> Self {
+        Self {
+            plan: self.plan.clone(),
+            role: Some(role),
+            clock: self.clock.clone(),
+            bucket: self.bucket.clone(),
+            machine: Machine::new(&self.machine.data_dir, self.plan.volumes),
+            serving: RefCell::default(),
+            is_calm: (role == Role::Drill).into(),
+            leaders: RefCell::default(),
+            topics_to_create: RefCell::default(),
+            model: Model::new(&self.plan, self.clock.clone()).into(),
         }
     }
 

@@ -18,7 +18,9 @@ pub(super) async fn run(world: &World) {
     loop {
         world.pause().await;
         let committed_offset = world.model().next_commit(group, None);
-        let partitions = vec![RequestPartition { committed_offset, ..Default::default() }];
+        let committed_metadata = Some(committed_offset.to_string());
+        let partitions =
+            vec![RequestPartition { committed_offset, committed_metadata, ..Default::default() }];
         let topics = vec![RequestTopic { name: TOPIC.into(), partitions, ..Default::default() }];
         let request = Request { group_id: group_name(group), topics, ..Request::default() };
         if world.persist((request, 8), |it| it.topics[0].partitions[0].error_code).await.is_some() {
@@ -40,6 +42,10 @@ pub async fn check_offset(world: &World, group: GroupId) -> bool {
     let request = Request { group_id, topics, require_stable: true, ..Request::default() };
     let asked = world.model().moment();
     let response = world.persist((request, 7), |it| it.topics[0].partitions[0].error_code).await;
-    let offset = response.map(|it| it.topics[0].partitions[0].committed_offset);
-    offset.inspect(|&offset| world.model().offset_fetched(group, offset, asked)).is_some()
+    let Some(answer) = response.map(|mut it| it.topics[0].partitions.remove(0)) else {
+        return false;
+    };
+    let number = answer.metadata.and_then(|it| it.parse().ok()).unwrap_or(-1);
+    world.model().offset_fetched(group, (answer.committed_offset, number), asked);
+    true
 }

@@ -85,7 +85,9 @@ impl Transactor<'_> {
             self.world.persist((request, 3), |it| it.error_code).await?;
         }
         let committed_offset = self.world.model().next_commit(self.group, Some(transaction));
-        let partitions = vec![RequestPartition { committed_offset, ..Default::default() }];
+        let committed_metadata = Some(committed_offset.to_string());
+        let partitions =
+            vec![RequestPartition { committed_offset, committed_metadata, ..Default::default() }];
         let topics =
             vec![RequestTopic { name: offsets::TOPIC.into(), partitions, ..Default::default() }];
         let request = Request {

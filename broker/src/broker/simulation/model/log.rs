@@ -6,7 +6,9 @@ use std::fmt;
 use super::{Era, LogId, Model, Moment, Offset, Outcome, WriteId};
 use crate::broker::simulation::notes::{Breach, Event, add, fail, total, trace};
 use crate::broker::simulation::plan::TopicPlan;
+use crate::clock::Clock;
 
+#[derive(Clone)]
 pub struct Log {
     pub topic: TopicPlan,
     pub partition: i32,
@@ -34,6 +36,8 @@ pub(super) struct Entry {
     pub safety: Safety,
     /// When it came to be known as this safe.
     pub since: Moment,
+    /// The same, by the wall clock.
+    pub time: i64,
 }
 
 /// What an acknowledgement, or being shown to a consumer, has promised.
@@ -136,7 +140,10 @@ impl Model {
     }
 
     pub(super) fn learn(&mut self, log: LogId, offset: Offset, content: Content, safety: Safety) {
-        let (new, name) = (Entry { content, safety, since: self.moment() }, &self.logs[log]);
+        let (new, name) = (
+            Entry { content, safety, since: self.moment(), time: self.clock.now() },
+            &self.logs[log],
+        );
         match name.entries.get(&offset) {
             Some(old) if old.content == content && old.safety >= safety => return,
             Some(old) if old.content == content => {}
@@ -164,9 +171,11 @@ impl Model {
     }
 
     pub(super) fn may_be_deleted(&self, log: LogId, offset: Offset, entry: &Entry) -> bool {
-        let (Content::Record(write), log) = (entry.content, &self.logs[log]) else { return true };
+        let (Content::Record(write), name) = (entry.content, &self.logs[log]) else { return true };
         let is_expired = |age| self.writes[write].record.time + age <= self.clock.latest();
-        offset < log.doomed_below || log.topic.retention_ms.is_some_and(is_expired)
+        offset < name.doomed_below
+            || name.topic.retention_ms.is_some_and(is_expired)
+            || self.may_be_compacted(log, (offset, entry), |_| true)
     }
 
     /// `can_replace` says which later writes to its key count.

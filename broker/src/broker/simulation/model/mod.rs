@@ -7,6 +7,7 @@ mod audit;
 mod groups;
 mod log;
 mod reads;
+mod restore;
 mod transactions;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -14,6 +15,7 @@ use std::sync::Arc;
 
 pub use log::Log;
 pub use reads::{Batch, Fetched};
+pub use restore::Restored;
 use transactions::Outcome;
 
 use super::notes::{Breach, Event, fail, total};
@@ -32,6 +34,7 @@ pub type Offset = i64;
 #[derive(Clone, Copy, Debug, Default, PartialEq, PartialOrd)]
 pub struct Moment(u64);
 
+#[derive(Clone)]
 pub struct Model {
     pub logs: Vec<Log>,
     writes: Vec<Write>,
@@ -56,6 +59,7 @@ pub struct Record {
     pub time: i64,
 }
 
+#[derive(Clone)]
 struct Write {
     record: Record,
     era: Era,

@@ -1,6 +1,6 @@
 //! A bucket behind a network. A request that has left takes effect even if its sender has gone.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::sync::Arc;
 
@@ -21,13 +21,23 @@ use parking_lot::Mutex;
 use super::Life;
 use crate::backup::Manifest;
 use crate::broker::simulation::chance::{one_in, wait};
-use crate::broker::simulation::notes::{Event, count, trace};
+use crate::broker::simulation::notes::{Breach, Event, count, fail, trace};
+use crate::restore::Role;
 
 #[derive(Default)]
 pub struct Bucket {
     objects: InMemory,
-    uploads: Mutex<BTreeMap<MultipartId, BTreeMap<usize, Bytes>>>,
-    pub weather: Mutex<Weather>,
+    uploads: Mutex<BTreeMap<MultipartId, Upload>>,
+    /// And whether it is held fair for now.
+    weather: Mutex<(Weather, bool)>,
+    /// The keys of what the newest manifest lists.
+    listed: Mutex<BTreeSet<String>>,
+}
+
+struct Upload {
+    /// The machine that has to finish or abort it.
+    keeper: Option<Role>,
+    parts: BTreeMap<usize, Bytes>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -47,14 +57,28 @@ pub enum Weather {
 pub struct Link {
     bucket: Arc<Bucket>,
     life: Life,
+    role: Option<Role>,
 }
 
 impl Bucket {
-    pub fn link(self: &Arc<Self>, life: &Life) -> Link {
-        Link { bucket: self.clone(), life: life.clone() }
+    pub fn link(self: &Arc<Self>, life: &Life, role: Option<Role>) -> Link {
+        Link { bucket: self.clone(), life: life.clone(), role }
     }
 
-    pub fn keys(&self) -> Vec<String> {
+    pub fn set_weather(&self, weather: Weather) {
+        self.weather.lock().0 = weather;
+    }
+
+    pub fn hold_fair(&self, is_held: bool) {
+        self.weather.lock().1 = is_held;
+    }
+
+    fn weather(&self) -> Weather {
+        let (weather, is_held) = *self.weather.lock();
+        if is_held { Weather::Fair } else { weather }
+    }
+
+    fn keys(&self) -> Vec<String> {
         let keys = self.objects.list(None).map_ok(|object| object.location.to_string());
         at_once(keys.try_collect()).unwrap()
     }
@@ -66,9 +90,42 @@ impl Bucket {
         Some(Manifest::parse(&key, &bytes.unwrap()).unwrap())
     }
 
-    /// Those that hold data. `docs/storage.md` says why an empty one can be left behind.
-    pub fn unfinished_uploads(&self) -> Vec<MultipartId> {
-        self.uploads.lock().iter().filter(|it| !it.1.is_empty()).map(|it| it.0.clone()).collect()
+    /// An object that the newest manifest does not list.
+    pub fn stray(&self) -> Option<String> {
+        let is_object =
+            |key: &String| !key.ends_with(".manifest") && !key.ends_with("cluster.json");
+        self.keys().into_iter().find(|key| is_object(key) && !self.listed.lock().contains(key))
+    }
+
+    /// At every moment, the bucket must have all that a restore would need.
+    fn check_after(&self, action: &str, path: &Path) {
+        let mut listed = self.listed.lock();
+        if (action, path.extension()) == ("put", Some("manifest"))
+            && let Some(manifest) = self.manifest()
+        {
+            let key = |object| format!("prefix/{}/{object}", manifest.writer.cluster_id);
+            *listed = manifest.objects().map(key).collect();
+        } else if !listed.contains(path.as_ref()) {
+            return;
+        }
+        if let Some(key) = listed.difference(&self.keys().into_iter().collect()).next() {
+            fail(Breach::Deleted, format!("the newest manifest lists {key}, which is not there"));
+        }
+    }
+
+    /// A successor has to abort the uploads that the newest manifest names.
+    pub fn hand_over(&self, successor: Role) {
+        let named = self.manifest().into_iter().flat_map(|it| it.unfinished).filter_map(|it| it.1);
+        for id in named {
+            self.uploads.lock().entry(id).and_modify(|upload| upload.keeper = Some(successor));
+        }
+    }
+
+    /// `docs/storage.md` says why those that are empty, or a lost machine's, can be left behind.
+    pub fn unfinished_upload(&self, keeper: Option<Role>) -> Option<MultipartId> {
+        let uploads = self.uploads.lock();
+        let mut own = uploads.iter().filter(|(_, it)| it.keeper == keeper && !it.parts.is_empty());
+        own.next().map(|(id, _)| id.clone())
     }
 }
 
@@ -94,8 +151,12 @@ impl Link {
         if self.life.is_cancelled() {
             return std::future::pending().await;
         }
+        let writes = !matches!(action, "get" | "list");
+        if writes && self.role == Some(Role::Drill) {
+            fail(Breach::Trespass, format!("a drill asks to {action} {path}"));
+        }
         let (bucket, path) = (self.bucket.clone(), path.clone());
-        let weather = *bucket.weather.lock();
+        let weather = bucket.weather();
         let latency = move || if weather == Weather::Slow { 1..=1500 } else { 1..=20 };
         let served = tokio::spawn(async move {
             wait(latency()).await;
@@ -105,6 +166,9 @@ impl Link {
             }
             let outcome = effect(&bucket, &path);
             trace!("store: {action} {path}: {:?}", outcome.as_ref().map(drop).map_err(drop));
+            if matches!(action, "put" | "delete") {
+                bucket.check_after(action, &path);
+            }
             wait(latency()).await;
             match weather {
                 Weather::Slow => count(Event::SlowStore),
@@ -136,7 +200,7 @@ impl ObjectStore for Link {
     async fn get_opts(&self, path: &Path, how: GetOptions) -> Result<GetResult> {
         let get = move |bucket: &Bucket, path: &Path| {
             let mut found = at_once(bucket.objects.get_opts(path, how.clone()))?;
-            if *bucket.weather.lock() == Weather::Rotten && !how.head && fastrand::bool() {
+            if bucket.weather() == Weather::Rotten && !how.head && fastrand::bool() {
                 let whole = at_once(bucket.objects.get_opts(path, how.clone()))?;
                 let mut bytes = Vec::from(at_once(whole.bytes())?);
                 if let Some(byte) = fastrand::choice(&mut bytes) {
@@ -194,9 +258,10 @@ impl ObjectStore for Link {
 #[async_trait]
 impl MultipartStore for Link {
     async fn create_multipart(&self, path: &Path) -> Result<MultipartId> {
-        let create = |bucket: &Bucket, _: &Path| {
+        let keeper = self.role;
+        let create = move |bucket: &Bucket, _: &Path| {
             let id = format!("{:x}", fastrand::u64(..));
-            bucket.uploads.lock().insert(id.clone(), BTreeMap::new());
+            bucket.uploads.lock().insert(id.clone(), Upload { keeper, parts: BTreeMap::new() });
             Ok(id)
         };
         self.request("begin", path, create).await
@@ -212,7 +277,7 @@ impl MultipartStore for Link {
         let (id, part) = (id.clone(), Bytes::from(part));
         let put = move |bucket: &Bucket, _: &Path| {
             let mut uploads = bucket.uploads.lock();
-            uploads.get_mut(&id).ok_or_else(|| no_upload(&id))?.insert(index, part.clone());
+            uploads.get_mut(&id).ok_or_else(|| no_upload(&id))?.parts.insert(index, part.clone());
             Ok(PartId { content_id: index.to_string() })
         };
         self.request("put a part of", path, put).await
@@ -226,7 +291,7 @@ impl MultipartStore for Link {
     ) -> Result<PutResult> {
         let id = id.clone();
         let complete = move |bucket: &Bucket, path: &Path| {
-            let sent = bucket.uploads.lock().remove(&id).ok_or_else(|| no_upload(&id))?;
+            let sent = bucket.uploads.lock().remove(&id).ok_or_else(|| no_upload(&id))?.parts;
             let parts = parts.iter().map(|part| sent[&part.content_id.parse().unwrap()].clone());
             count(Event::MultipartUpload);
             at_once(bucket.objects.put(path, parts.collect()))

@@ -26,8 +26,6 @@ pub(super) struct Ledger {
     sequences: HashMap<i64, i32>,
     open: BTreeMap<i64, Vec<(Offset, Entry)>>,
     committed: BTreeMap<Offset, Entry>,
-    /// Failed, and must be tried again before any other.
-    pending: Option<Write>,
 }
 
 /// `"a=1 b"` is a record and a tombstone.
@@ -55,31 +53,26 @@ impl Ledger {
         random: &mut fastrand::Rng,
     ) -> Result<(), ApiError> {
         let producer = random.i64(PLAIN..4);
-        let write = self.pending.take().unwrap_or_else(|| {
-            if self.open.contains_key(&producer) && random.u8(..3) == 0 {
-                return Write::End { producer, commit: random.bool() };
-            }
+        let write = if self.open.contains_key(&producer) && random.u8(..3) == 0 {
+            Write::End { producer, commit: random.bool() }
+        } else {
             let entries = (0..random.usize(1..4)).map(|_| {
                 let value = (random.u8(..5) > 0).then(|| random.u32(..).to_string());
                 (random.u8(..20).to_string(), value)
             });
             Write::Records { producer, entries: entries.collect() }
-        });
+        };
         self.write(broker, write).await
     }
 
-    /// Finishes what is pending, and ends every transaction.
+    /// Ends every transaction.
     pub async fn conclude(&mut self, broker: &Running) {
-        if let Some(write) = self.pending.take() {
-            self.write(broker, write).await.unwrap();
-        }
         while let Some(&producer) = self.open.keys().next() {
             self.end(broker, producer, producer % 2 == 0).await;
         }
     }
 
     pub async fn write(&mut self, broker: &Running, write: Write) -> Result<(), ApiError> {
-        self.pending = Some(write.clone());
         let (topic, now) = (broker.core.partitions.topic("t").unwrap(), broker.core.clock.now());
         let partition = topic.partitions[0].clone()?;
         let appended = match &write {
@@ -99,7 +92,6 @@ impl Ledger {
         let acknowledged = partition.acknowledge(appended.end_offset, Acks::Committed);
         tokio::time::timeout(MINUTE, acknowledged).await.unwrap()?;
 
-        self.pending = None;
         match write {
             Write::Records { producer, entries } => {
                 *self.sequences.entry(producer).or_default() += entries.len() as i32;

@@ -9,7 +9,6 @@ mod moves;
 mod repair;
 mod rounds;
 mod salvage;
-mod simulation;
 mod starts;
 mod transactions;
 

@@ -4,7 +4,6 @@ use std::collections::BTreeSet;
 
 use futures_util::future::join_all;
 
-use super::simulation::{VOLUMES, endure, seeds};
 use super::*;
 use crate::group::{CommitRequest, Committed, Identity};
 use crate::partition::Isolation;
@@ -282,42 +281,4 @@ async fn transactions_share_syncs() {
     site.mend(1);
     assert!(join_all(inits).await.iter().all(Result::is_ok));
     assert!(site.disk.file_syncs() - before < 10);
-}
-
-#[tokio::test(flavor = "multi_thread")]
-async fn random_failures_moves_and_power_cuts_split_no_transaction_and_lose_no_commit() {
-    let mut commits = 0;
-    for mut random in seeds().step_by(2) {
-        let mut site = Site::with_volumes(VOLUMES as usize, &[]);
-        let (broker, first) = site.run_transaction(&[1, 2, 3]).await;
-        let mut producer = broker.end(first, true).await;
-        // Whether each value was committed, as far as its producer can know.
-        let mut outcomes = BTreeMap::from([(1, Some(true))]);
-        let transact = async |broker: &Running| {
-            let Ok(me) = producer else {
-                producer = broker.transactions.init(ID, 60_000, None).await;
-                return;
-            };
-            let value = outcomes.len() as i64 + 1;
-            let commit = broker.write_everywhere(me, value).await.is_ok() && value % 3 > 0;
-            producer = broker.end(me, commit).await;
-            outcomes.insert(value, (producer.is_ok() || !commit).then_some(commit));
-            commits += usize::from(commit && producer.is_ok());
-        };
-        let broker = endure(&mut site, broker, &mut random, transact).await;
-
-        site.clock.advance(MINUTE);
-        eventually(|| {
-            let topic = broker.core.partitions.topic("t").unwrap();
-            let is_stable =
-                |it: &&Arc<Partition>| it.last_stable_offset() == it.leader().log.written();
-            topic.online().filter(is_stable).count() == 2
-                && (broker.phase() == "Empty" || broker.phase().starts_with("Complete"))
-        })
-        .await;
-        let found = broker.committed_in(0);
-        outcomes.retain(|value, outcome| outcome.unwrap_or(found.contains(value)));
-        broker.assert_committed(&Vec::from_iter(outcomes.into_keys()));
-    }
-    assert!(commits > 0, "nothing was committed amid the failures");
 }
