@@ -108,7 +108,7 @@ def test_lost_markers_change_no_outcome_and_all_of_it_reaches_the_tier(tmp_path,
         os.close(terminal)
         assert report["checked"]["objects"] == len(store.objects("tier", ".segment")) >= 6
         drawn = b""
-        with open(screen, "rb", buffering=0) as screen, suppress(OSError):
+        with os.fdopen(screen, "rb", buffering=0) as screen, suppress(OSError):
             while more := screen.read(4096):
                 drawn += more
         assert re.search(rb"\[#+-*\] +\d+%  [\d.]+ \w+ of [\d.]+ \w+, \d+s left", drawn), drawn

@@ -116,7 +116,9 @@ fn the_setting_that_it_gives_has_consumers_pass_what_the_disk_and_the_tier_have_
         assert_eq!(response.responses[0].partitions.remove(0).records.unwrap().len(), bytes);
     }
     assert_eq!(broker.client().append("events", &Batch::of(["next"])), 7);
-    let read = broker.client().consume("events", 0, 0);
-    assert_eq!(Vec::from_iter(read.iter().map(|it| it.offset)), [0, 1, 4, 5, 7]);
+    for (from, next) in [(1, 1), (2, 4), (3, 4), (6, 7)] {
+        let response = broker.client().call(FETCH_VERSION, &long_poll("events", &[(0, from)]));
+        assert_eq!(records(&response.responses[0].partitions[0].records)[0].offset, next);
+    }
     assert_eq!(problems(&broker.stop()), json!([["segment", 2, 0]]));
 }
