@@ -51,7 +51,7 @@ async fn lose(world: &Rc<World>, when: Instant, ending: Ending) -> Option<Rc<Wor
     sleep(STRAGGLING).await;
     let writer = world.bucket.manifest()?.writer;
     let is_complete = writer.state == WriterState::Stopped && Some(writer.epoch) == last_epoch;
-    let role = if writer.state == WriterState::Running { Role::TakeOver } else { Role::Successor };
+    let role = if writer.state == WriterState::Stopped { Role::Successor } else { Role::TakeOver };
     disaster::succeed(world, role, is_complete).await
 }
 
