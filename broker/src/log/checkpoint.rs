@@ -186,11 +186,3 @@ impl Checkpointer {
         self.file.rewrite_if_grown(|| self.state.snapshot())
     }
 }
-
-impl super::Volume {
-    /// Of the checkpoint and the journal in a volume's directory. Blocks.
-    pub fn check_format(disk: &dyn Disk, dir: &Path) -> Result<()> {
-        StateFile::<Checkpoints>::check_format(disk, &dir.join(super::CHECKPOINT_FILE))?;
-        super::journal::check_format(disk, dir)
-    }
-}

@@ -12,7 +12,7 @@ use std::time::Duration;
 use parking_lot::Mutex;
 use tokio::sync::{RwLock, oneshot};
 
-use super::checkpoint::{Checkpointer, Record};
+use super::checkpoint::{Checkpointer, Checkpoints, Record};
 use super::files::Files;
 use super::journal::{self, Journal};
 use super::lanes::{Lanes, Order, Request};
@@ -22,7 +22,7 @@ use super::room::Room;
 use super::writer::Append;
 use super::{History, Log, LogId, Progress};
 use crate::clock::{Random, UnixMillis};
-use crate::disk::{Disk, Fuse, Home, Result, Space, StorageError, if_present};
+use crate::disk::{Disk, Fuse, Home, Result, Space, StateFile, StorageError, if_present};
 use crate::record::Offset;
 
 pub(crate) const CHECKPOINT_FILE: &str = "checkpoint";
@@ -95,6 +95,12 @@ impl Volume {
     /// Gives a new volume the files that every later opening insists on. Blocks.
     pub fn prepare(files: &Files, home: &Home) -> Result<()> {
         Checkpointer::open(&files.disk, &home.dir.join(CHECKPOINT_FILE)).map(drop)
+    }
+
+    /// Of the checkpoint and the journal in a volume's directory. Blocks.
+    pub fn check_format(disk: &dyn Disk, dir: &Path) -> Result<()> {
+        StateFile::<Checkpoints>::check_format(disk, &dir.join(CHECKPOINT_FILE))?;
+        journal::check_format(disk, dir)
     }
 
     pub fn log(&self, id: LogId) -> Option<Result<Arc<Log>>> {
