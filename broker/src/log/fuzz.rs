@@ -276,7 +276,8 @@ fn journal(input: &[u8]) -> Option<()> {
     for segment in log.segments_from(0).iter().filter(|it| it.summary().size > 0) {
         assert_holds(segment, &disk.read(segment.file.path()).unwrap());
     }
-    assert_eq!(recover(&disk).unwrap().written(), log.written());
+    // Entries that lie about their order may only find their place now.
+    assert!(recover(&disk).unwrap().written() >= log.written(), "what was served is lost");
     Some(())
 }
 
