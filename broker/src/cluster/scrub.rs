@@ -159,6 +159,10 @@ impl Cluster {
         let (partitions, id, reading) = (&self.core.partitions, log.id, log.clone());
         let holes = volume.fuse.run(Pace::Open, move || scrub.holes(&reading)).await;
         let (holes, served) = (holes.unwrap_or_default(), partitions.get(id));
+        if holes.is_empty() {
+            // A read error may pass, and must not keep the segment from the tier until the next scrub.
+            segment.is_damaged.store(false, Relaxed);
+        }
         let led = served.filter(|(_, partition)| Arc::ptr_eq(&partition.leader().log, log));
         let verdict =
             led.as_ref().and_then(|(topic, _)| verdict(&topic.entry.name, id.partition, &holes));

@@ -34,6 +34,8 @@ pub(crate) enum Ailment {
     Fails,
     /// For one file: only writes that make it longer fail.
     IsFull,
+    /// For one file: only reads fail.
+    IsUnreadable,
     Hangs,
     Takes(Duration),
 }
@@ -318,6 +320,9 @@ impl File for MemoryFile {
 
     fn read_at(&self, position: u64, buffer: &mut [u8]) -> Result<()> {
         let contents = self.disk.0.lock();
+        if contents.ailments.get(&self.path) == Some(&Ailment::IsUnreadable) {
+            return Err(StorageError::io("read", &self.path, ErrorKind::Other));
+        }
         let range = position as usize..position as usize + buffer.len();
         let too_short = || StorageError::io("read", &self.path, ErrorKind::UnexpectedEof);
         buffer

@@ -93,3 +93,16 @@ async fn damage_is_mended_as_soon_as_the_good_copy_returns() {
     broker.cluster.bring_online(2, false).await.unwrap();
     eventually(|| broker.core.metrics.repaired_batches.get() == 1).await;
 }
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_read_error_that_passes_holds_up_neither_the_partition_nor_its_uploads() {
+    let site = Site::new();
+    let broker = site.start_filled().await;
+    let segment = site.log_dir(&broker, 1).join(format!("{:020}.log", 4));
+    site.disk.afflict(&segment, Some(Ailment::IsUnreadable));
+    assert_eq!(broker.cluster.scrub().await.damaged.len(), 1);
+    site.disk.afflict(&segment, None);
+    site.tier_below(&broker, 16, 16).await;
+    assert_eq!(broker.disk_start(), 16);
+    assert_eq!(broker.consume().await, Vec::from_iter(0..17));
+}
