@@ -10,6 +10,7 @@ from confluent_kafka import KafkaException, Producer
 
 from harness import Minio, Ottla, wait_for
 from harness.admin import connection, create_topic, delete_topic
+from harness.process import Failure
 from helpers import MIB, produce, read_all
 
 pytestmark = pytest.mark.ottla_only
@@ -189,8 +190,12 @@ def test_a_replaced_broker_is_fenced_before_it_deletes(tmp_path, store):
             assert "no conditional writes" not in old.log() + new.log()
 
 
-def test_a_wrong_bucket_fails_the_start(tmp_path, store):
-    message = refusal(tiered_broker(tmp_path, store, bucket="teir"))
+def test_a_wrong_bucket_fails_a_restore_and_the_start(tmp_path, store, capsys):
+    broker = tiered_broker(tmp_path, store, bucket="teir")
+    with pytest.raises(Failure):
+        broker.on_files("restore")
+    assert "check the bucket's name in --tier" in capsys.readouterr().err
+    message = refusal(broker)
     assert "teir" in message
     assert "create the bucket" in message
     assert "--tier" in message

@@ -56,21 +56,23 @@ impl From<Fault> for RestoreError {
 
 impl RestoreError {
     pub(super) fn tier(store: &Store, cause: TierError) -> Self {
-        Self::Tier { location: store.location.clone(), remedy: remedy(store, &cause), cause }
+        let remedy = remedy(&cause, store.remedy_for_reader(&cause));
+        Self::Tier { location: store.location.clone(), remedy, cause }
     }
 
     pub(super) fn in_doubt(store: &Store, cause: TierError) -> Self {
-        Self::InDoubt { location: store.location.clone(), remedy: remedy(store, &cause), cause }
+        let remedy = remedy(&cause, store.remedy(&cause).unwrap_or("try again when it answers"));
+        Self::InDoubt { location: store.location.clone(), remedy, cause }
     }
 }
 
-fn remedy(store: &Store, cause: &TierError) -> String {
+fn remedy(cause: &TierError, of_store: &str) -> String {
     let remedy = match cause {
         TierError::UnknownFormat { .. } => return String::new(),
         TierError::Damaged { .. } => {
             "once no broker writes there, move it out of its folder to restore the one before"
         }
-        _ => store.remedy(cause).unwrap_or("check --tier and AWS_ENDPOINT_URL, and try again"),
+        _ => of_store,
     };
     format!("; {remedy}")
 }

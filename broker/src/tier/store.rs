@@ -218,6 +218,18 @@ impl Store {
             _ => None,
         }
     }
+
+    /// What one who only reads can do about `error`.
+    pub fn remedy_for_reader(&self, error: &TierError) -> &'static str {
+        let status = if let TierError::Store(error) = error { status(error) } else { None };
+        match status {
+            Some(404) => "check the bucket's name in --tier, AWS_REGION and AWS_ENDPOINT_URL",
+            Some(401 | 403) => {
+                "check AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, and that they may list and read there"
+            }
+            _ => self.remedy(error).unwrap_or("check --tier and AWS_ENDPOINT_URL, and try again"),
+        }
+    }
 }
 
 /// Of the store's answer. For most, the crate tells it only in its message.

@@ -59,7 +59,7 @@ pub(super) fn run(Arguments { data_dir, tier, config, set, output }: Arguments) 
     let report = super::runtime()?.block_on(bar::shown_during(&progress, verification.run()));
     let report = report.map_err(|error| match (&error, store) {
         (AuditError::Tier(cause), Some(store)) => {
-            format!("{error}; {}", store.remedy(cause).unwrap_or("try again when it answers"))
+            format!("{error}; {}", store.remedy_for_reader(cause))
         }
         _ => error.to_string(),
     })?;
