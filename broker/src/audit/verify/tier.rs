@@ -42,19 +42,27 @@ impl Subject {
             Some(store) => store.is_marked().await,
             None => Ok(false),
         };
+        let marker = |store: &Store| format!("{}/cluster.json", store.url_of(&catalog.cluster_id));
         let store = match (store, marked) {
             (Some(store), Ok(true)) => store,
             (Some(store), Err(error)) => {
-                let place = format!("{}/cluster.json", store.url_of(&catalog.cluster_id));
-                report.add(Problem::new(
-                    place,
-                    fault_of(error)?,
-                    "Restore it, or delete it: the next start writes it anew.",
-                ));
+                let remedy = "Restore it, or delete it: the next start writes it anew.";
+                report.add(Problem::new(marker(&store), fault_of(error)?, remedy));
                 store
             }
             _ if !has_manifests && !has_objects => return Ok(()),
-            (Some(store), _) if !is_default => {
+            (Some(store), _) if is_default || store.location == used => {
+                let remedy = "If nothing else is, the next start writes it anew.";
+                report.add(Problem::new(marker(&store), "it is missing", remedy));
+                store
+            }
+            (None, _) if !has_manifests => {
+                let remedy = "Restore that directory, or give its new place with --tier. It has \
+                    the only copy of what has left the disk.";
+                report.add(Problem::new(used, "the default tier is missing", remedy));
+                return Ok(());
+            }
+            (Some(store), _) => {
                 let detail = format!("it has nothing of cluster {}", catalog.cluster_id);
                 report.add(Problem::new(
                     store.location,
@@ -63,7 +71,7 @@ impl Subject {
                 ));
                 return Ok(());
             }
-            _ => {
+            (None, _) => {
                 report
                     .unchecked
                     .push(format!("The tier, which was last at {used}. Give it with --tier."));

@@ -5,12 +5,17 @@ use crate::audit::verify::{Report, Verification};
 
 impl Site {
     pub(in crate::broker::tests) async fn verify(&self) -> Report {
-        let store = Store::over(self.bucket.clone(), self.prefix.as_str().into(), "memory".into());
+        let location = format!("memory:{}", self.prefix);
+        let store = Store::over(self.bucket.clone(), self.prefix.as_str().into(), location);
+        self.verify_with(Some(store), self.settings.tier.is_default).await
+    }
+
+    async fn verify_with(&self, store: Option<Store>, is_default_tier: bool) -> Report {
         let verification = Verification {
             disk: Arc::new(self.disk.clone()),
             data_dir: self.data_dir.path().into(),
-            store: Some(store),
-            is_default_tier: self.settings.tier.is_default,
+            store,
+            is_default_tier,
             progress: Arc::default(),
         };
         verification.run().await.unwrap()
@@ -57,5 +62,22 @@ async fn a_change_to_any_byte_of_a_batch_is_found_at_its_offset() {
         let lost = format!("--set log.accept.lost.offsets=t-0:{0}-{0}", base_offset + 1);
         assert_eq!((problems.len(), to_accept_losses), (1, Some(lost)), "byte {position}");
         site.flip(&broker, 1, base_offset, position);
+    }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_tier_that_is_gone_is_damage_whether_or_not_it_was_given() {
+    for is_default in [true, false] {
+        let mut site = Site::new();
+        site.settings.tier.is_default = is_default;
+        let broker = site.start_filled().await;
+        site.tier_below(&broker, 8, 8).await;
+        site.stop(broker).await;
+        assert_eq!(site.verify().await.problems, []);
+        site.bucket = InMemory::new();
+        let lost = site.verify().await.to_accept_losses;
+        assert_eq!(lost.as_deref(), Some("--set log.accept.lost.offsets=t-0:0-7"));
+        // Only the default one is known to be where it is looked for.
+        assert_eq!(site.verify_with(None, true).await.problem_count, usize::from(is_default));
     }
 }
