@@ -102,6 +102,22 @@ impl Extent {
         (!is_next).then_some(segment)
     }
 
+    /// Swaps a segment for `parts`, if they have all that is kept of it. Returns the objects that
+    /// have no place afterwards.
+    pub(super) fn split(&mut self, parts: &[RemoteSegment]) -> Option<Vec<ObjectId>> {
+        let (start, end) = (parts.first()?.object.base_offset, parts.last()?.end_offset);
+        let index = self.remote.len() - self.remote_from(start).len();
+        let RemoteSegment { object: whole, end_offset, .. } = *self.remote.get(index)?;
+        let add_up = (whole.base_offset..=whole.base_offset.max(self.kept_start()))
+            .contains(&start)
+            && parts.is_sorted_by(|a, b| a.end_offset == b.object.base_offset)
+            && end == end_offset;
+        add_up.then(|| {
+            self.remote.splice(index..=index, parts.iter().copied());
+            [vec![whole], self.drop_unkept()].concat()
+        })
+    }
+
     /// Returns the objects that hold nothing that is kept. Behind a grace there are none.
     pub(super) fn advance_start(&mut self, offset: Offset) -> Vec<ObjectId> {
         self.log_start = self.log_start.max(offset);

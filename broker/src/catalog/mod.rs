@@ -146,6 +146,7 @@ impl State for Contents {
                 is_offset(*offset.max(&0))
             }
             Record::Uploaded(segment) => segment.is_sound(),
+            Record::Split { parts, .. } => parts.iter().all(|it| it.is_sound()),
             _ => true,
         }
     }
@@ -227,6 +228,12 @@ impl State for Contents {
                     self.extent_mut(log).map_or(Some(segment), |it| it.take_in(segment));
                 self.loose_objects.remove(&segment.object);
                 self.release(left_over.map(|segment| segment.object));
+            }
+            Record::Split { log, parts } => {
+                if let Some(left_over) = self.extent_mut(log).and_then(|it| it.split(&parts)) {
+                    parts.iter().for_each(|part| _ = self.loose_objects.remove(&part.object));
+                    self.release(left_over);
+                }
             }
             Record::ObjectDeleted { object } => _ = self.loose_objects.remove(&object),
         }

@@ -113,6 +113,11 @@ pub(crate) enum Record {
     },
     /// Continues its log's remote segments, or replaces one. If it does neither, it stays loose.
     Uploaded(RemoteSegment),
+    /// Replaces the remote segment that they add up to. If there is none, they stay loose.
+    Split {
+        log: LogId,
+        parts: Vec<RemoteSegment>,
+    },
     ObjectDeleted {
         object: ObjectId,
     },

@@ -33,12 +33,12 @@ struct Copy {
 
 /// Why a partition with these holes is offline, and the ways on. `None` if there are none.
 pub(super) fn verdict(topic: &str, partition: i32, holes: &[Hole]) -> Option<StorageError> {
-    let (first, last) = holes.first().zip(holes.last())?;
+    let first = holes.first()?;
     let more = match holes.len() - 1 {
         0 => String::new(),
         more => format!(", nor can {more} later stretch(es)"),
     };
-    let flag = LostOffsets::flag([(topic, partition, first.offsets.start..last.offsets.end)]);
+    let flag = LostOffsets::flag(holes.iter().map(|it| (topic, partition, it.offsets.clone())));
     let detail = format!(
         "{first}{more}, and no good copy is at hand. Restore the file and restart; or, to set the \
          bad bytes aside and go on without those records, restart with {flag}"

@@ -2,6 +2,7 @@
 //!
 //! No offset is given out twice, so an agreement that is left in place covers nothing new.
 
+use std::collections::BTreeMap;
 use std::ops::Range;
 use std::str::FromStr;
 
@@ -9,6 +10,8 @@ use super::Kind;
 use super::key::excerpt;
 
 pub(super) const NAME: &str = "log.accept.lost.offsets";
+/// For each partition in a flag that is suggested. The last one reaches over all the rest.
+const STRETCHES_MAX: usize = 20;
 
 #[derive(Clone, Debug, Default)]
 pub(crate) struct LostOffsets(Vec<(String, Range<i64>)>);
@@ -23,10 +26,26 @@ impl LostOffsets {
         self.of(topic, partition).any(|it| it.start <= lost.start && lost.end <= it.end)
     }
 
-    /// The flag that agrees to lose each partition's offsets.
+    /// The flag that agrees to lose these offsets of each partition, and few others: it may be left
+    /// in place, and a store that is away for a moment seems to have lost everything.
     pub fn flag<'a>(lost: impl IntoIterator<Item = (&'a str, i32, Range<i64>)>) -> String {
-        let items = lost.into_iter().map(|(topic, partition, offsets)| {
-            format!("{topic}-{partition}:{}-{}", offsets.start, offsets.end - 1)
+        let mut lost = Vec::from_iter(lost);
+        lost.sort_unstable_by_key(|(topic, partition, offsets)| {
+            (*topic, *partition, offsets.start)
+        });
+        let mut partitions = BTreeMap::<_, Vec<Range<i64>>>::new();
+        for (topic, partition, offsets) in lost {
+            let stretches = partitions.entry((topic, partition)).or_default();
+            let is_full = stretches.len() == STRETCHES_MAX;
+            match stretches.last_mut().filter(|last| offsets.start <= last.end || is_full) {
+                Some(last) => last.end = last.end.max(offsets.end),
+                None => stretches.push(offsets),
+            }
+        }
+        let items = partitions.iter().flat_map(|((topic, partition), stretches)| {
+            stretches
+                .iter()
+                .map(move |it| format!("{topic}-{partition}:{}-{}", it.start, it.end - 1))
         });
         format!("--set {NAME}={}", Vec::from_iter(items).join(","))
     }
@@ -72,5 +91,13 @@ mod tests {
         for wrong in ["true", "*", "a-0", "a:1-2", "a-0:2-1", "a-0:-1-2", "a-0:1-"] {
             assert!(wrong.parse::<LostOffsets>().is_err(), "{wrong}");
         }
+    }
+
+    #[test]
+    fn the_flag_leaves_out_what_lies_between_losses_until_it_gets_long() {
+        let flag = LostOffsets::flag([90..91, 2..4, 0..5, 5..6].map(|it| ("a", 0, it)));
+        assert_eq!(flag, "--set log.accept.lost.offsets=a-0:0-5,a-0:90-90");
+        let flag = LostOffsets::flag((0..100).map(|it| ("a", 0, 10 * it..10 * it + 1)));
+        assert!(flag.ends_with(",a-0:180-180,a-0:190-990"), "{flag}");
     }
 }

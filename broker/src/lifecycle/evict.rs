@@ -13,6 +13,8 @@ pub(super) enum Eviction {
     NotDue,
     /// A bucket's expiry rule or a careless hand has taken it, so the segment stays.
     ObjectLost,
+    /// Damage has been set aside from the segment, and this object of it is no good either.
+    PartsWanted(RemoteSegment),
 }
 
 impl Lifecycle {
@@ -29,6 +31,9 @@ impl Lifecycle {
             Ok(Eviction::NotDue) => {}
             Ok(Eviction::ObjectLost) => {
                 self.upload(topic, partition, self.core.kept_local_start(partition), below).await;
+            }
+            Ok(Eviction::PartsWanted(whole)) => {
+                _ = self.upload_parts(topic, partition, whole).await
             }
             Err(error) => {
                 let (topic, partition) = (&topic.entry.name, partition.id.partition);
@@ -58,7 +63,13 @@ impl Lifecycle {
         if core.settings.tier.is_default && replicas > 1 {
             return Ok(Eviction::NotDue);
         }
-        let is_held = core.store.holds(&remote).await?;
+        // An object that could not mend the segment may have been put right since.
+        let local = partition.leader().log.segment_at(oldest);
+        let is_split = local.is_some_and(|it| !remote.is_copy_of(&it.summary()));
+        let is_held = match is_split {
+            true => core.store.holds_undamaged(&remote).await?,
+            false => core.store.holds(&remote).await?,
+        };
         core.store.check_mounted().await?;
         if recorded().filter(is_due) != Some(remote) {
             // Retention, the topic's deletion or a fence came first.
@@ -66,7 +77,7 @@ impl Lifecycle {
         }
         if !is_held {
             tracing::error!(object = %remote.object, "the store has lost an object");
-            return Ok(Eviction::ObjectLost);
+            return Ok(if is_split { Eviction::PartsWanted(remote) } else { Eviction::ObjectLost });
         }
         remove_local([(&**partition, remote.end_offset)]).await;
         if core.kept_local_start(partition) <= oldest {

@@ -19,7 +19,7 @@ use crate::tier::{Encoder, ObjectId, Origin, PART_BYTES, RemoteSegment};
 pub(super) enum Purpose {
     /// It continues the log's remote segments.
     Tier,
-    /// It is only for the backup, and stays loose in the catalog.
+    /// It stays loose in the catalog, as those do that are only for the backup.
     Copy,
 }
 
@@ -43,6 +43,24 @@ impl Lifecycle {
             return false;
         };
         self.send(topic, partition, (leader, segment), Purpose::Tier).await.is_ok()
+    }
+
+    /// Replaces the oldest local segments' object, which was made before they were split.
+    pub(super) async fn upload_parts(
+        &self,
+        topic: &Arc<Topic>,
+        partition: &Arc<Partition>,
+        whole: RemoteSegment,
+    ) -> Result<(), MoveError> {
+        let _no_compaction = partition.copying.read().await;
+        let (leader, mut uploads) = (partition.leader(), Vec::new());
+        let segments = leader.log.segments_from(self.core.kept_local_start(partition));
+        for segment in segments.into_iter().take_while(|it| it.base_offset < whole.end_offset) {
+            uploads
+                .push(self.send(topic, partition, (leader.clone(), segment), Purpose::Copy).await?);
+        }
+        let parts = uploads.iter().map(|(part, _in_use)| *part).collect();
+        Ok(self.core.catalog.commit(vec![Record::Split { log: partition.id, parts }]).await?)
     }
 
     /// Makes an object of a closed segment, and reports how that went.

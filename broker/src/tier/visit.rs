@@ -34,6 +34,20 @@ impl Store {
         }
     }
 
+    /// Whether all of the segment can be read from its object.
+    pub async fn holds_undamaged(&self, segment: &RemoteSegment) -> Result<bool, TierError> {
+        let read_all = async {
+            let object = self.open_segment(segment).await?;
+            for chunk in Vec::from_iter(object.chunks()) {
+                object.read(chunk, true).await?;
+            }
+            Ok(true)
+        };
+        read_all
+            .await
+            .or_else(|error: TierError| if error.is_loss() { Ok(false) } else { Err(error) })
+    }
+
     /// Whichever segment is under a key directly below the prefix.
     pub async fn open_key(&self, key: &str) -> Result<Object, TierError> {
         self.open_path(self.at_prefix(key)).await

@@ -101,7 +101,7 @@ fn the_setting_that_it_gives_has_consumers_pass_what_the_disk_and_the_tier_have_
     flip(&active, 1_000);
     fs::write(&objects[1], &fs::read(&objects[1]).unwrap()[..1_000]).unwrap();
     assert_eq!(problems(&setup), json!([["log", 6, 0], ["segment", 2, 0]]));
-    let flag = "--set log.accept.lost.offsets=events-0:2-6";
+    let flag = "--set log.accept.lost.offsets=events-0:2-3,events-0:6-6";
     assert_eq!(verify(&setup)["to_accept_losses"], flag);
 
     let broker = setup.set("log.accept.lost.offsets", "events-0:6").start();
@@ -109,7 +109,7 @@ fn the_setting_that_it_gives_has_consumers_pass_what_the_disk_and_the_tier_have_
     assert_eq!(error(response.responses[0].partitions[0].error_code), Some(KafkaStorageError));
     assert!(broker.log().contains("restart with --set log.accept.lost.offsets=events-0:2-3"));
 
-    let broker = broker.kill().set("log.accept.lost.offsets", "events-0:2-6").start();
+    let broker = broker.kill().set("log.accept.lost.offsets", "events-0:2-3,events-0:6-6").start();
     // Until there is more, only a client that can read an empty batch learns of a gap at the end.
     for (version, bytes) in [(10, 0), (11, field::RECORDS)] {
         let mut response = broker.client().call(version, &fetch_request("events", &[(0, 6)]));

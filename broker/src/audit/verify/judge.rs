@@ -10,6 +10,9 @@ use crate::config::LostOffsets;
 use crate::log::LogId;
 use crate::record::Offset;
 
+const REPLACED_BY_PARTS: &str = "Restore the object to get back what was set aside. Otherwise the \
+    broker uploads the rest in its place, before that leaves the disk.";
+
 impl Subject {
     pub(super) fn judge(
         &self,
@@ -18,7 +21,7 @@ impl Subject {
         holdings: &[Holding],
         report: Report,
     ) -> LogReport {
-        let mut found = LogReport { report, lost: None };
+        let mut found = LogReport { report, lost: Vec::new() };
         let mut segments = BTreeMap::<_, Vec<_>>::new();
         holdings.iter().for_each(|it| segments.entry(it.identity.0).or_default().push(it));
         for holding in holdings {
@@ -40,12 +43,14 @@ impl Subject {
             }
             for (offsets, cause) in &holding.bad {
                 let good_copies = good_copies(&twins, offsets);
-                let mut remedy = self.remedy(id, holding.holder, offsets, !good_copies.is_empty());
+                let mut remedy = match holding.holder {
+                    Holder::Tier if is_split(holding, holdings) => Ok(REPLACED_BY_PARTS.into()),
+                    holder => self.remedy(id, holder, offsets, !good_copies.is_empty()),
+                };
                 if let Err(way_on) = &mut remedy {
                     let flag = LostOffsets::flag([(&*topic.name, id.partition, offsets.clone())]);
                     *way_on += &format!(", start with {flag}");
-                    let lost = found.lost.get_or_insert(offsets.clone());
-                    *lost = lost.start.min(offsets.start)..lost.end.max(offsets.end);
+                    found.lost.push(offsets.clone());
                 }
                 let (Ok(remedy) | Err(remedy)) = remedy;
                 found.report.add(Problem { good_copies, ..problem(cause, &remedy, offsets) });
@@ -92,6 +97,13 @@ impl Subject {
                 .into(),
         })
     }
+}
+
+/// Whether the disk has the segment of this object, but for a gap.
+fn is_split(object: &Holding, holdings: &[Holding]) -> bool {
+    let offsets = object.identity.0..object.end_offset;
+    let mut local = holdings.iter().filter(|it| it.holder == Holder::Replica { is_in_sync: true });
+    local.any(|it| it.is_gap && offsets.contains(&it.identity.0))
 }
 
 /// Those that have all of `offsets` between them, or else none.

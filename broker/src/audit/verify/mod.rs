@@ -58,8 +58,8 @@ struct Subject {
 #[derive(Default)]
 struct LogReport {
     report: Report,
-    /// From the first to the last offset that has no good copy.
-    lost: Option<Range<Offset>>,
+    /// The offsets that have no good copy.
+    lost: Vec<Range<Offset>>,
 }
 
 impl Verification {
@@ -88,8 +88,9 @@ impl Verification {
         let mut losses = Vec::new();
         for (id, LogReport { report: found, lost }) in suspect {
             let name = subject.catalog.topic_by_id(id.topic).map(|topic| &*topic.name);
-            let lost = lost.filter(|_| found.problem_count > 0);
-            losses.extend(name.zip(lost).map(|(name, lost)| (name, id.partition, lost)));
+            if let Some(name) = name.filter(|_| found.problem_count > 0) {
+                losses.extend(lost.into_iter().map(|offsets| (name, id.partition, offsets)));
+            }
             report.merge(found);
         }
         report.to_accept_losses = (!losses.is_empty()).then(|| LostOffsets::flag(losses));

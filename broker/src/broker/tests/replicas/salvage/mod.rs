@@ -194,7 +194,7 @@ async fn a_power_cut_at_any_step_leaves_the_damage_or_the_gap() {
         site.settings.lost_offsets = Default::default();
         let mut broker = site.run().await;
         if !broker.cluster.scrub().await.damaged.is_empty() {
-            assert!(!is_done && broker.damage().await.ends_with("t-0:4-7"));
+            assert!(!is_done && broker.damage().await.ends_with("=t-0:4-4,t-0:7-7"));
             site.stop(broker).await;
             broker = site.run_accepting("t-0:4-7").await;
         }
@@ -381,5 +381,48 @@ async fn no_damage_shows_an_aborted_record_or_holds_up_a_consumer_or_a_producer(
         assert_eq!(on_the_copy.split_off(shown.len()).len(), 2, "seed {seed}");
         assert!(on_the_copy == shown, "seed {seed}");
         site.stop(broker).await;
+    }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn what_is_left_of_a_segment_replaces_its_object_unless_that_has_been_put_right() {
+    for (is_missing, is_put_right, deleted, lost) in [
+        (true, false, 0, &[5][..]),
+        (false, false, 0, &[5]),
+        (false, true, 0, &[]),
+        (true, false, 5, &[5]),
+    ] {
+        let mut site = Site::new();
+        let broker = site.start_filled().await;
+        site.tier_below(&broker, 16, 0).await;
+        let path = site.file(&broker, 1, 4);
+        let object = broker.core.catalog.read().extent(broker.log()).remote[1].object;
+        site.stop(broker).await;
+        site.harm(&path, &Harm::Flip(batch_bytes() + 100));
+        let key = site.keys().await.into_iter().find(|it| it.ends_with(&object.to_string()));
+        let key = key.unwrap().into();
+        let whole = site.bucket.get(&key).await.unwrap().bytes().await.unwrap();
+        let mut damaged = whole.to_vec();
+        damaged[30] ^= 1;
+        site.bucket.put(&key, damaged.into()).await.unwrap();
+        if is_missing {
+            site.lose(object).await;
+        }
+
+        site.settings.tier.accept_missing_objects = true;
+        site.settings.lost_offsets = "t-0:5".parse().unwrap();
+        site.stop(site.start().await).await;
+        let report = site.verify().await;
+        assert_eq!((report.problem_count, report.to_accept_losses), (1, None));
+        if is_put_right {
+            site.bucket.put(&key, whole.into()).await.unwrap();
+        }
+        let broker = site.start().await;
+        site.delete_below(&broker, deleted).await;
+        site.tier_below(&broker, 16, 16).await;
+        assert_eq!(broker.disk_start(), 16);
+        let kept = Vec::from_iter((deleted..17).filter(|it| !lost.contains(it)));
+        assert_eq!(broker.offsets_with_records().await, kept);
+        assert_eq!(site.verify().await.problems, []);
     }
 }
