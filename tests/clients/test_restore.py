@@ -52,9 +52,14 @@ def test_a_take_over_fences_the_writer_and_shows_whole_transactions(tmp_path, st
 
         # The old broker learns of it when it next has something to save.
         try_to_write = Producer({**connection(old), "message.timeout.ms": 1000})
-        try_to_write.produce(events, "late", partition=0)
-        try_to_write.flush(120)
-        wait_for("the old broker to notice", lambda: "fenced" in old.log())
+
+        def has_noticed():
+            # On a busy machine a record can time out before it is sent.
+            try_to_write.produce(events, "late", partition=0)
+            try_to_write.flush(120)
+            return "fenced" in old.log()
+
+        wait_for("the old broker to notice", has_noticed)
 
     with new:
         assert committed_values(new, events) == ["1", "3"]
