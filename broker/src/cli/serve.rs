@@ -12,7 +12,7 @@ use crate::broker::Broker;
 use crate::config::{ConfigError, Settings};
 
 const AFTER_HELP: &str = "\
-Each flag but the last three has a variable, such as OTTLA_DATA_DIR. Flags beat variables, which beat the file.
+Each flag but the last two has a variable, such as OTTLA_DATA_DIR. Flags beat variables, which beat the file.
 S3 takes AWS_ACCESS_KEY_ID, AWS_SECRET_ACCESS_KEY, AWS_REGION and AWS_ENDPOINT_URL.
 OTTLA_LOG sets the log level. docs/configuration.md lists every setting.";
 
@@ -44,15 +44,15 @@ pub(super) struct Arguments {
     /// Where WebAssembly policies are loaded from [default: DATA_DIR/policies]
     #[arg(long, value_name = "DIR")]
     policy_dir: Option<String>,
+    /// Serve consumers what another broker has put in --tier, with no data directory and no writes
+    #[arg(long)]
+    read_only: bool,
     /// A broker setting under Kafka's name, such as log.retention.ms=600000; may be repeated
     #[arg(long, value_name = "KEY=VALUE")]
     set: Vec<String>,
     /// Start from the volumes that are there, even if they may not have the newest data
     #[arg(long)]
     accept_data_loss: bool,
-    /// Serve consumers what another broker has put in --tier, with no data directory and no writes
-    #[arg(long)]
-    read_only: bool,
 }
 
 impl Arguments {
@@ -65,10 +65,10 @@ impl Arguments {
             ("volumes", self.volumes),
             ("tier", self.tier),
             ("policy-dir", self.policy_dir),
+            ("read-only", self.read_only.then(|| "true".into())),
         ];
         let mut settings = Settings::new(settings::gather(self.config, flags, &self.set)?)?;
         settings.accepts_data_loss = self.accept_data_loss;
-        settings.read_only = self.read_only;
         Ok(settings)
     }
 }

@@ -91,7 +91,7 @@ fn names_every_flag_variable_and_volume_key() {
     let manual = manual();
     let options = OPTIONS.iter().map(|key| key.names[0]);
     let expected = options
-        .flat_map(|name| [format!("`--{name} "), variable_for(name)])
+        .flat_map(|name| [format!("| `--{name}"), variable_for(name)])
         .chain(AWS_VARIABLES.iter().map(|(variable, _)| code(&[variable])))
         .chain(VOLUME_KEYS.iter().map(|key| code(key.names)));
     for expected in expected {

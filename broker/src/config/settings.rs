@@ -26,7 +26,7 @@ pub(crate) struct Settings {
     /// Start even where that may lose what was acknowledged. Only the command line sets it.
     pub accepts_data_loss: bool,
     pub lost_offsets: LostOffsets,
-    /// Serve another broker's tier, with no data directory. Only the command line sets it.
+    /// Serve another broker's tier, with no data directory.
     pub read_only: bool,
     pub volume_reserve_bytes: Option<u64>,
     pub tier: TierSettings,
@@ -80,7 +80,7 @@ impl Settings {
             volumes: VolumeSettings::all(&options, &volumes, &data_dir)?,
             replication: ReplicationSettings::new(&given),
             accepts_data_loss: false,
-            read_only: false,
+            read_only: options.get("read-only").is_some_and(|it| it.value == "true"),
             lost_offsets: read(given.setting(lost::NAME), str::parse)?.unwrap_or_default(),
             volume_reserve_bytes: given
                 .get("volume.reserve.bytes")

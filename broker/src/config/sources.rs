@@ -16,6 +16,7 @@ pub(super) static OPTIONS: &[Key] = &[
     Key::new(&["volumes"], Kind::Int(1, VOLUMES_MAX as i32)),
     Key::new(&["tier"], Kind::Text),
     Key::new(&["policy-dir"], Kind::Text),
+    Key::new(&["read-only"], Kind::Bool),
 ];
 
 /// The keys of a file's `[[volume]]`.

@@ -131,6 +131,16 @@ fn flags_beat_the_environment_which_beats_the_file() {
 }
 
 #[test]
+fn read_only_can_come_from_any_source() {
+    let is_read_only = |flags, variables, file| load(flags, variables, file).unwrap().read_only;
+    assert!(!is_read_only(&[], &[], ""));
+    assert!(is_read_only(&[], &[], "read-only = true"));
+    assert!(is_read_only(&[], &[("OTTLA_READ_ONLY", "True")], ""));
+    assert!(!is_read_only(&[], &[("OTTLA_READ_ONLY", "false")], "read-only = true"));
+    assert!(is_read_only(&["--read-only=true"], &[("OTTLA_READ_ONLY", "false")], ""));
+}
+
+#[test]
 fn the_finer_unit_wins_unless_its_source_is_weaker() {
     let retention = |flags, file| {
         let defaults = load(flags, &[], file).unwrap().topic_defaults;
