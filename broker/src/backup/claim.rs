@@ -92,6 +92,9 @@ impl Backup {
                 return Err(BackupError::Lacking { location, previous, object });
             }
         }
+        if newest.is_none() && self.previous_store() == location {
+            self.refuse_unknown_segments().await?;
+        }
         store.mark().await.map_err(|cause| self.explain(cause))?;
         if self.previous_store() != location {
             desk.moved_with = newest.as_ref().map(|it| it.edition.claim);

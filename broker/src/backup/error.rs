@@ -39,6 +39,14 @@ pub(crate) enum BackupError {
          folder {cluster_id} to an unused prefix, and give that as --tier"
     )]
     Superseded { location: String, cluster_id: String, time: String },
+    #[error(
+        "the tier {location} has no manifest, and holds {cluster_id}/{object}, which this data \
+         directory does not know: it may be an older copy, and would delete what was uploaded \
+         since. Put the manifests back and run `ottla restore`. To go on from this directory, move \
+         such objects aside, or copy the folder {cluster_id} to an unused prefix and give that as \
+         --tier"
+    )]
+    Unaccounted { location: String, cluster_id: String, object: ObjectId },
     #[error("{0}")]
     Barred(String),
     #[error("cannot write a manifest: {0}")]

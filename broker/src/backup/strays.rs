@@ -5,7 +5,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures_util::StreamExt;
+use futures_util::{StreamExt, TryStreamExt};
 use tokio::time::sleep;
 
 use super::{Backup, BackupError};
@@ -51,6 +51,28 @@ impl Backup {
             if !records.is_empty() {
                 tracing::info!(count = records.len(), "stray objects found in the tier");
                 core.catalog.commit(records).await?;
+            }
+        }
+        Ok(())
+    }
+
+    /// For a prefix that has lost its manifests. To an older copy of the data directory, all that
+    /// was uploaded since looks like strays.
+    pub(super) async fn refuse_unknown_segments(&self) -> Result<(), BackupError> {
+        let core = &self.core;
+        if core.settings.tier.is_default {
+            return Ok(());
+        }
+        let mut objects = core.store.list();
+        while let Some(object) = objects.try_next().await.map_err(|it| self.explain(it))? {
+            // A restored catalog knows no module and no copy, and has both on its disks.
+            let is_copy = object.topic.is_nil()
+                || core.partitions.topic_by_id(object.topic).is_ok_and(|it| it.config.compact);
+            let catalog = core.catalog.read();
+            if !is_copy && !catalog.knows(object) {
+                let (location, cluster_id) =
+                    (core.store.location.clone(), catalog.cluster_id.clone());
+                return Err(BackupError::Unaccounted { location, cluster_id, object });
             }
         }
         Ok(())

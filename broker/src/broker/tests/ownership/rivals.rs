@@ -64,6 +64,25 @@ async fn an_older_copy_is_refused_even_of_the_same_run_and_can_go_on_under_anoth
     assert!(original.consume().await.into_iter().eq(0..22));
 }
 
+#[tokio::test]
+async fn an_older_copy_is_refused_without_manifests_too_and_sweeps_nothing() {
+    let mut site = Site::owning();
+    let (original, disk) = (site.start_evicted().await, site.disk.clone());
+    let copy = disk.backup().restart();
+    original.produce(2 * BATCHES_PER_SEGMENT).await;
+    site.clock.advance(2 * MINUTE);
+    original.tier().await;
+    assert!(original.disk_start() > 18);
+    for key in site.keys().await.iter().filter(|key| key.ends_with(".manifest")) {
+        site.bucket.delete(&key.as_str().into()).await.unwrap();
+    }
+    let refusal = site.refusal_of(copy).await;
+    assert!(refusal.contains("which this data directory does not know"), "{refusal}");
+
+    let original = site.restart(original, disk.restart()).await;
+    assert!(original.consume().await.into_iter().eq(0..26));
+}
+
 /// With few manifests of the successor the stale writer's number is taken, and with many it is free.
 #[tokio::test]
 async fn a_stale_writer_deletes_and_evicts_nothing_whatever_the_store_makes_of_conditions() {
