@@ -330,8 +330,8 @@ fn it_keeps_its_last_view_while_the_tier_is_gone_too_new_or_another_clusters() {
     let mut bytes = fs::read(newest_manifest(&writer)).unwrap();
     bytes[11] = 2;
     fs::write(writer.root().join("next"), bytes).unwrap();
-    let next = tier.join(format!("manifests/{:020}.manifest", 1000));
-    fs::rename(writer.root().join("next"), next).unwrap();
+    // Under the number that it knows, as in a bucket that was rolled back and written again.
+    fs::rename(writer.root().join("next"), newest_manifest(&writer)).unwrap();
     eventually("it says so", || reader.log().contains("has format version 2"));
     assert!(reader_of(&writer).fail_to_start().contains("has format version 2"));
     assert_eq!(client.values(TOPIC), ["a"]);

@@ -11,6 +11,7 @@ use prometheus_client::registry::Registry;
 use tokio::sync::Notify;
 use tokio::time::{Instant, sleep, timeout};
 
+use super::shelf::Label;
 use super::view::View;
 use super::{Edition, Manifest, Shelf};
 use crate::disk;
@@ -23,8 +24,8 @@ const LOOK_TIMEOUT: Duration = Duration::from_secs(60);
 pub(crate) struct Follower {
     core: Arc<Core>,
     view: Arc<View>,
-    /// Of the manifest that is shown.
-    number: u64,
+    /// What was the newest just before the manifest that is shown was read.
+    seen: Option<Label>,
     topics_deleted: Arc<Notify>,
     age: Gauge,
     written_at: Gauge,
@@ -76,7 +77,7 @@ impl Follower {
             gauge
         });
         let view = View::new(core.clone()).into();
-        let mut follower = Self { core, view, number: 0, topics_deleted, age, written_at };
+        let mut follower = Self { core, view, seen: None, topics_deleted, age, written_at };
         follower.show(first).await;
         follower
     }
@@ -116,7 +117,8 @@ impl Follower {
 
     async fn look(&mut self) -> Result<(), FollowError> {
         let store = self.core.store.clone();
-        if ask(&store, Shelf(&store).numbers()).await?.last() == Some(&self.number) {
+        let newest = ask(&store, Shelf(&store).labels()).await?.pop();
+        if newest.is_some() && newest == self.seen {
             return Ok(());
         }
         let manifest = Self::find(&store).await?;
@@ -125,6 +127,7 @@ impl Follower {
             return Err(FollowError::OtherCluster { location, cluster_id });
         }
         self.show(manifest).await;
+        self.seen = newest;
         Ok(())
     }
 
@@ -132,7 +135,6 @@ impl Follower {
         let (Edition { number, time, .. }, view) = (manifest.edition, self.view.clone());
         disk::run(move || view.show(&manifest)).await;
         tracing::debug!(number, "serving a new manifest");
-        self.number = number;
         self.written_at.set(time / 1000);
         self.topics_deleted.notify_one();
     }

@@ -15,6 +15,9 @@ const DELETIONS_MAX: usize = 32;
 const READ_ATTEMPTS: usize = 5;
 const WRITE_ATTEMPTS: usize = 3;
 
+/// A manifest's number and ETag. The number alone comes again in a bucket that was rolled back.
+pub(super) type Label = (u64, Option<String>);
+
 /// It needs no cluster id, and only its `append` and `prune` write.
 #[derive(Clone, Copy)]
 pub(crate) struct Shelf<'a>(pub &'a Store);
@@ -27,26 +30,26 @@ impl Shelf<'_> {
 
     /// The lowest first.
     pub async fn numbers(self) -> Result<Vec<u64>, TierError> {
-        let number_of = |name: String| {
+        Ok(self.labels().await?.into_iter().map(|(number, _)| number).collect())
+    }
+
+    /// In the same order.
+    pub(super) async fn labels(self) -> Result<Vec<Label>, TierError> {
+        let label = |(name, tag): (String, _)| {
             let number = name.strip_suffix(".manifest")?.parse().ok()?;
-            (Self::key(number) == format!("{FOLDER}/{name}")).then_some(number)
+            (Self::key(number) == format!("{FOLDER}/{name}")).then_some((number, tag))
         };
         let names = self.0.names_in(FOLDER).await?;
-        let mut numbers = Vec::from_iter(names.into_iter().filter_map(number_of));
-        numbers.sort_unstable();
-        Ok(numbers)
+        let mut labels = Vec::from_iter(names.into_iter().filter_map(label));
+        labels.sort_unstable();
+        Ok(labels)
     }
 
     /// `None` if the prefix has none.
     pub async fn newest(self) -> Result<Option<Manifest>, TierError> {
-        self.newest_unless(None).await
-    }
-
-    /// Reads none if the newest has the number `known`.
-    pub async fn newest_unless(self, known: Option<u64>) -> Result<Option<Manifest>, TierError> {
         let mut failure = TierError::Timeout;
         for _ in 0..READ_ATTEMPTS {
-            let Some(number) = self.numbers().await?.pop().filter(|&it| Some(it) != known) else {
+            let Some(number) = self.numbers().await?.pop() else {
                 return Ok(None);
             };
             match self.read(number).await {

@@ -21,11 +21,11 @@ impl Store {
         self.prefix.parts().chain(Path::from(key).parts()).collect()
     }
 
-    /// Of the objects directly in `folder`.
-    pub async fn names_in(&self, folder: &str) -> Result<Vec<String>, TierError> {
+    /// Of the objects directly in `folder`, each with its ETag.
+    pub async fn names_in(&self, folder: &str) -> Result<Vec<(String, Option<String>)>, TierError> {
         let listing = self.objects.list_with_delimiter(Some(&self.at_prefix(folder))).await?;
-        let names = listing.objects.iter().filter_map(|it| it.location.filename());
-        Ok(names.map(str::to_owned).collect())
+        let objects = listing.objects.into_iter();
+        Ok(objects.filter_map(|it| Some((it.location.filename()?.to_owned(), it.e_tag))).collect())
     }
 
     /// The cluster's objects. Keys that no broker would make are left out.
