@@ -230,16 +230,19 @@ fn large_descriptions_that_nobody_reads_are_paid_for() {
 }
 
 #[test]
-fn long_polls_of_many_partitions_are_paid_for() {
+fn long_polls_of_many_partitions_are_paid_for_and_answered_early_when_others_wait() {
     let broker = setup().start();
     let mut client = broker.client();
     client.create_topic("events", 1, &[]);
-    let poll = client.frame_of(4, &long_poll("events", &[(0, 0); 20_000]));
+    let request = long_poll("events", &[(0, 0); 20_000]);
+    let first = client.send(4, &request);
+    client.assert_silent();
+    let poll = broker.client().frame_of(4, &request);
     withstand(
         &broker,
         |flood| flood.add(broker.kafka, 60, &poll),
         || {
-            await_shortage(&broker);
+            assert_eq!(client.receive(first).responses[0].partitions.len(), 20_000);
             write_and_read(&broker);
         },
     );

@@ -8,8 +8,8 @@ use std::io;
 use std::net::SocketAddr;
 use std::pin::pin;
 use std::sync::Arc;
-use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::time::Duration;
 
 use futures_util::FutureExt;
@@ -24,7 +24,7 @@ use super::receive::Receiver;
 use super::send::send;
 use super::{Node, dispatch};
 use crate::partition::Presence;
-use crate::wire::{Api, Frame, fetch};
+use crate::wire::Frame;
 
 const PIPELINE_DEPTH: u32 = 128;
 /// How long a broker whose port has closed tries to deliver the replies that it owes.
@@ -45,10 +45,25 @@ pub(super) struct Connection {
     pub broker_id: i32,
     pub presence: Presence,
     /// Counts the requests that have arrived whole, and the replies that have left.
-    pub progress: AtomicU64,
+    progress: AtomicU64,
+    awaits_group: AtomicBool,
 }
 
 impl Connection {
+    pub fn new(node: Arc<Node>, peer: SocketAddr, broker_id: i32) -> Self {
+        let (presence, progress, awaits_group) = Default::default();
+        Self { node, peer, broker_id, presence, progress, awaits_group }
+    }
+
+    pub fn progress(&self) -> u64 {
+        self.progress.load(Relaxed)
+    }
+
+    /// A member that waits for a rebalance can say nothing until it is over.
+    pub fn is_quiet_since(&self, progress: u64) -> bool {
+        self.progress() == progress && !self.awaits_group.load(Relaxed)
+    }
+
     pub async fn serve(&self, socket: TcpStream, stopping: CancellationToken) -> io::Result<()> {
         socket.set_nodelay(true)?;
         let (read_half, write_half) = socket.into_split();
@@ -92,19 +107,17 @@ impl Connection {
             taken.forget();
             let frame = receiver.frame(head, &self.node).await?;
             self.progress.fetch_add(1, Relaxed);
+            self.awaits_group.store(dispatch::waits_for_group(head.api_key), Relaxed);
             let abandoned = async {
                 receiver.hung_up().await;
                 tokio::time::sleep(HANG_UP_GRACE).await;
             };
-            let is_costly_poll = head.api_key == fetch::Request::KEY && head.is_large();
             let reply = tokio::select! {
                 biased;
                 reply = dispatch::start(self, frame) => reply?,
                 () = abandoned, if dispatch::may_be_abandoned(head.api_key) => return Ok(()),
-                error = self.node.budget.reply_shortage().outwaited(), if is_costly_poll => {
-                    return Err(error);
-                }
             };
+            self.awaits_group.store(false, Relaxed);
             _ = queue.send((reply, needed));
         }
     }

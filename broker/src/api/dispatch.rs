@@ -7,7 +7,7 @@ use bytes::Bytes;
 use futures_util::FutureExt;
 
 use super::Context;
-use super::budget::Lease;
+use super::budget::{FREE_QUERY_BYTES, Lease};
 use super::connection::{Connection, Reply};
 use crate::wire::{self, Api, Frame, Payload, produce};
 
@@ -87,7 +87,7 @@ pub(super) fn may_be_abandoned(key: i16) -> bool {
     key == wire::fetch::Request::KEY || waits_for_group(key) || is_description(key)
 }
 
-fn waits_for_group(key: i16) -> bool {
+pub(super) fn waits_for_group(key: i16) -> bool {
     [wire::join_group::Request::KEY, wire::sync_group::Request::KEY].contains(&key)
 }
 
@@ -154,12 +154,13 @@ async fn describe(connection: &Connection, key: i16, frame: Bytes) -> io::Result
 }
 
 fn decode<A: Api>(connection: &Connection, frame: Bytes) -> io::Result<(Context, i32, A)> {
+    let is_large = frame.len() > FREE_QUERY_BYTES;
     let (header, request) = wire::decode_request::<A>(frame)
         .map_err(|cause| refusal(format!("bad {} request: {cause}", A::NAME)))?;
     let &Connection { ref node, peer, broker_id, ref presence, .. } = connection;
     let (version, client_id) = (header.api_version, header.client_id);
     let (node, presence) = (node.clone(), presence.clone());
-    let cx = Context { node, version, client_id, peer, broker_id, presence };
+    let cx = Context { node, version, client_id, peer, broker_id, presence, is_large };
     Ok((cx, header.correlation_id, request))
 }
 

@@ -4,7 +4,6 @@
 
 use std::io::ErrorKind;
 use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use futures_util::FutureExt;
@@ -92,8 +91,7 @@ impl Listeners {
 
     async fn serve(self, accepted: Accepted, _place: OwnedSemaphorePermit) {
         let Accepted { socket, peer, broker_id, closing } = accepted;
-        let (node, (presence, progress)) = (self.node.clone(), Default::default());
-        let connection = Connection { node, peer, broker_id, presence, progress };
+        let connection = Connection::new(self.node.clone(), peer, broker_id);
         self.node.metrics.connections.inc();
         let outcome = tokio::select! {
             biased;
@@ -115,20 +113,20 @@ impl Listeners {
         self.node.metrics.connections.dec();
     }
 
-    /// Ends when the connection is to give up its place, whatever it is quiet for: it may be idle,
-    /// in the middle of a frame or in a long poll.
-    async fn displaced(&self, Connection { progress, .. }: &Connection) {
+    /// Ends when the connection is to give up its place: it may be idle, in the middle of a frame
+    /// or in a long poll.
+    async fn displaced(&self, connection: &Connection) {
         let (mut before, mut grace) = (0, FIRST_REQUEST_GRACE);
         loop {
             sleep(grace).await;
-            if progress.load(Relaxed) == before {
+            if connection.is_quiet_since(before) {
                 self.place_wanted.notified().await;
-                if progress.load(Relaxed) == before {
+                if connection.is_quiet_since(before) {
                     return;
                 }
                 self.place_wanted.notify_one();
             }
-            (before, grace) = (progress.load(Relaxed), QUIET_GRACE);
+            (before, grace) = (connection.progress(), QUIET_GRACE);
         }
     }
 }

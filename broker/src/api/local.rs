@@ -18,8 +18,7 @@ impl Node {
         broker_id: i32,
         frame: Bytes,
     ) -> io::Result<BoxFuture<'static, io::Result<Frame>>> {
-        let (peer, (presence, progress)) = ((Ipv4Addr::LOCALHOST, 0).into(), Default::default());
-        let connection = Connection { node: self, peer, broker_id, presence, progress };
+        let connection = Connection::new(self, (Ipv4Addr::LOCALHOST, 0).into(), broker_id);
         Ok(dispatch::start(&connection, frame).await?.frame)
     }
 }

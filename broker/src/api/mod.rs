@@ -142,6 +142,8 @@ struct Context {
     /// The volume whose port the request came in on.
     broker_id: i32,
     presence: Presence,
+    /// Whether it holds a part of the budget while it waits.
+    is_large: bool,
 }
 
 impl Context {

@@ -28,12 +28,6 @@ pub(super) struct Head {
     pub api_key: i16,
 }
 
-impl Head {
-    pub fn is_large(self) -> bool {
-        self.size > FREE_QUERY_BYTES
-    }
-}
-
 pub(super) struct Receiver(BufReader<OwnedReadHalf>);
 
 impl Receiver {
@@ -71,7 +65,7 @@ impl Receiver {
         let intake = match api_key {
             // A connection can have many of these, so even a small one pays.
             produce::Request::KEY => &node.budget.produce,
-            _ if head.is_large() => &node.budget.queries,
+            _ if size > FREE_QUERY_BYTES => &node.budget.queries,
             _ => return Ok(frame.into()),
         };
 

@@ -36,10 +36,9 @@ impl Shortage {
     }
 
     /// Ends when a holder who does nothing from now on has to give way.
-    pub async fn outwaited(&self) -> io::Error {
+    pub async fn outwaited(&self) {
         sleep(STALL_MAX_IN_SHORTAGE).await;
         self.0.notified().await;
-        io::Error::new(ErrorKind::TimedOut, "the client sat on memory that others were waiting for")
     }
 }
 
@@ -53,6 +52,7 @@ pub(super) async fn unless_stalled<T>(
             Some(shortage) => shortage.outwaited().await,
             None => std::future::pending().await,
         }
+        io::Error::new(ErrorKind::TimedOut, "the client sat on memory that others were waiting for")
     };
     let stalled =
         |_| io::Error::new(ErrorKind::TimedOut, "the client stalled in the middle of a frame");

@@ -33,8 +33,8 @@ pub(super) enum Need {
 
 pub(super) struct Cache<K, V> {
     capacity: usize,
-    /// The last download that a reader needed at once found no room.
-    is_full: AtomicBool,
+    /// The last download that a reader needed at once found no room, mostly for unsent responses.
+    is_clogged: AtomicBool,
     entries: Mutex<BTreeMap<K, Entry<V>>>,
 }
 
@@ -46,12 +46,11 @@ struct Entry<V> {
 
 impl<V> Entry<V> {
     fn is_spare(&self, now: Instant) -> bool {
-        match &self.value {
-            Poll::Pending => false,
-            // A response that is still being sent keeps the memory in use.
-            Poll::Ready(Ok(value)) if Arc::strong_count(value) > 1 => false,
-            Poll::Ready(_) => self.held_until <= now,
-        }
+        self.value.is_ready() && !self.is_being_sent() && self.held_until <= now
+    }
+
+    fn is_being_sent(&self) -> bool {
+        matches!(&self.value, Poll::Ready(Ok(value)) if Arc::strong_count(value) > 1)
     }
 
     fn is_due_for_retry(&self, now: Instant) -> bool {
@@ -60,15 +59,16 @@ impl<V> Entry<V> {
 }
 
 impl super::Reader {
-    /// Whether readers are waiting for room in the cache, and not only for the store.
-    pub fn is_full(&self) -> bool {
-        self.chunks.is_full.load(Relaxed)
+    /// Whether readers are waiting for clients to take their responses. A cache that is only busy
+    /// makes room by itself.
+    pub fn is_clogged(&self) -> bool {
+        self.chunks.is_clogged.load(Relaxed)
     }
 }
 
 impl<K: Copy + Ord, V> Cache<K, V> {
     pub fn new(capacity: usize) -> Self {
-        Self { capacity, is_full: false.into(), entries: Mutex::default() }
+        Self { capacity, is_clogged: false.into(), entries: Mutex::default() }
     }
 
     /// `None` if it has to be downloaded.
@@ -108,7 +108,9 @@ impl<K: Copy + Ord, V> Cache<K, V> {
             Need::Soon => held_bytes + wanted_bytes <= self.capacity / 2,
         };
         if need == Need::Now {
-            self.is_full.store(!fits, Relaxed);
+            let unsent = entries.values().filter(|it| it.is_being_sent()).map(|it| it.bytes);
+            let is_clogged = !fits && 2 * unsent.sum::<usize>() >= held_bytes;
+            self.is_clogged.store(is_clogged, Relaxed);
         }
         if !fits || wanted.iter().any(|(key, _)| entries.contains_key(key)) {
             return false;

@@ -116,6 +116,20 @@ async fn many_readers_of_a_small_cache_all_finish_and_download_nothing_twice() {
     }
 }
 
+#[tokio::test(start_paused = true)]
+async fn a_full_cache_is_clogged_only_by_responses_that_are_not_sent() {
+    let reader = Reader::new(store(), 1 << 20, Metrics::default());
+    let (cache, first) = (&reader.chunks, (object(0), 0));
+    let claim = |partition| cache.claim(&[((object(partition), 0), 1 << 20)], cache::Need::Now);
+    assert!(claim(0) && !claim(1) && !reader.is_clogged());
+    cache.fill(first, Ok(Vec::new()));
+    let unsent = cache.get(first);
+    assert!(!claim(1) && reader.is_clogged());
+    drop(unsent);
+    cache.hold(first, true);
+    assert!(!claim(1) && !reader.is_clogged());
+}
+
 #[tokio::test]
 async fn a_damaged_object_is_never_served() {
     let store = store();

@@ -144,3 +144,20 @@ fn a_static_member_returns_without_a_rebalance_and_stays_fenced_after_a_crash() 
     assert_eq!(error(client.call(5, &removal).members[0].error_code), None);
     assert_eq!(latest.heartbeat(&mut client, 4), Some(UnknownMemberId));
 }
+
+#[test]
+fn a_member_that_waits_for_a_rebalance_keeps_its_place_when_connections_run_out() {
+    let setup = Setup::new().set("group.initial.rebalance.delay.ms", 0);
+    let broker = setup.set("max.connections", 2).start();
+    let request = join_request("group");
+    let first = Member::alone(&mut broker.client(), &request);
+    let mut waiting = broker.client();
+    let join = waiting.send(3, &request);
+    waiting.assert_silent();
+    let mut idle = broker.client();
+    idle.call(0, &ApiVersionsRequest::default());
+
+    assert_eq!(first.leave(&mut broker.client(), 3), None);
+    assert_eq!(error(waiting.receive(join).error_code), None);
+    idle.assert_closed();
+}

@@ -32,7 +32,7 @@ pub(super) async fn handle(cx: &Context, mut request: Request) -> Response {
 async fn answer(cx: &Context, request: &Request) -> Vec<ResponseTopic> {
     let wanted: Arc<[Wanted]> = resolve(cx, request).into();
     note_reader(cx, &wanted);
-    let gathered = poll(&cx.node, &wanted, request).await;
+    let gathered = poll(cx, &wanted, request).await;
     count_bytes(cx, &wanted, &gathered);
 
     let mut answers = gathered.partitions.into_iter();

@@ -1,25 +1,27 @@
 //! The long poll.
 
+use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::time::{Instant, timeout_at};
 
 use super::gather::{Gathered, Wanted, gather};
-use crate::api::Node;
+use crate::api::Context;
 use crate::partition::{Arrivals, Isolation};
 use crate::wire::fetch::Request;
 
 const RETRY_DELAY: Duration = Duration::from_millis(100);
 
-/// Gathers until there is enough, or the wait is over.
-pub(super) async fn poll(node: &Arc<Node>, wanted: &Arc<[Wanted]>, request: &Request) -> Gathered {
-    let settings = &node.settings;
+/// Gathers until there is enough, the wait is over, or others need the request's memory.
+pub(super) async fn poll(cx: &Context, wanted: &Arc<[Wanted]>, request: &Request) -> Gathered {
+    let (node, settings) = (&cx.node, &cx.node.settings);
     let bytes_max = (request.max_bytes.max(0) as usize).min(settings.fetch_max_bytes);
     let bytes_min = request.min_bytes.max(0) as usize;
     let wait =
         Duration::from_millis(request.max_wait_ms.max(0) as u64).min(settings.connection_max_idle);
     let started = Instant::now();
+    let (mut outwaited, mut gives_way) = (pin!(node.budget.reply_shortage().outwaited()), false);
 
     loop {
         let download = node.partitions.tier.progress.notified();
@@ -28,7 +30,7 @@ pub(super) async fn poll(node: &Arc<Node>, wanted: &Arc<[Wanted]>, request: &Req
             Isolation::of(request.isolation_level),
         );
         let gathered = gather(node, wanted, bytes_max).await;
-        if gathered.is_starved || gathered.is_downloading && node.partitions.tier.is_full() {
+        if gathered.is_starved || gathered.is_downloading && node.partitions.tier.is_clogged() {
             node.budget.reply_shortage().report();
         }
         let bytes = gathered.disk_bytes + gathered.tier_bytes;
@@ -37,7 +39,8 @@ pub(super) async fn poll(node: &Arc<Node>, wanted: &Arc<[Wanted]>, request: &Req
         let tier_wait = awaits_tier.then(|| node.partitions.live().tier_fetch_max_wait);
         let deadline = started + wait.max(tier_wait.unwrap_or_default());
         let is_enough = bytes >= bytes_min && !awaits_tier;
-        if is_enough || gathered.is_final || wanted.is_empty() || Instant::now() >= deadline {
+        let is_over = gives_way || Instant::now() >= deadline;
+        if is_enough || gathered.is_final || wanted.is_empty() || is_over {
             return gathered;
         }
         let is_downloading = gathered.is_downloading;
@@ -52,6 +55,7 @@ pub(super) async fn poll(node: &Arc<Node>, wanted: &Arc<[Wanted]>, request: &Req
                 biased;
                 () = arrivals.reach(missing) => {}
                 () = download, if is_downloading => {}
+                () = &mut outwaited, if cx.is_large => gives_way = true,
             }
         };
         let waited = timeout_at(retry.map_or(deadline, |retry| retry.min(deadline)), changed).await;
