@@ -59,17 +59,19 @@ impl Backup {
         (point.end_offset <= end_offset).then_some(history)
     }
 
-    /// Drops the points that are void, and moves those of plain logs up to their last upload.
+    /// Drops the points that are void, and moves those of plain logs up to their last upload. A log
+    /// that has opted out keeps its point for as long as its history, whose aborts that knows.
     pub(super) fn follow_catalog(&self) {
         let (partitions, mut saved) = (&self.core.partitions, self.saved.lock());
         saved.points.retain(|&log, point| {
             let topic = partitions.topic_by_id(log.topic).ok();
             let catalog = self.core.catalog.read();
+            let is_opted_out = topic.is_some_and(|it| Keeping::of(&it.config) == Keeping::OptedOut);
             catalog.topic_by_id(log.topic).is_some()
                 && point.is_backed_by(catalog.extent(log))
-                && topic.is_none_or(|it| Keeping::of(&it.config) != Keeping::OptedOut)
+                && !(is_opted_out && catalog.extent(log).remote.is_empty())
         });
-        for topic in partitions.topics().iter().filter(|it| it.config.tiered) {
+        for topic in partitions.topics() {
             for log in topic.entry.logs() {
                 if let Some(point) = self.at_last_upload(log, saved.point(log)) {
                     saved.points.insert(log, Arc::new(point));

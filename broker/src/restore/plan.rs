@@ -72,19 +72,13 @@ impl Plan {
 
 impl LogPlan {
     fn of(id: LogId, Log { extent, known_end, point }: &Log, keeping: Keeping) -> Self {
-        let point = match (keeping, extent.remote.last()) {
-            (Keeping::OptedOut, None) => return Self::empty(id, extent.log_start.max(*known_end)),
-            // A log has no holes, so it cannot keep its history and go on at its known end.
-            (Keeping::OptedOut, Some(last)) => {
-                let (end_offset, time) = (last.end_offset, last.last_write);
-                Some(Arc::new(Point { end_offset, time, ..Point::default() }))
-            }
-            (Keeping::Tiered | Keeping::Copied, _) => point.clone(),
-        };
         let start = extent.kept_start();
-        match point.filter(|it| it.end_offset >= start) {
+        match point.clone().filter(|it| it.end_offset >= start) {
             Some(point) => {
                 Self { end: point.end_offset, point: Some(point), ..Self::empty(id, start) }
+            }
+            None if keeping == Keeping::OptedOut => {
+                Self::empty(id, extent.log_start.max(*known_end))
             }
             None => Self::empty(id, extent.log_start),
         }

@@ -101,6 +101,26 @@ async fn what_was_open_at_the_cut_stays_aborted_though_it_was_committed_and_uplo
 }
 
 #[tokio::test(flavor = "multi_thread")]
+async fn history_that_outlasts_an_opting_out_shows_nothing_aborted_or_open() {
+    let mut site = Site::backed_up(1, &[]);
+    let (broker, mut ledger) = (site.start().await, Ledger::default());
+    broker.create_on(&[1]).await;
+    ledger.put(&broker, 1, "aborted=1").await;
+    broker.rounds.round().await.unwrap();
+    ledger.end(&broker, 1, false).await;
+    ledger.put(&broker, 2, "open=1").await;
+    ledger.put(&broker, PLAIN, "a=1").await;
+    broker.rounds.round().await.unwrap();
+    let off = [("remote.storage.enable", "false"), ("remote.log.delete.on.disable", "true")];
+    broker.configure(&off).await;
+    broker.backup.flush().await.unwrap();
+
+    site.lose_machine(broker).await;
+    site.try_restore(Role::TakeOver).await.unwrap();
+    assert_eq!(site.start().await.shown().await, entries("a=1"));
+}
+
+#[tokio::test(flavor = "multi_thread")]
 async fn ids_and_epochs_go_beyond_the_lost_brokers_and_offsets_go_back() {
     let mut site = Site::backed_up(2, &[]);
     let mut broker = site.run_with(&[1, 2]).await;
