@@ -97,6 +97,10 @@ impl Part {
                     Err(error) => return Err(error),
                 }
             }
+            // Compaction may have dropped aborted records, and their markers, since the cut.
+            if let Some(compacted) = summaries.iter().rfind(|it| it.rewrite.is_some()) {
+                self.point.history.transactions.forget_below(compacted.end_offset);
+            }
             return Ok(());
         }
     }

@@ -91,6 +91,29 @@ async fn compaction_drops_no_record_in_favour_of_one_that_a_cut_lacks_or_has_ope
     assert_eq!(broker.copied_offsets().await, [1, 4, 5, 6]);
 }
 
+/// A read-only broker would otherwise have consumers wait for a marker that may be gone.
+#[tokio::test(flavor = "multi_thread")]
+async fn a_point_forgets_the_aborts_that_were_compacted_between_its_cut_and_its_copies() {
+    let site = Site::backed_up(1, &[]);
+    let (broker, mut ledger) = site.run_compacted(&[1]).await;
+    ledger.put(&broker, 1, "a=aborted").await;
+    broker.close_segment().await;
+    ledger.end(&broker, 1, false).await;
+    ledger.put(&broker, 1, "a=1").await;
+    ledger.end(&broker, 1, true).await;
+    site.refuse_puts(".segment");
+    assert!(broker.rounds.round().await.is_err());
+
+    for _ in 0..2 {
+        broker.lifecycle.compaction_pass().await;
+        site.clock.advance(48 * 60 * MINUTE);
+    }
+    site.meddler.desist();
+    broker.look().await.unwrap();
+    assert_eq!(broker.copied_offsets().await, [2, 3]);
+    assert_eq!(broker.point_of(broker.log()).await.history.transactions.spanning(&(0..4)), []);
+}
+
 #[tokio::test(flavor = "multi_thread")]
 async fn an_outage_holds_up_compaction_for_one_lag_and_then_its_cut_does_not_count() {
     let site = Site::backed_up(1, &["tier.upload.lag.ms=1"]);
