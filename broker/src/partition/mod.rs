@@ -139,9 +139,11 @@ impl Partition {
     /// Nothing is appended after this. Those who wait, and all who come later, get `reason`.
     pub fn close(&self, reason: ApiError) {
         let head = self.head.lock();
-        if self.closed.set(reason).is_ok() {
+        // Whoever sees it closed must not find an earlier end: a cut would go on without this log.
+        self.closed.get_or_init(|| {
             *self.progress.closed_at.lock() = Some(head.tail.end_offset());
-        }
+            reason
+        });
         drop(head);
         self.progress.wake_all();
     }
