@@ -100,6 +100,21 @@ fn a_broker_that_stopped_cleanly_comes_back_whole_on_other_disks() {
 }
 
 #[test]
+fn topics_from_before_the_tier_was_given_are_named_until_they_opt_in() {
+    let broker = Setup::new().start();
+    broker.client().create_topic(TOPIC, 1, &[]);
+    broker.client().append(TOPIC, &Batch::of(["a", "b"]));
+    let broker = broker.stop().tiered().start();
+    eventually("the topic is named", || broker.log().contains("are not backed up"));
+    assert_says(&broker.log(), &["remote.storage.enable=true", "among_them=\"orders\""]);
+
+    broker.client().set_topic_config(TOPIC, "remote.storage.enable", "true");
+    let old = broker.stop();
+    let new = beside(&old);
+    assert_says(&restore(&old.tier_dir(), &new.data_dir(), &[]).unwrap(), &["orders 0 0 2"]);
+}
+
+#[test]
 fn a_drill_leaves_a_live_broker_alone_until_it_takes_over() {
     let live = Setup::new().tiered().start();
     live.client().create_topic(TOPIC, 1, &[]);

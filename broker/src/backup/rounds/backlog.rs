@@ -16,7 +16,7 @@ use crate::log::LogId;
 use crate::partition::{Partition, Topic};
 use crate::record::Offset;
 
-/// So many partitions are named in the log.
+/// So many topics or partitions are named in the log.
 const NAMES_MAX: usize = 10;
 
 pub(super) struct Backlog {
@@ -177,6 +177,21 @@ impl Rounds {
             }
         };
         written.unwrap_or_else(|| self.core.clock.now())
+    }
+
+    /// Topics from before `--tier` was given never asked to be left out, and no gauge shows them.
+    pub(super) fn report_topics_left_out(&self) {
+        let mut topics = self.core.partitions.topics();
+        topics.retain(|it| !it.entry.tiered_by_default && !it.config.tiered && !it.config.compact);
+        if !topics.is_empty() {
+            let names = topics.iter().take(NAMES_MAX).map(|it| &*it.entry.name);
+            tracing::warn!(
+                topics = topics.len(),
+                among_them = Vec::from_iter(names).join(" "),
+                "topics that were created without tiering are not backed up; give those that \
+                 should be remote.storage.enable=true"
+            );
+        }
     }
 
     pub(super) fn backed_up_until(&self) -> Option<UnixMillis> {

@@ -87,6 +87,7 @@ impl Rounds {
 
     pub fn start(self: &Arc<Self>) {
         if self.has_backup() {
+            self.report_topics_left_out();
             self.core.tasks.spawn(self.clone().keep_cutting());
             self.core.tasks.spawn(self.clone().keep_saving_policies());
             self.core.tasks.spawn(self.clone().keep_recording_lag());
