@@ -3,9 +3,13 @@
 import json
 import subprocess
 import threading
+from concurrent.futures import ThreadPoolExecutor
 
 from harness import Failure
 from harness.process import PATIENCE_SECONDS, TIED_TO_US
+
+# A child is tied to the thread that starts it, so that one must outlive the test that asks first.
+_STARTER = ThreadPoolExecutor(1)
 
 
 class Refused(Failure):
@@ -21,7 +25,8 @@ class Program:
         """Returns the result, and passes on each record that the call prints meanwhile."""
         if not self._child:
             pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
-            self._child = subprocess.Popen([*TIED_TO_US, *self.command], **pipes)
+            command = [*TIED_TO_US, *self.command]
+            self._child = _STARTER.submit(subprocess.Popen, command, **pipes).result()
         deadline = threading.Timer(PATIENCE_SECONDS, self._child.kill)
         deadline.start()
         try:
