@@ -116,7 +116,7 @@ impl Node {
 
     /// The brokers that are online, by id. Clients are told that the first is the controller.
     fn endpoints(&self) -> Vec<Endpoint> {
-        self.cluster.ports.endpoints()
+        self.cluster.ports.advertised()
     }
 
     /// Finds a topic the way the request's version names it.

@@ -59,8 +59,7 @@ enum State {
     /// A socket that is bound and does not listen refuses clients, and keeps the port from being
     /// picked as a free one.
     Held(Option<TcpSocket>),
-    /// It listened until the broker began to stop, and the last replies still name it. One that
-    /// names no broker at all can make librdkafka hang, even after the restart.
+    /// It listened until the broker began to stop, and the last replies still name it.
     Leaving,
 }
 
@@ -126,6 +125,16 @@ impl Ports {
     /// Those that listen, by id.
     pub fn endpoints(&self) -> Vec<Endpoint> {
         self.of_listening(|port| port.endpoint.clone())
+    }
+
+    /// Those that clients are told of. A reply can be under way as the last port closes, and one
+    /// that names no broker makes librdkafka forget them all and hang, even once they are back.
+    pub fn advertised(&self) -> Vec<Endpoint> {
+        let listening = self.endpoints();
+        if !listening.is_empty() {
+            return listening;
+        }
+        self.all.lock().values().map(|port| port.endpoint.clone()).collect()
     }
 
     pub fn addresses(&self) -> Vec<SocketAddr> {
@@ -211,5 +220,27 @@ impl ListenError {
             io::ErrorKind::AddrInUse => "stop the program that has the port",
             _ => "check that the host is this machine's and the port is allowed",
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::config::Settings;
+
+    #[tokio::test]
+    async fn clients_are_told_of_some_broker_even_while_every_port_is_closed() {
+        let (ports, settings) = (Ports::default(), Settings::for_test("/".as_ref(), &[]));
+        let advertised = || Vec::from_iter(ports.advertised().iter().map(|it| it.id));
+        for id in [1, 2] {
+            let listen = HostPort { host: "127.0.0.1".into(), port: 0 };
+            let volume = VolumeSettings { id, listen, ..settings.volumes[0].clone() };
+            ports.hold(&volume).await.unwrap();
+            ports.open(id).unwrap();
+        }
+        ports.close(1);
+        assert_eq!(advertised(), [2]);
+        ports.close(2);
+        assert_eq!(advertised(), [1, 2]);
     }
 }
