@@ -1,6 +1,6 @@
 //! Puts the next manifest together, from the catalog and the last cut.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 use super::{Backup, Edition, Keeping, Log, Manifest, Saved, Topic, Writer, WriterState};
 use crate::config::TopicConfig;
@@ -48,13 +48,21 @@ impl Backup {
         let known_end = |id| known_ends.get(&id).copied().unwrap_or(0);
         manifest.set_known_ends(known_end);
         manifest.edition = last.map(|it| it.edition).unwrap_or_default();
+        manifest.unseen = last.map(|it| it.unseen.clone()).unwrap_or_default();
         if last == Some(&manifest) && released.iter().all(|&it| core.tenure.releases(it)) {
             return None;
         }
-        let served_end = |id| core.partitions.get(id).map(|(_, it)| it.high_watermark());
-        manifest.set_known_ends(|id| served_end(id).unwrap_or_else(|| known_end(id)));
         let before = last.map(|it| &it.edition);
         manifest.edition = Edition::after(before, core.random.u64(), core.clock.now());
+        let mut unseen = BTreeSet::new();
+        manifest.set_known_ends(|id| match core.partitions.get(id) {
+            Some((_, partition)) => partition.high_watermark(),
+            None => {
+                unseen.insert(id);
+                known_end(id)
+            }
+        });
+        manifest.unseen = unseen;
 
         // A restored catalog knows neither the copies, nor what its predecessor left half done.
         let earlier = last.into_iter().flat_map(|last| {
@@ -100,6 +108,7 @@ fn describe(
         groups: saved.groups,
         policies: saved.policies,
         unfinished: Vec::new(),
+        unseen: BTreeSet::new(),
     };
     let loose = catalog.loose_objects.clone();
     // Commits wait for the catalog's readers, and configs take long to resolve.
@@ -112,7 +121,7 @@ fn describe(
 }
 
 impl Manifest {
-    fn set_known_ends(&mut self, end_of: impl Fn(LogId) -> Offset) {
+    fn set_known_ends(&mut self, mut end_of: impl FnMut(LogId) -> Offset) {
         for Topic { entry, logs, .. } in &mut self.topics {
             entry.logs().zip(logs).for_each(|(id, log)| log.known_end = end_of(id));
         }

@@ -2,7 +2,7 @@
 //!
 //! This is a stored format. A field that is added needs a default; none may change meaning.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
@@ -31,6 +31,9 @@ pub(crate) struct Manifest {
     pub policies: Arc<Policies>,
     /// Uploads under way, with their multipart ids, for a successor to clear away.
     pub unfinished: Vec<(ObjectId, Option<String>)>,
+    /// The logs whose `known_end` is that of an earlier manifest. This alone causes no new one.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub unseen: BTreeSet<LogId>,
 }
 
 /// What sets a manifest apart from every other.

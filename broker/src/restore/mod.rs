@@ -127,6 +127,7 @@ impl Restore {
             let (last, claim) = (next.edition, self.surroundings.random.u64());
             next.edition = Edition::after(Some(&last), claim, last.time);
             next.writer.state = WriterState::Running;
+            next.unseen = next.logs().map(|(id, _)| id).collect();
             let edition = next.edition;
             let bytes = disk::run(move || next.encode()).await.map_err(RestoreError::Encoding)?;
             let is_ours = Shelf(&self.store).append(edition.number, bytes).await;

@@ -10,7 +10,7 @@ use uuid::Uuid;
 use super::Restore;
 use super::plan::{LogPlan, Plan};
 use super::state::Modules;
-use crate::backup::{Keeping, Log, Point, WriterState};
+use crate::backup::{Keeping, Log, Manifest, Point, WriterState};
 use crate::clock::UnixMillis;
 use crate::policy::Mode;
 use crate::record::Offset;
@@ -101,7 +101,7 @@ impl Restore {
                     has_fewer_replicas: assignments
                         .any(|(new, old)| new.factor() < old.wanted().len()),
                     partitions: (new.logs.iter().zip(&old.logs))
-                        .map(|(plan, log)| PartitionReport::of(plan, log, manifest.edition.time))
+                        .map(|(plan, log)| PartitionReport::of(plan, log, manifest))
                         .collect(),
                 }
             }));
@@ -137,10 +137,11 @@ impl Restore {
 }
 
 impl PartitionReport {
-    fn of(plan: &LogPlan, log: &Log, written_at: UnixMillis) -> Self {
+    fn of(plan: &LogPlan, log: &Log, manifest: &Manifest) -> Self {
         let known_end_offset = log.known_end.max(log.extent.floor()).max(plan.end);
         // An idle log's point is as old as its last record.
-        let as_of = |it: &Point| if known_end_offset > plan.end { it.time } else { written_at };
+        let was_idle = known_end_offset <= plan.end && !manifest.unseen.contains(&plan.id);
+        let as_of = |it: &Point| if was_idle { manifest.edition.time } else { it.time };
         let producers = plan.point.iter().flat_map(|point| point.history.producer_states(..));
         Self {
             partition: plan.id.partition,

@@ -52,7 +52,7 @@ pub async fn drill(live: &World) -> Option<()> {
     let drill = live.on_new_machine(Role::Drill);
     let report = attempt(&drill, Role::Drill).await.ok()?;
     let drill = adopt(live, drill, &report, false);
-    let running = drill.start(settling::FROZEN).await.ok()?;
+    let running = drill.start(drill.settings(settling::FROZEN)).await.ok()?;
     if settling::try_to_audit(&drill).await.is_ok() {
         count(Event::Drill);
     }

@@ -69,7 +69,7 @@ pub async fn run_broker(world: &World, deadline: Instant) -> Option<Running> {
         if one_in(5) {
             set_crash_trap(world, 150);
         }
-        let Ok(running) = world.start(&[]).await else {
+        let Ok(running) = world.start(world.settings(&[])).await else {
             wait(1..=600).await;
             world.machine.volumes().for_each(|volume| mend(world, volume));
             continue;

@@ -92,15 +92,19 @@ pub async fn bring_back(world: &World, process: &Process, volume: i32) {
     if !is_working {
         let cluster = &process.node.cluster;
         let mut outcome = cluster.bring_online(volume, false).await.map(drop);
-        // A survivor of two that fails just as it goes on alone has a commit to that effect, which
-        // nobody was told of. The broker cannot know that, but the model would notice any loss.
-        if world.is_calm.get() && outcome.as_ref().is_err_and(|it| it.to_string().contains("alone"))
+        if world.is_calm.get() && outcome.as_ref().is_err_and(|it| tells_of_a_fork(&it.to_string()))
         {
             outcome = cluster.bring_online(volume, true).await.map(drop);
         }
         trace!("operator: volume {volume} online: {outcome:?}");
         outcome.into_iter().for_each(|()| count(Event::VolumeReturned));
     }
+}
+
+/// A survivor of two that fails just as it goes on alone has a commit to that effect, which nobody
+/// was told of. The broker cannot know that, and must be told to go on. The model forgives no loss.
+pub fn tells_of_a_fork(refusal: &str) -> bool {
+    refusal.contains("have each gone on alone")
 }
 
 /// Whether the volume is out of use, and in no in-sync set.

@@ -76,9 +76,9 @@ impl World {
     }
 
     /// An error is why it would not start.
-    pub async fn start(&self, more_settings: &[&str]) -> Result<Running, String> {
+    pub async fn start(&self, settings: Settings) -> Result<Running, String> {
         trace!("the broker starts, as {:?}", self.role);
-        let (settings, life) = (self.settings(more_settings), Life::new());
+        let life = Life::new();
         let surroundings = |_| self.surroundings(&life);
         self.machine.volumes().for_each(|volume| self.machine.device(volume).has_erred = false);
         match life.run_until_cancelled(Broker::start_in(settings, surroundings)).await {

@@ -110,7 +110,13 @@ pub async fn try_to_audit(world: &World) -> Result<(), String> {
 }
 
 async fn start(world: &World, more: &[&str]) -> Option<Running> {
-    world.start(more).await.inspect_err(|refusal| fail(Breach::Unsettled, refusal)).ok()
+    let mut settings = world.settings(more);
+    let mut outcome = world.start(settings.clone()).await;
+    if outcome.as_ref().is_err_and(|refusal| operator::tells_of_a_fork(refusal)) {
+        settings.accepts_data_loss = true;
+        outcome = world.start(settings).await;
+    }
+    outcome.inspect_err(|refusal| fail(Breach::Unsettled, refusal)).ok()
 }
 
 /// Tries until it succeeds, and fails the run if that takes too long.

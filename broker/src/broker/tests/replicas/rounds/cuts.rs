@@ -3,6 +3,7 @@
 use super::super::ledger::{Ledger, PLAIN};
 use super::*;
 use crate::lifecycle::Deletion;
+use crate::restore;
 
 impl Running {
     fn both(&self) -> [LogId; 2] {
@@ -123,6 +124,33 @@ async fn offsets_and_transactions_wait_for_a_log_that_fails_and_the_others_do_no
     site.meddler.desist();
     broker.look().await.unwrap();
     assert_eq!(broker.restorable(logs).await, ([2, 2, 2, 3], Some(1)));
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_restore_takes_no_partition_for_idle_that_its_manifests_writer_could_not_see() {
+    let mut site = Site::backed_up(3, &[]);
+    let broker = site.run_with(&[1]).await;
+    broker.create_named("output", &[3]).await;
+    broker.produce_to("output", 1).await;
+    broker.rounds.round().await.unwrap();
+    let saved = site.clock.now();
+    site.clock.advance(MINUTE);
+    broker.produce_to("output", 1).await;
+    broker.cluster.take_offline(3, true).await.unwrap();
+    broker.backup.flush().await.unwrap();
+
+    // The second restore goes by the manifest with which the first has taken over.
+    site.cut_power(broker, 0).await;
+    for of_t in [site.clock.now(), saved] {
+        site.disk = MemoryDisk::default();
+        site.clock.advance(MINUTE);
+        let options =
+            restore::Options { role: Some(restore::Role::TakeOver), names_volumes: false };
+        let settings = Arc::new(site.settings.clone());
+        let report = restore::run(&settings, site.surroundings(), options).await.unwrap();
+        let times = Vec::from_iter(report.topics.iter().map(|topic| topic.partitions[0].as_of));
+        assert_eq!(times, [Some(saved), Some(of_t)]);
+    }
 }
 
 #[tokio::test(flavor = "multi_thread")]
