@@ -86,7 +86,7 @@ fn adopt(old: &World, new: World, report: &Report, is_complete: bool) -> Rc<Worl
         let (start, end) = (it.start_offset, it.end_offset);
         Some(Restored { start, end, as_of: it.as_of, aborted: it.aborted.clone() })
     }));
-    model.restored(&logs, is_complete);
+    model.restored(&logs, report.offsets_as_of, is_complete);
     *new.model() = model;
     if report.role != Role::Drill {
         new.bucket.hand_over(report.role);

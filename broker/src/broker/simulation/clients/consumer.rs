@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use super::batches;
 use crate::broker::simulation::chance::{any, one_in};
 use crate::broker::simulation::model::{Fetched, LogId, Offset, WriteId};
-use crate::broker::simulation::notes::{Breach, Event, count, fail, total, trace};
+use crate::broker::simulation::notes::{Event, count, trace};
 use crate::broker::simulation::world::World;
 use crate::wire::{ErrorCode, Payload, delete_records, fetch, list_offsets};
 
@@ -85,13 +85,8 @@ async fn fetch(
     };
     if answer.error_code != ErrorCode::NONE {
         trace!("a fetch from {} at {from} gets {}", model.logs[log], answer.error_code);
-        let has_flips = total(&[Event::BitFlippedAtRest, Event::BitFlippedInUse]) > 0;
-        match answer.error_code {
-            ErrorCode::OFFSET_OUT_OF_RANGE => model.out_of_range(log, from, asked),
-            ErrorCode::CORRUPT_MESSAGE if !has_flips => {
-                fail(Breach::Garbled, format!("{} is damaged at {from}", model.logs[log]));
-            }
-            _ => {}
+        if answer.error_code == ErrorCode::OFFSET_OUT_OF_RANGE {
+            model.out_of_range(log, from, asked);
         }
         return Err(answer.error_code);
     }

@@ -3,6 +3,7 @@
 
 use super::{GroupId, Model, Moment, Offset, Outcome, TransactionId};
 use crate::broker::simulation::notes::{Breach, Event, add, fail};
+use crate::clock::Clock;
 
 /// By number.
 pub(super) type Group = Vec<Commit>;
@@ -12,8 +13,8 @@ pub(super) struct Commit {
     /// Its number, unless a restore has moved it back.
     offset: Offset,
     transaction: Option<TransactionId>,
-    /// When a client heard that it was stored.
-    stored: Option<Moment>,
+    /// When a client heard that it was stored, also by the wall clock.
+    stored: Option<(Moment, i64)>,
 }
 
 impl Model {
@@ -33,15 +34,15 @@ impl Model {
     }
 
     pub fn commit_stored(&mut self, group: GroupId, offset: Offset) {
-        let now = self.moment();
+        let now = (self.moment(), self.clock.now());
         self.groups[group][offset as usize].stored.get_or_insert(now);
     }
 
     /// After a restore of a log up to `end`.
-    pub(super) fn cut_groups(&mut self, end: Option<Offset>, is_complete: bool) {
+    pub(super) fn cut_groups(&mut self, end: Option<Offset>, owed_before: i64) {
         for commit in self.groups.iter_mut().flatten() {
             commit.offset = commit.offset.min(end.unwrap_or(0));
-            commit.stored.take_if(|_| !is_complete);
+            commit.stored.take_if(|(_, time)| *time >= owed_before);
         }
     }
 
@@ -63,7 +64,7 @@ impl Model {
             );
         };
         let counts = |commit: &Commit| match commit.transaction.map(|it| self.transactions[it]) {
-            None => commit.stored.is_some_and(|since| since < asked),
+            None => commit.stored.is_some_and(|(since, _)| since < asked),
             Some(outcome) => matches!(outcome, Outcome::Committed(since) if since < asked),
         };
         if let Some(lost) = later.iter().rposition(counts) {

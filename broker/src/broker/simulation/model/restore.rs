@@ -18,7 +18,7 @@ pub struct Restored {
 impl Model {
     /// Has an entry for each log whose topic has come back. If it `is_complete`, the broker had
     /// stopped, and said that it had uploaded everything.
-    pub fn restored(&mut self, logs: &[Option<Restored>], is_complete: bool) {
+    pub fn restored(&mut self, logs: &[Option<Restored>], offsets_as_of: i64, is_complete: bool) {
         let live = self.live_logs();
         for &log in &live {
             if self.logs[log].topic.is_backed_up {
@@ -31,7 +31,12 @@ impl Model {
         }
         let next = self.writes.len();
         self.writes.iter_mut().for_each(|write| write.precedes = write.precedes.min(next));
-        self.cut_groups(logs[0].as_ref().map(|it| it.end), is_complete);
+        let owed_before = match total(&[Event::ClockJumpedBack]) {
+            _ if is_complete => i64::MAX,
+            0 => offsets_as_of,
+            _ => i64::MIN,
+        };
+        self.cut_groups(logs[0].as_ref().map(|it| it.end), owed_before);
     }
 
     fn check_reach(&mut self, log: LogId, restored: Option<&Restored>, is_complete: bool) {
