@@ -200,7 +200,13 @@ impl Parts {
             last_write: summary.last_write,
         };
         let encoder = Encoder::new(origin, core.policies.upload_codec(facts).into());
-        Ok(Self { walk: segment.walk()?, log, segment, encoder, finished: None })
+        Ok(Self {
+            walk: segment.walk()?.with_epochs_of(&log),
+            log,
+            segment,
+            encoder,
+            finished: None,
+        })
     }
 
     async fn next(mut self) -> Result<(Self, Bytes), MoveError> {

@@ -119,12 +119,12 @@ impl Draft {
 
 impl Segment {
     /// A compacted segment as pieces, for a copy of it. Each blocks.
-    pub fn pieces(self: Arc<Self>) -> impl Iterator<Item = Result<Piece>> + Send {
+    pub fn pieces(self: Arc<Self>, log: Arc<Log>) -> impl Iterator<Item = Result<Piece>> + Send {
         let (outline, mut walk) = (self.summary(), None);
         let mut read = move || {
             let walk = match &mut walk {
                 Some(walk) => walk,
-                None => walk.insert(self.walk()?),
+                None => walk.insert(self.walk()?.with_epochs_of(&log)),
             };
             let (mut batches, until) = (Vec::new(), walk.position() + PIECE_BYTES as u64);
             while walk.position() < until

@@ -3,7 +3,7 @@
 use std::fmt::Display;
 use std::sync::Arc;
 
-use super::Summary;
+use super::{History, Log, Summary};
 use crate::disk::{File, Result, StorageError};
 use crate::record::{HEADER_BYTES, Header, Marker, Offset};
 
@@ -19,6 +19,8 @@ pub(crate) struct Walk {
     /// The end offset of a compacted segment, where a batch may begin later than is expected.
     /// It is the highest offset if that is not known.
     gaps_until: Option<Offset>,
+    /// Says which leader epoch each batch must have.
+    epochs: History,
     buffer: Vec<u8>,
     buffer_position: u64,
 }
@@ -44,6 +46,7 @@ impl Walk {
             end_position,
             expected,
             gaps_until: None,
+            epochs: History::default(),
             buffer,
             buffer_position: 0,
         }
@@ -58,6 +61,12 @@ impl Walk {
     ) -> Self {
         let gaps_until = summary.rewrite.map(|_| summary.end_offset);
         Self { gaps_until, ..Self::new(file, position..summary.size, expected) }
+    }
+
+    /// Also checks leader epochs, which no CRC covers. A copy of a wrong one could replace the
+    /// good batch, on every replica.
+    pub fn with_epochs_of(self, log: &Log) -> Self {
+        Self { epochs: log.epochs(), ..self }
     }
 
     pub(super) fn file(&self) -> &Arc<dyn File> {
@@ -102,6 +111,9 @@ impl Walk {
     /// Moves past the next batch and returns all of its bytes, with their CRC checked.
     pub fn next_checked(&mut self) -> Result<Option<(Header, &[u8])>> {
         let Some(header) = self.peek()? else { return Ok(None) };
+        if self.epochs.epoch_at(header.base_offset).is_some_and(|it| it != header.leader_epoch) {
+            return Err(self.damage("the batch has another leader epoch"));
+        }
         if let Some(end_offset) = self.gaps_until
             && !self.fits_before_next(&header, end_offset)?
         {

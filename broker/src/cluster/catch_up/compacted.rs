@@ -45,7 +45,7 @@ impl CatchUp {
         segment: &Arc<Segment>,
         turns: Option<&Semaphore>,
     ) -> Result<(), Halt> {
-        let mut pieces = segment.clone().pieces();
+        let mut pieces = segment.clone().pieces(leader.log.clone());
         loop {
             let _turn = self.turn(turns).await?;
             let read = move || Ok((pieces.next().transpose()?, pieces));

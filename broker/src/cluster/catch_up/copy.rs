@@ -78,8 +78,8 @@ impl CatchUp {
         if self.volume.room().is_full.load(Relaxed) {
             return Ok(Step::NoRoom);
         }
-        let reading = segment.clone();
-        let read = move || read(&reading, from..end, bytes_max);
+        let (source, reading) = (leader.log.clone(), segment.clone());
+        let read = move || read(&source, &reading, from..end, bytes_max);
         let batches = self.read_from(&leader, &segment, read).await?;
         let bytes: usize = batches.iter().map(|(batch, _)| batch.header.size).sum();
         if !cluster.core.has_room(&self.volume, bytes).await {
@@ -129,11 +129,13 @@ impl CatchUp {
 
 /// At least one batch, each with its CRC checked. Blocks.
 fn read(
+    log: &Log,
     segment: &Segment,
     offsets: Range<Offset>,
     bytes_max: u64,
 ) -> disk::Result<Vec<(Batch, Slot)>> {
-    let (mut walk, summary) = (segment.walk_from(offsets.start)?, segment.summary());
+    let mut walk = segment.walk_from(offsets.start)?.with_epochs_of(log);
+    let summary = segment.summary();
     let (mut batches, mut bytes, mut next) = (Vec::new(), 0, offsets.start);
     while next < offsets.end
         && (bytes == 0 || bytes < bytes_max)

@@ -49,7 +49,7 @@ impl Source {
         let Some(segment) = self.segments.front() else { return Ok(None) };
         let walk = match &mut self.walk {
             Some(walk) => walk,
-            None => self.walk.insert(segment.walk_from(self.offset)?),
+            None => self.walk.insert(segment.walk_from(self.offset)?.with_epochs_of(&self.log)),
         };
         let damage = |detail: String| StorageError::damaged(segment.file.path(), detail);
         let (header, batch) =

@@ -299,6 +299,21 @@ async fn damage_in_a_compacted_segment_is_mended_from_its_twin_and_never_copied(
 }
 
 #[tokio::test(flavor = "multi_thread")]
+async fn a_damaged_leader_epoch_is_not_compacted_into_every_replica() {
+    let site = Site::with_volumes(2, &[]);
+    let (broker, mut ledger) = site.run_compacted(&[1, 2]).await;
+    for text in ["a=1", "b=1", "b=2"] {
+        ledger.put(&broker, PLAIN, text).await;
+    }
+    site.flip(&broker, 1, 0, 14);
+    broker.compact().await;
+    assert_eq!(broker.core.metrics.compaction_failures.get(), 1);
+    eventually(|| broker.core.metrics.repaired_batches.get() == 1).await;
+    assert_eq!(broker.cluster.scrub().await.damaged, [""; 0]);
+    ledger.assert_table(&broker).await;
+}
+
+#[tokio::test(flavor = "multi_thread")]
 async fn retention_applies_to_compacted_segments_only_with_delete() {
     let site = Site::with_volumes(1, &[]);
     let (broker, mut ledger) = site.run_compacted(&[1]).await;
