@@ -15,14 +15,15 @@ use crate::restore::{self, Options, Report, Role};
 /// On one machine, amid faults. The next attempt is on another, and must succeed.
 const ATTEMPTS: usize = 3;
 
+/// What becomes of the first machine.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Disaster {
     /// With all of its disks.
-    MachineIsLost,
+    Lost,
     /// After a clean stop.
-    MachineIsRetired,
-    /// It is only thought to be lost, and goes on beside its successor.
-    MachineLivesOn,
+    Retired,
+    /// It goes on beside its successor.
+    PresumedLost,
 }
 
 /// The broker that comes after `old`. `None` if the bucket has no backup yet, or the run has failed.

@@ -98,13 +98,8 @@ impl Plan {
             acts: some_of(Act::ALL),
             endings,
             life_ms: any(&[2000, 5000, 10_000]),
-            disaster: one_in(3).then(|| {
-                any(&[
-                    Disaster::MachineIsLost,
-                    Disaster::MachineIsRetired,
-                    Disaster::MachineLivesOn,
-                ])
-            }),
+            disaster: one_in(3)
+                .then(|| any(&[Disaster::Lost, Disaster::Retired, Disaster::PresumedLost])),
             has_drills: one_in(6),
         }
     }

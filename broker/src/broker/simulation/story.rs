@@ -33,9 +33,9 @@ pub async fn tell(data_dir: &Path) -> Option<()> {
     };
     let when = Instant::now() + millis(3000..=FAULTY_MS - 2000);
     let successor = match disaster {
-        Disaster::MachineIsLost => lose(&first, when, Ending::PowerCut).await,
-        Disaster::MachineIsRetired => lose(&first, when, Ending::Stop).await,
-        Disaster::MachineLivesOn => return usurp(&first, when).await,
+        Disaster::Lost => lose(&first, when, Ending::PowerCut).await,
+        Disaster::Retired => lose(&first, when, Ending::Stop).await,
+        Disaster::PresumedLost => return usurp(&first, when).await,
     };
     let last = successor.unwrap_or(first);
     let running = endure(&last, Instant::now() + AFTERMATH).await;
