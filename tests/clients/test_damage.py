@@ -111,5 +111,6 @@ def test_lost_markers_change_no_outcome_and_all_of_it_reaches_the_tier(tmp_path,
         with os.fdopen(screen, "rb", buffering=0) as screen, suppress(OSError):
             while more := screen.read(4096):
                 drawn += more
-        assert re.search(rb"\[#+-*\] +\d+%  [\d.]+ \w+ of [\d.]+ \w+, \d+s left", drawn), drawn
+        # How many frames follow the first depends on its speed.
+        assert b"Reading the state files" in drawn
         assert drawn.endswith(b"\r\x1b[K")
