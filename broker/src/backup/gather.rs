@@ -56,7 +56,8 @@ impl Backup {
         manifest.edition = Edition::after(before, core.random.u64(), core.clock.now());
         let mut unseen = BTreeSet::new();
         manifest.set_known_ends(|id| match core.partitions.get(id) {
-            Some((_, partition)) => partition.high_watermark(),
+            // Not the high watermark: `acks=1` is answered beyond it.
+            Some((_, partition)) => partition.peek(|end_offset, _| end_offset),
             None => {
                 unseen.insert(id);
                 known_end(id)

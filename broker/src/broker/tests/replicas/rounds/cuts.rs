@@ -154,6 +154,23 @@ async fn a_restore_takes_no_partition_for_idle_that_its_manifests_writer_could_n
 }
 
 #[tokio::test(flavor = "multi_thread")]
+async fn a_manifest_knows_of_records_that_the_high_watermark_has_not_passed() {
+    let site = Site::backed_up(3, &[]);
+    let broker = site.run_with(&[1, 2]).await;
+    broker.configure(&[("min.insync.replicas", "2")]).await;
+    broker.cluster.take_offline(2, true).await.unwrap();
+    let held = broker.partition().high_watermark();
+    broker.produce(1).await;
+    assert_eq!(broker.partition().high_watermark(), held);
+
+    broker.create_named("news", &[1]).await;
+    broker.backup.flush().await.unwrap();
+    let manifest = broker.newest().await;
+    let known = manifest.logs().find(|(id, _)| *id == broker.log()).unwrap().1.known_end;
+    assert_eq!(known, held + 1);
+}
+
+#[tokio::test(flavor = "multi_thread")]
 async fn an_offline_partition_holds_back_offsets_only_if_it_may_have_unsaved_records() {
     let site = Site::backed_up(3, &[]);
     let broker = site.run_with(&[1]).await;
