@@ -145,6 +145,11 @@ impl Survey {
 
         let is_configured = |id: i32| settings.volumes.iter().any(|it| it.id == id);
         self.volumes.retain(|&id, _| verdicts[&id].standing.is_some() || is_configured(id));
+        // Either of two founders may go on alone, so one that has been away must not be a founder.
+        // Should the other fail during the start, it would do that with its old offsets and transactions.
+        let is_level =
+            |it: &Verdict| it.standing == Some(Standing::Online) && it.trust == Some(Trust::Sound);
+        let has_survivor = voters.len() == 2 && !self.is_forced && verdicts.values().any(is_level);
         for (id, it) in &mut self.volumes {
             let Verdict { standing, trust, owed } = verdicts[id];
             let is_trusted = trust == Some(Trust::Sound) || stale_but_needed.contains(id);
@@ -154,6 +159,7 @@ impl Survey {
                 (None, _) => Role::Newcomer,
                 (Some(Standing::Offline), _) => Role::Absent("taken offline on purpose".into()),
                 (_, Err(fault)) => Role::Absent(fault.to_string()),
+                (Some(Standing::Failed), _) if has_survivor => Role::Latecomer,
                 _ if is_trusted => Role::Founder,
                 _ => Role::Latecomer,
             };

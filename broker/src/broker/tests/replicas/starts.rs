@@ -173,6 +173,24 @@ async fn one_of_two_that_fails_while_starting_has_not_gone_on_alone() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
+async fn one_of_two_that_has_been_away_does_not_go_on_if_the_other_fails_while_starting() {
+    let site = Site::with_volumes(2, &[]);
+    let broker = site.run_with(&[1, 2]).await;
+    site.fail(&broker, 1).await;
+    broker.write_all(10..13).await;
+    site.stop(broker).await;
+    site.mend(1);
+
+    let offsets = site.dir(2).join("groups.state");
+    site.disk.afflict(&offsets, Some(Ailment::Fails));
+    assert!(site.refusal().await.contains("groups.state"));
+    site.disk.afflict(&offsets, None);
+    let broker = site.run().await;
+    site.assert_level(&broker).await;
+    broker.assert_has(13).await;
+}
+
+#[tokio::test(flavor = "multi_thread")]
 async fn a_volume_whose_writes_hang_does_not_hold_up_a_start() {
     let site = Site::with_volumes(3, &["replica.lag.time.max.ms=1000"]);
     site.stop(site.run_with(&[1, 2, 3]).await).await;
