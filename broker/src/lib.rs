@@ -24,6 +24,7 @@ mod partition;
 mod policy;
 mod record;
 mod restore;
+mod security;
 mod simulated;
 mod tier;
 mod txn;

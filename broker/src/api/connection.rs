@@ -7,9 +7,9 @@ use std::collections::VecDeque;
 use std::io;
 use std::net::SocketAddr;
 use std::pin::pin;
-use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU64};
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use futures_util::FutureExt;
@@ -24,6 +24,7 @@ use super::receive::Receiver;
 use super::send::send;
 use super::{Node, dispatch};
 use crate::partition::Presence;
+use crate::security::Principal;
 use crate::wire::Frame;
 
 const PIPELINE_DEPTH: u32 = 128;
@@ -44,6 +45,8 @@ pub(super) struct Connection {
     pub peer: SocketAddr,
     pub broker_id: i32,
     pub presence: Presence,
+    /// Set once, by a client certificate or by SASL.
+    pub authenticated: OnceLock<Principal>,
     /// Counts the requests that have arrived whole, and the replies that have left.
     progress: AtomicU64,
     awaits_group: AtomicBool,
@@ -51,8 +54,12 @@ pub(super) struct Connection {
 
 impl Connection {
     pub fn new(node: Arc<Node>, peer: SocketAddr, broker_id: i32) -> Self {
-        let (presence, progress, awaits_group) = Default::default();
-        Self { node, peer, broker_id, presence, progress, awaits_group }
+        let (presence, authenticated, progress, awaits_group) = Default::default();
+        Self { node, peer, broker_id, presence, authenticated, progress, awaits_group }
+    }
+
+    pub fn principal(&self) -> Principal {
+        self.authenticated.get().cloned().unwrap_or_default()
     }
 
     pub fn progress(&self) -> u64 {

@@ -160,7 +160,8 @@ fn decode<A: Api>(connection: &Connection, frame: Bytes) -> io::Result<(Context,
     let &Connection { ref node, peer, broker_id, ref presence, .. } = connection;
     let (version, client_id) = (header.api_version, header.client_id);
     let (node, presence) = (node.clone(), presence.clone());
-    let cx = Context { node, version, client_id, peer, broker_id, presence, is_large };
+    let principal = connection.principal();
+    let cx = Context { node, version, client_id, peer, principal, broker_id, presence, is_large };
     Ok((cx, header.correlation_id, request))
 }
 

@@ -73,6 +73,7 @@ use crate::disk;
 use crate::group::Groups;
 use crate::lifecycle::{Core, Topics};
 use crate::partition::{Partition, Presence, Topic};
+use crate::security::Principal;
 use crate::txn::Transactions;
 use crate::wire::ApiError;
 
@@ -139,6 +140,7 @@ struct Context {
     version: i16,
     client_id: String,
     peer: SocketAddr,
+    principal: Principal,
     /// The volume whose port the request came in on.
     broker_id: i32,
     presence: Presence,

@@ -1,0 +1,6 @@
+//! Who a client is, and what it may do. Nothing here awaits or stores: `catalog` keeps the rules
+//! and credentials, and `api` applies them.
+
+mod principal;
+
+pub(crate) use principal::Principal;
