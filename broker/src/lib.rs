@@ -26,6 +26,7 @@ mod record;
 mod restore;
 mod security;
 mod simulated;
+mod throttle;
 mod tier;
 mod txn;
 mod wire;

@@ -63,7 +63,7 @@ pub(crate) use ledger::{
 };
 use ledger::{Ledger, Upload};
 pub(crate) use module::DEFAULT_NAME;
-use report::{Metrics, Throttle};
+use report::Metrics;
 use roster::{FormerScopes, Roster};
 use sampler::Sampler;
 pub(crate) use settings::{Limits, Mode, Parameters, Scope, Settings, Wishes};
@@ -73,6 +73,7 @@ use wasm::{Cache, Code, Failure};
 
 use crate::clock::Clock;
 use crate::disk::{self, Home, Quorum, StorageError};
+use crate::throttle::Throttle;
 
 pub(crate) struct Policies {
     /// Locked before the ledger, which stays free while a file is compiled.

@@ -9,10 +9,11 @@ use super::ask::{self, Answer, Question};
 use super::comparison::Difference;
 use super::health::Health;
 use super::pool::Pool;
-use super::report::{Meters, Metrics, Reporter, Throttle};
+use super::report::{Meters, Metrics, Reporter};
 use super::wasm::bindings::{Interface, compression, hotset, placement, retention};
 use super::wasm::{Cache, Code, Failure, Sandbox};
 use super::{Decision, Digest, Mode, Parameters, Settings};
+use crate::throttle::Throttle;
 
 /// What the built-in modules are called.
 pub(crate) const DEFAULT_NAME: &str = "default";

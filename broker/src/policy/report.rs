@@ -1,17 +1,15 @@
 //! What operators see of policies: metrics, and log lines that no module can flood or forge.
 
 use std::sync::OnceLock;
-use std::time::Duration;
 
-use parking_lot::Mutex;
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::registry::Registry;
-use tokio::time::Instant;
 use tracing::Level;
 
 use super::{Decision, Mode};
+use crate::throttle::Throttle;
 
 const TEXT_BYTES_MAX: usize = 512;
 
@@ -146,27 +144,5 @@ impl Reporter {
             Level::INFO => tracing::info!("policy `{policy}` says: {}", printable(line)),
             _ => tracing::warn!("policy `{policy}` says: {}", printable(line)),
         }
-    }
-}
-
-/// Lets a number of events through each minute.
-pub(super) struct Throttle {
-    events_max: u32,
-    /// When the current minute began, and its events so far.
-    minute: Mutex<(Instant, u32)>,
-}
-
-impl Throttle {
-    pub fn per_minute(events_max: u32) -> Self {
-        Self { events_max, minute: Mutex::new((Instant::now(), 0)) }
-    }
-
-    pub fn allows(&self) -> bool {
-        let (start, events) = &mut *self.minute.lock();
-        if start.elapsed() >= Duration::from_secs(60) {
-            (*start, *events) = (Instant::now(), 0);
-        }
-        *events = events.saturating_add(1);
-        *events <= self.events_max
     }
 }

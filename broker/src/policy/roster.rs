@@ -5,8 +5,8 @@ use std::sync::Arc;
 use ottla_policy_sdk::Topic;
 
 use super::module::{Module, Role};
-use super::report::Throttle;
 use super::{Decision, Scope};
+use crate::throttle::Throttle;
 
 const FORMER_SCOPES_MAX: usize = 256;
 

@@ -22,10 +22,10 @@ use shelves::{Shelf, Shelves, pack, unpack};
 
 use super::ask::{Question, QuestionKind};
 use super::module::Call;
-use super::report::Throttle;
 use super::wasm::Failure;
 use crate::clock::Clock;
 use crate::disk::{Disk, Lane, Result};
+use crate::throttle::Throttle;
 
 /// Each holds the facts of up to a whole pass.
 const QUEUED_MAX: usize = 32;

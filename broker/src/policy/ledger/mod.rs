@@ -24,13 +24,14 @@ use store::Store;
 pub(crate) use store::{FILE_NAME, MODULES_DIR, check_files, check_format, restore};
 
 use super::module::{DEFAULT_NAME, Module, Role};
-use super::report::{Metrics, Throttle};
+use super::report::Metrics;
 use super::roster::{Pause, Roster};
 use super::wasm::{Cache, Code, Failure};
 use super::{Decision, Digest, Mode, Settings, Wishes};
 use crate::clock::Clock;
 use crate::config::Kind;
 use crate::disk::{self, Home, Quorum, StorageError};
+use crate::throttle::Throttle;
 
 const POLICIES_MAX: usize = 64;
 
