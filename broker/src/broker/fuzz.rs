@@ -8,7 +8,7 @@ use object_store::memory::InMemory;
 use tokio::time::timeout;
 use uuid::Uuid;
 
-use super::{Broker, Surroundings};
+use super::{Broker, Descriptors, Surroundings};
 use crate::clock::{ManualClock, Random};
 use crate::config::{Settings, Sources};
 use crate::disk::MemoryDisk;
@@ -139,14 +139,15 @@ async fn start(disk: &MemoryDisk, bucket: &InMemory) -> Broker {
         sources.flag(flag, value).unwrap();
     }
     sources.set("group.initial.rebalance.delay.ms=0").unwrap();
-    let surroundings = |open_files_max| Surroundings {
+    let descriptors = Descriptors::of_process();
+    let surroundings = Surroundings {
         disk: Arc::new(disk.clone()),
         clock: ManualClock::at(2_000),
         random: Random::seeded(1),
         store: Some(Store::over(bucket.clone(), "cluster".into(), "memory".into())),
-        open_files_max,
+        open_files_max: descriptors.for_segments(),
     };
-    Broker::start_in(Settings::new(sources).unwrap(), surroundings).await.unwrap()
+    Broker::start_in(Settings::new(sources).unwrap(), surroundings, descriptors).await.unwrap()
 }
 
 fn prepare(frame: &[u8], topic_id: Uuid) -> Bytes {

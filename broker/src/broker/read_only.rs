@@ -8,10 +8,10 @@ use std::sync::Arc;
 use prometheus_client::registry::Registry;
 
 use super::{StartError, Surroundings};
+use crate::api::Node;
 use crate::backup::{FollowError, Follower, Manifest};
 use crate::config::Settings;
 use crate::disk::{self, ScratchDisk};
-use crate::lifecycle::{Core, Topics};
 use crate::tier::Store;
 
 const REFUSAL: &str =
@@ -32,13 +32,8 @@ pub(super) async fn prepare(
     Ok(Follower::find(surroundings.store.insert(store)).await?)
 }
 
-pub(super) async fn follow(
-    core: &Arc<Core>,
-    first: Manifest,
-    topics: &Topics,
-    registry: &mut Registry,
-) {
-    core.gate.close(REFUSAL);
-    let follower = Follower::begin(core.clone(), first, topics.deleted.clone(), registry).await;
-    core.tasks.spawn(follower.run());
+pub(super) async fn follow(node: &Node, first: Manifest, registry: &mut Registry) {
+    node.gate.close(REFUSAL);
+    let (core, deleted) = (node.cluster.core.clone(), node.topics.deleted.clone());
+    node.tasks.spawn(Follower::begin(core, first, deleted, registry).await.run());
 }

@@ -119,7 +119,8 @@ fn stop_signal() -> io::Result<impl Future<Output = &'static str>> {
 /// Prints the line that scripts wait for.
 fn announce(broker: &Broker) {
     let kafka: Vec<_> = broker.kafka_addresses().iter().map(ToString::to_string).collect();
-    let line = format!("ottla ready kafka={} http={}", kafka.join(","), broker.http_address());
+    let http = broker.http_address().map(|it| format!(" http={it}")).unwrap_or_default();
+    let line = format!("ottla ready kafka={}{http}", kafka.join(","));
     if let Err(error) = writeln!(io::stdout(), "{line}") {
         tracing::warn!("cannot write to standard output ({error}): {line}");
     }

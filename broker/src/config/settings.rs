@@ -19,6 +19,8 @@ pub(super) const LONGEST: Duration = Duration::from_secs(500 * 365 * 24 * 60 * 6
 pub(crate) struct Settings {
     pub data_dir: PathBuf,
     pub http: HostPort,
+    /// An embedded broker does not, unless it asks to.
+    pub serves_http: bool,
     pub policy_dir: PathBuf,
     /// At least one. The catalog may know of more.
     pub volumes: Vec<VolumeSettings>,
@@ -75,6 +77,7 @@ impl Settings {
         let location = TierLocation::given(options.get("tier"), &given)?;
         Ok(Self {
             http: read(options.get("http"), str::parse)?.unwrap_or_else(|| loopback(9021)),
+            serves_http: true,
             policy_dir: read(options.get("policy-dir"), path)?
                 .unwrap_or_else(|| data_dir.join("policies")),
             volumes: VolumeSettings::all(&options, &volumes, &data_dir)?,

@@ -10,7 +10,7 @@ use super::notes::{Event, add, count, trace};
 use super::outside::Life;
 use super::world::World;
 use crate::api::Node;
-use crate::broker::{Broker, Surroundings};
+use crate::broker::{Broker, Descriptors, Surroundings};
 use crate::clock::Random;
 use crate::config::Settings;
 use crate::partition::Partition;
@@ -79,9 +79,9 @@ impl World {
     pub async fn start(&self, settings: Settings) -> Result<Running, String> {
         trace!("the broker starts, as {:?}", self.role);
         let life = Life::new();
-        let surroundings = |_| self.surroundings(&life);
         self.machine.volumes().for_each(|volume| self.machine.device(volume).has_erred = false);
-        match life.run_until_cancelled(Broker::start_in(settings, surroundings)).await {
+        let start = Broker::start_in(settings, self.surroundings(&life), Descriptors::of_process());
+        match life.run_until_cancelled(start).await {
             Some(Ok(broker)) => {
                 let process =
                     Process { node: broker.node.clone(), ports: life.child_token(), life };

@@ -53,7 +53,7 @@ pub async fn settle(world: &World, mut running: Option<Running>) -> Option<()> {
     until(async || {
         if world.bucket.stray().is_some() {
             // For writes that came late. The broker would look a quarter of an hour after its start.
-            _ = running.broker.backup.as_ref().unwrap().0.find_strays().await;
+            _ = running.broker.writer.as_ref().unwrap().backup.find_strays().await;
         }
         let unequal = world.machine.unequal_segment().filter(|_| !has_flips);
         let obstacle = (unequal.map(|path| format!("replicas differ in {}", path.display())))
