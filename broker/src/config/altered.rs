@@ -8,8 +8,8 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use super::Overrides;
-use super::broker_keys::{broker_configs, setting_key};
 use super::key::Key;
+use super::tables::{broker_configs, setting_key};
 use super::throttles::is_throttle;
 use super::values::{Origin, Values};
 

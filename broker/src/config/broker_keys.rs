@@ -1,11 +1,8 @@
-//! The table of broker settings, which `--set` and a file's `[settings]` take. The broker-wide
-//! names of topic configs are settings too, and stand in the other table.
+//! The table of the broker settings that have no file of their own.
 
 use super::Kind::{self, Bool, Int, ListOf, Long, OneOf, Secret, Text};
-use super::key::{Key, unknown};
+use super::key::Key;
 use super::lost;
-use super::throttles::THROTTLE_KEYS;
-use super::topic_keys::TOPIC_KEYS;
 
 const INTERVAL: Kind = Kind::long_from(1);
 /// Up to 1 TiB, so that sums and counts of permits cannot overflow.
@@ -186,19 +183,25 @@ pub(super) static BROKER_KEYS: &[Key] = &[
     Key::new(&["confluent.tier.s3.bucket"], Text).doc("The bucket, in place of `--tier`."),
     Key::new(&["confluent.tier.s3.prefix"], Text).doc("The folder in `confluent.tier.s3.bucket`."),
     Key::new(&["tier.s3.region", "confluent.tier.s3.region"], Text)
+        .variables(&["AWS_REGION", "AWS_DEFAULT_REGION"])
         .default("us-east-1")
         .doc("The bucket's region."),
     // A URL can carry a password.
     Key::new(&["tier.s3.endpoint", "confluent.tier.s3.aws.endpoint.override"], Secret)
+        .variables(&["AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL"])
         .doc("The `http://` or `https://` address of a store other than AWS."),
     Key::new(&["tier.s3.credentials"], OneOf(&["keys", "instance"]))
         .default("keys")
         .doc("Whether to sign with the keys below or to ask the instance-metadata service."),
     Key::new(&["tier.s3.access.key.id", "confluent.tier.s3.aws.access.key.id"], Secret)
+        .variables(&["AWS_ACCESS_KEY_ID"])
         .doc("The access key."),
     Key::new(&["tier.s3.secret.access.key", "confluent.tier.s3.aws.secret.access.key"], Secret)
+        .variables(&["AWS_SECRET_ACCESS_KEY"])
         .doc("The secret key."),
-    Key::new(&["tier.s3.session.token"], Secret).doc("The token that goes with temporary keys."),
+    Key::new(&["tier.s3.session.token"], Secret)
+        .variables(&["AWS_SESSION_TOKEN"])
+        .doc("The token that goes with temporary keys."),
     // Accepted for those who bring them
     threads(&["num.network.threads"]).default("3"),
     threads(&["num.io.threads"]).default("8"),
@@ -241,27 +244,4 @@ pub(super) static BROKER_KEYS: &[Key] = &[
 
 const fn threads(names: &'static [&'static str]) -> Key {
     Key::new(names, Kind::int_from(1)).alterable().no_effect("the broker sizes its own pools.")
-}
-
-pub(super) fn all_settings() -> impl Iterator<Item = &'static Key> + Clone {
-    BROKER_KEYS.iter().chain(TOPIC_KEYS).filter(|key| !key.names.is_empty())
-}
-
-/// All that a broker is described with.
-pub(super) fn broker_configs() -> impl Iterator<Item = &'static Key> {
-    all_settings().chain(THROTTLE_KEYS)
-}
-
-pub(super) fn setting_key(name: &str) -> Result<&'static Key, String> {
-    all_settings().find(|key| key.names.contains(&name)).ok_or_else(|| {
-        match TOPIC_KEYS.iter().find(|key| key.topic_names.contains(&name)).map(|key| key.names) {
-            Some([wide, ..]) => format!("{name} is a topic config; for all topics, use {wide}"),
-            Some([]) => format!("{name} is a topic config; set it on each topic that needs it"),
-            None if name == "listeners" => "give the address with --listen, not listeners".into(),
-            None if name == "advertised.listeners" => {
-                "give the address with --advertise, not advertised.listeners".into()
-            }
-            None => unknown("setting", name, all_settings().flat_map(|key| key.names).copied()),
-        }
-    })
 }

@@ -2,8 +2,8 @@
 
 use std::borrow::Cow;
 
-use super::broker_keys::{all_settings, broker_configs};
 use super::key::Key;
+use super::tables::{all_settings, broker_configs};
 use super::topic_keys::{POLICY_PARAMETER, TOPIC_KEYS};
 use super::{Altered, Kind, Overrides, Settings, TopicConfig};
 

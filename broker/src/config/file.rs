@@ -8,9 +8,9 @@ use std::path::Path;
 use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 
-use super::broker_keys::setting_key;
 use super::key::unknown;
 use super::sources::{OPTIONS, VOLUME_KEYS, find};
+use super::tables::setting_key;
 use super::values::{Origin, Values};
 use super::{ConfigError, Sources};
 

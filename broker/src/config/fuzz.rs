@@ -2,8 +2,8 @@
 
 use std::path::Path;
 
-use super::broker_keys::broker_configs;
 use super::key::Key;
+use super::tables::broker_configs;
 use super::topic_keys::{TOPIC_KEYS, topic_key};
 use super::{Altered, HostPort, Overrides, Settings, Sources, TierLocation, TopicConfig};
 use crate::fuzz::{Target, within};

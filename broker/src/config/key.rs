@@ -15,13 +15,26 @@ pub(super) struct Key {
     pub has_effect: bool,
     /// Whether clients may set it on the running broker, under the first of `names`.
     pub is_alterable: bool,
+    /// Whether `listener.name.NAME.` may stand before it.
+    pub is_per_listener: bool,
+    /// Those that give it besides its `KAFKA_*` form. Earlier ones beat later ones.
+    pub variables: &'static [&'static str],
     pub doc: &'static str,
 }
 
 impl Key {
     pub const fn new(names: &'static [&'static str], kind: Kind) -> Self {
-        let (has_effect, is_alterable) = (true, false);
-        Self { topic_names: &[], names, kind, default: None, has_effect, is_alterable, doc: "" }
+        Self {
+            topic_names: &[],
+            names,
+            kind,
+            default: None,
+            has_effect: true,
+            is_alterable: false,
+            is_per_listener: false,
+            variables: &[],
+            doc: "",
+        }
     }
 
     pub const fn topic(topic_names: &'static [&'static str], kind: Kind) -> Self {
@@ -34,6 +47,14 @@ impl Key {
 
     pub const fn alterable(self) -> Self {
         Self { is_alterable: true, ..self }
+    }
+
+    pub const fn per_listener(self) -> Self {
+        Self { is_per_listener: true, ..self }
+    }
+
+    pub const fn variables(self, variables: &'static [&'static str]) -> Self {
+        Self { variables, ..self }
     }
 
     pub const fn default(self, value: &'static str) -> Self {

@@ -1,17 +1,21 @@
-//! Keeps `docs/configuration.md` in step with the tables. A failure prints the table to paste.
+//! Keeps the manual in step with the tables. A failure prints the table to paste.
 
 use std::path::Path;
 
 use super::broker_keys::BROKER_KEYS;
 use super::key::Key;
-use super::sources::{AWS_VARIABLES, OPTIONS, VOLUME_KEYS, variable_for};
+use super::sources::{OPTIONS, VOLUME_KEYS, variable_for};
+use super::tables::{TABLES, all_settings};
 use super::throttles::THROTTLE_KEYS;
 use super::topic_keys::{POLICY_PARAMETER, TOPIC_KEYS};
 use super::{Kind, Settings, Sources};
 
+const DOCS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../docs");
+
 fn manual() -> String {
-    let path = Path::new(env!("CARGO_MANIFEST_DIR")).join("../docs/configuration.md");
-    std::fs::read_to_string(path).unwrap()
+    let paths = std::fs::read_dir(DOCS).unwrap().map(|entry| entry.unwrap().path());
+    let pages = paths.filter(|path| path.extension().is_some_and(|it| it == "md"));
+    pages.map(|page| std::fs::read_to_string(page).unwrap() + "\n").collect()
 }
 
 fn code(names: &[&str]) -> String {
@@ -42,15 +46,17 @@ fn assert_has_table<const N: usize>(head: [&str; N], rows: impl Iterator<Item = 
     let rows: String = rows.map(|row| format!("| {} |\n", row.join(" | "))).collect();
     let table = format!("| {} |\n{}|\n{rows}", head.join(" | "), "|---".repeat(N));
     // The blank line after it shows that the manual has no further rows.
-    let manual = manual() + "\n";
-    assert!(manual.contains(&format!("{table}\n")), "the manual should have:\n\n{table}");
+    assert!(manual().contains(&format!("{table}\n")), "the manual should have:\n\n{table}");
 }
 
 #[test]
 fn lists_the_broker_settings() {
-    let keys = BROKER_KEYS.iter().filter(|key| key.has_effect);
-    let rows = keys.map(|key| [code(key.names), default(key), valid(key), key.doc.into()]);
-    assert_has_table(["Setting", "Default", "Valid", "Meaning"], rows);
+    for table in TABLES {
+        let is_listed_apart = |key: &Key| BROKER_KEYS.iter().any(|it| it.names == key.names);
+        let keys = table.iter().filter(|key| key.has_effect || !is_listed_apart(key));
+        let rows = keys.map(|key| [code(key.names), default(key), valid(key), key.documentation()]);
+        assert_has_table(["Setting", "Default", "Valid", "Meaning"], rows);
+    }
 }
 
 #[test]
@@ -92,7 +98,7 @@ fn names_every_flag_variable_and_volume_key() {
     let options = OPTIONS.iter().map(|key| key.names[0]);
     let expected = options
         .flat_map(|name| [format!("| `--{name}"), variable_for(name)])
-        .chain(AWS_VARIABLES.iter().map(|(variable, _)| code(&[variable])))
+        .chain(all_settings().flat_map(|key| key.variables).map(|variable| code(&[variable])))
         .chain(VOLUME_KEYS.iter().map(|key| code(key.names)));
     for expected in expected {
         assert!(manual.contains(&expected), "{expected}");
@@ -101,7 +107,7 @@ fn names_every_flag_variable_and_volume_key() {
 
 #[test]
 fn shows_a_file_that_loads() {
-    let manual = manual();
+    let manual = std::fs::read_to_string(Path::new(DOCS).join("configuration.md")).unwrap();
     let file = manual.split_once("```toml").unwrap().1.split_once("```").unwrap().0;
     let mut sources = Sources::default();
     sources.file_contents(Path::new("sample.toml"), file.as_bytes()).unwrap();

@@ -1,10 +1,10 @@
 //! What the broker and its topics are configured with, and where each value came from.
 //!
-//! Every accepted name is a [`key::Key`] in one of two tables, [`broker_keys`] and [`topic_keys`].
+//! Every accepted name is a [`key::Key`] in one of the [`tables`], or in [`topic_keys`].
 //! [`Sources`] gathers values for them from flags, the environment and a file, and checks each as
 //! it arrives. [`Settings`] and [`TopicConfig`] are the typed results that the other layers use.
 //! Clients may set some on the running broker, which [`Altered`] holds and [`LiveSettings`] follow.
-//! A third table, [`throttles`], has those that only they can set.
+//! A further table, [`throttles`], has those that only they can set.
 //! No secret leaves this module in a message, a `Debug` form or a description.
 
 mod address;
@@ -24,6 +24,7 @@ mod manual;
 mod merged;
 mod settings;
 mod sources;
+mod tables;
 #[cfg(test)]
 mod tests;
 mod throttles;

@@ -2,8 +2,8 @@
 
 use std::ffi::OsString;
 
-use super::broker_keys::setting_key;
 use super::key::{Key, excerpt, unknown};
+use super::tables::{all_settings, setting_key, split_listener};
 use super::values::{Origin, Values};
 use super::{ConfigError, Kind, VOLUMES_MAX};
 
@@ -27,17 +27,6 @@ pub(super) static VOLUME_KEYS: &[Key] = &[
     Key::new(&["capacity"], Kind::long_from(1)),
     Key::new(&["listen"], Kind::Text),
     Key::new(&["advertise"], Kind::Text),
-];
-
-/// Variables and the settings they give. Of two for one setting, the later wins.
-pub(super) const AWS_VARIABLES: &[(&str, &str)] = &[
-    ("AWS_ACCESS_KEY_ID", "tier.s3.access.key.id"),
-    ("AWS_SECRET_ACCESS_KEY", "tier.s3.secret.access.key"),
-    ("AWS_SESSION_TOKEN", "tier.s3.session.token"),
-    ("AWS_DEFAULT_REGION", "tier.s3.region"),
-    ("AWS_REGION", "tier.s3.region"),
-    ("AWS_ENDPOINT_URL", "tier.s3.endpoint"),
-    ("AWS_ENDPOINT_URL_S3", "tier.s3.endpoint"),
 ];
 
 #[derive(Debug, Default)]
@@ -83,9 +72,11 @@ impl Sources {
                 self.add_option(name, &value, origin)?;
             }
         }
-        for (variable, name) in AWS_VARIABLES {
-            if let Some((value, origin)) = read(variable)? {
-                self.add_setting(name, &value, origin)?;
+        for key in all_settings() {
+            for variable in key.variables.iter().rev() {
+                if let Some((value, origin)) = read(variable)? {
+                    self.add_setting(key.names[0], &value, origin)?;
+                }
             }
         }
         Ok(())
@@ -112,7 +103,13 @@ impl Sources {
         value: &str,
         origin: Origin,
     ) -> Result<(), ConfigError> {
-        let key = setting_key(name).map_err(|problem| origin.error(problem))?;
+        let (listener, plain) = split_listener(name);
+        let key = setting_key(plain).map_err(|problem| origin.error(problem))?;
+        if listener.is_some() && !key.is_per_listener {
+            return Err(
+                origin.error(format!("{plain} cannot be set for one listener; set it for all"))
+            );
+        }
         self.settings.add(key, name, value, origin)
     }
 }

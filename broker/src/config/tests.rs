@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::path::Path;
 use std::time::{Duration, Instant};
 
-use super::broker_keys::{BROKER_KEYS, all_settings};
+use super::tables::all_settings;
 use super::topic_keys::TOPIC_KEYS;
 use super::*;
 
@@ -71,7 +71,7 @@ fn names_are_unique_and_defaults_are_valid() {
     for names in [settings, configs] {
         assert_eq!(names.iter().collect::<BTreeSet<_>>().len(), names.len());
     }
-    for key in BROKER_KEYS.iter().chain(TOPIC_KEYS) {
+    for key in all_settings().chain(TOPIC_KEYS) {
         let normalised = key.default.and_then(|default| key.kind.normalise(default));
         assert_eq!(normalised.as_deref(), key.default, "{key:?}");
     }
@@ -218,7 +218,7 @@ fn a_wrong_flag_is_named_with_its_remedy() {
         ("group.max.session.timeout.ms=5", "group.min.session.timeout.ms (6000) is above"),
         ("group.consumer.session.timeout.ms=5000", "heartbeat.interval.ms (5000) is not below"),
         ("group.consumer.assignors=", "name uniform, range or both"),
-        ("advertised.listeners=PLAINTEXT://h:1", "--advertise"),
+        ("listener.name.a.num.partitions=1", "cannot be set for one listener"),
         ("--volumes=65", "from 1 to 64"),
     ] {
         assert_refused(load(&[flag], &[], ""), expected);

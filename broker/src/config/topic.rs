@@ -6,8 +6,8 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use super::broker_keys::setting_key;
 use super::merged::{FOLLOW_TOTAL, Merged, exceeds};
+use super::tables::setting_key;
 use super::topic_keys::{TOPIC_KEYS, is_policy_parameter, topic_key};
 use super::values::{Origin, Values};
 use super::{Altered, ConfigError, Kind, Source};

@@ -5,8 +5,8 @@ use std::fmt::{self, Debug, Display};
 use std::path::PathBuf;
 use std::str::FromStr;
 
-use super::broker_keys::setting_key;
 use super::key::Key;
+use super::tables::{LISTENER_PREFIX, setting_key, split_listener};
 use super::{ConfigError, Source, Synonym};
 
 #[derive(Clone, Debug)]
@@ -66,11 +66,21 @@ impl Display for Origin {
 #[derive(Clone)]
 pub(super) struct Given {
     pub name: &'static str,
+    /// The listener that it is for, in upper case, if it is for only one.
+    pub listener: Option<String>,
     pub value: String,
     pub origin: Origin,
 }
 
 impl Given {
+    /// With the prefix of its listener, as Kafka spells it.
+    pub fn full_name(&self) -> String {
+        match &self.listener {
+            Some(listener) => format!("{LISTENER_PREFIX}{}.{}", listener.to_lowercase(), self.name),
+            None => self.name.to_owned(),
+        }
+    }
+
     /// Reads the value further, and blames its origin if that fails.
     pub fn read<T>(&self, read: impl Fn(&str) -> Result<T, String>) -> Result<T, ConfigError> {
         read(&self.value).map_err(|problem| self.origin.error(problem))
@@ -80,7 +90,7 @@ impl Given {
 /// Leaves the value out, as it may be a secret.
 impl Debug for Given {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        write!(f, "{} from {}", self.name, self.origin)
+        write!(f, "{} from {}", self.full_name(), self.origin)
     }
 }
 
@@ -88,7 +98,7 @@ impl Debug for Given {
 pub(super) struct Values(Vec<Given>);
 
 impl Values {
-    /// Checks a value that was given under `name`, one of the names of `key`.
+    /// Checks a value that was given under `name`: one of `key`'s, or that for a listener.
     pub fn add(
         &mut self,
         key: &Key,
@@ -97,15 +107,33 @@ impl Values {
         origin: Origin,
     ) -> Result<(), ConfigError> {
         let value = key.check(name, value).map_err(|problem| origin.error(problem))?;
+        let (listener, name) = split_listener(name);
         let name = key.names.iter().find(|known| **known == name).expect("a name of this key");
-        self.0.push(Given { name, value, origin });
+        self.0.push(Given { name, listener: listener.map(str::to_uppercase), value, origin });
         Ok(())
+    }
+
+    /// The values as one listener has them. As in Kafka, its own beat those for all listeners,
+    /// whatever their sources.
+    pub fn for_listener(&self, listener: &str) -> Self {
+        let listener = listener.to_uppercase();
+        let own = self.0.iter().filter(|given| given.listener.as_ref() == Some(&listener));
+        let is_beaten = |name| own.clone().any(|own| known(own.name).names.contains(&name));
+        let common = self.0.iter().filter(|it| it.listener.is_none() && !is_beaten(it.name));
+        let all = common.chain(own.clone());
+        Self(all.map(|given| Given { listener: None, ..given.clone() }).collect())
+    }
+
+    /// What was given for single listeners, each with the name of its listener.
+    pub fn of_listeners(&self) -> impl Iterator<Item = (&str, &Given)> {
+        self.0.iter().filter_map(|given| Some((given.listener.as_deref()?, given)))
     }
 
     /// What was given under any of `names`, the one that counts first: by the stronger source,
     /// then by the earlier name, then by the later mention.
     pub fn ranked(&self, names: &[&str]) -> Vec<&Given> {
-        let named = |name| self.0.iter().rev().filter(move |given| given.name == name);
+        let common = self.0.iter().rev().filter(|given| given.listener.is_none());
+        let named = |name| common.clone().filter(move |given| given.name == name);
         let mut ranked: Vec<_> = names.iter().copied().flat_map(named).collect();
         ranked.sort_by_key(|given| Reverse(given.origin.strength()));
         ranked
