@@ -23,6 +23,7 @@ use super::budget::Lease;
 use super::receive::Receiver;
 use super::send::send;
 use super::{Node, dispatch};
+use crate::config::Listener;
 use crate::partition::Presence;
 use crate::security::Principal;
 use crate::wire::Frame;
@@ -44,6 +45,8 @@ pub(super) struct Connection {
     pub node: Arc<Node>,
     pub peer: SocketAddr,
     pub broker_id: i32,
+    /// Its index in the settings.
+    pub listener: usize,
     pub presence: Presence,
     /// Set once, by a client certificate or by SASL.
     pub authenticated: OnceLock<Principal>,
@@ -53,9 +56,13 @@ pub(super) struct Connection {
 }
 
 impl Connection {
-    pub fn new(node: Arc<Node>, peer: SocketAddr, broker_id: i32) -> Self {
+    pub fn new(node: Arc<Node>, peer: SocketAddr, broker_id: i32, listener: usize) -> Self {
         let (presence, authenticated, progress, awaits_group) = Default::default();
-        Self { node, peer, broker_id, presence, authenticated, progress, awaits_group }
+        Self { node, peer, broker_id, listener, presence, authenticated, progress, awaits_group }
+    }
+
+    pub fn listener(&self) -> &Listener {
+        &self.node.settings.listeners[self.listener]
     }
 
     pub fn principal(&self) -> Principal {

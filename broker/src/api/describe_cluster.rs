@@ -20,7 +20,7 @@ pub(super) async fn handle(cx: &Context, request: Request) -> Response {
             ..Response::default()
         };
     }
-    let endpoints = node.endpoints();
+    let endpoints = cx.endpoints();
     let brokers = endpoints.iter().map(|endpoint| Broker {
         broker_id: endpoint.id,
         host: endpoint.host.clone(),

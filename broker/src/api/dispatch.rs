@@ -157,11 +157,21 @@ fn decode<A: Api>(connection: &Connection, frame: Bytes) -> io::Result<(Context,
     let is_large = frame.len() > FREE_QUERY_BYTES;
     let (header, request) = wire::decode_request::<A>(frame)
         .map_err(|cause| refusal(format!("bad {} request: {cause}", A::NAME)))?;
-    let &Connection { ref node, peer, broker_id, ref presence, .. } = connection;
+    let &Connection { ref node, peer, broker_id, listener, ref presence, .. } = connection;
     let (version, client_id) = (header.api_version, header.client_id);
     let (node, presence) = (node.clone(), presence.clone());
     let principal = connection.principal();
-    let cx = Context { node, version, client_id, peer, principal, broker_id, presence, is_large };
+    let cx = Context {
+        node,
+        version,
+        client_id,
+        peer,
+        principal,
+        broker_id,
+        listener,
+        presence,
+        is_large,
+    };
     Ok((cx, header.correlation_id, request))
 }
 

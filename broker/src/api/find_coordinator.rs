@@ -16,7 +16,7 @@ const TRANSACTION: i8 = 1;
 const SHARE: i8 = 2;
 
 pub(super) async fn handle(cx: &Context, request: Request) -> Response {
-    let endpoints = cx.node.endpoints();
+    let endpoints = cx.endpoints();
     let find = |key: &str| match request.key_type {
         GROUP | TRANSACTION => coordinator(&endpoints, key),
         SHARE => refusal("This broker does not support share groups."),

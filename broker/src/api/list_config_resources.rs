@@ -14,7 +14,7 @@ pub(super) async fn handle(cx: &Context, Request { resource_types }: Request) ->
     }
     let is_wanted =
         |it: i8| cx.version > 0 && (resource_types.is_empty() || resource_types.contains(&it));
-    let brokers = cx.node.endpoints().into_iter().map(|it| (BROKER, it.id.to_string()));
+    let brokers = cx.endpoints().into_iter().map(|it| (BROKER, it.id.to_string()));
     let topics = cx.node.partitions.topics().into_iter().map(|it| (TOPIC, it.entry.name.clone()));
     let resources = brokers.chain(topics).filter(|&(it, _)| is_wanted(it)).map(
         |(resource_type, resource_name)| ResponseConfigResource { resource_name, resource_type },

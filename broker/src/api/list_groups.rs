@@ -10,7 +10,7 @@ pub(super) async fn handle(cx: &Context, request: Request) -> Response {
     let (state_matches, type_matches) =
         (filter(request.states_filter), filter(request.types_filter));
     // Clients ask every broker and join the answers.
-    let (endpoints, mut groups) = (cx.node.endpoints(), cx.node.groups.list());
+    let (endpoints, mut groups) = (cx.endpoints(), cx.node.groups.list());
     let is_own =
         |group: &str| coordinator_of(&endpoints, group).is_some_and(|it| it.id == cx.broker_id);
     groups.retain(|group| {

@@ -32,7 +32,7 @@ pub(super) async fn handle(cx: &Context, request: Request) -> Response {
     });
 
     // Clients ask every broker and join the answers.
-    let (endpoints, broker_id) = (cx.node.endpoints(), cx.broker_id);
+    let (endpoints, broker_id) = (cx.endpoints(), cx.broker_id);
     let listed = disk::run(move || {
         listed.retain(|(id, _)| {
             coordinator_of(&endpoints, id).is_some_and(|it| it.id == broker_id)

@@ -90,8 +90,8 @@ impl Listeners {
     }
 
     async fn serve(self, accepted: Accepted, _place: OwnedSemaphorePermit) {
-        let Accepted { socket, peer, broker_id, closing } = accepted;
-        let connection = Connection::new(self.node.clone(), peer, broker_id);
+        let Accepted { socket, peer, broker_id, listener, closing } = accepted;
+        let connection = Connection::new(self.node.clone(), peer, broker_id, listener);
         self.node.metrics.connections.inc();
         let outcome = tokio::select! {
             biased;

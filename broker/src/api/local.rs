@@ -18,7 +18,7 @@ impl Node {
         broker_id: i32,
         frame: Bytes,
     ) -> io::Result<BoxFuture<'static, io::Result<Frame>>> {
-        let connection = Connection::new(self, (Ipv4Addr::LOCALHOST, 0).into(), broker_id);
+        let connection = Connection::new(self, (Ipv4Addr::LOCALHOST, 0).into(), broker_id, 0);
         Ok(dispatch::start(&connection, frame).await?.frame)
     }
 }

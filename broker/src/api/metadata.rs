@@ -49,7 +49,7 @@ pub(super) async fn handle(cx: &Context, request: Request) -> Response {
             named.topic_authorized_operations = TOPIC_OPERATIONS;
         }
     }
-    let endpoints = node.endpoints();
+    let endpoints = cx.endpoints();
     let brokers = endpoints.iter().map(|endpoint| Broker {
         node_id: endpoint.id,
         host: endpoint.host.clone(),

@@ -115,11 +115,6 @@ impl Node {
         }
     }
 
-    /// The brokers that are online, by id. Clients are told that the first is the controller.
-    fn endpoints(&self) -> Vec<Endpoint> {
-        self.cluster.ports.advertised()
-    }
-
     /// Finds a topic the way the request's version names it.
     fn topic(&self, name: &str, id: Option<Uuid>) -> Result<Arc<Topic>, ApiError> {
         id.map_or_else(|| self.partitions.topic(name), |id| self.partitions.topic_by_id(id))
@@ -143,12 +138,20 @@ struct Context {
     principal: Principal,
     /// The volume whose port the request came in on.
     broker_id: i32,
+    /// That port's listener, by its index in the settings.
+    listener: usize,
     presence: Presence,
     /// Whether it holds a part of the budget while it waits.
     is_large: bool,
 }
 
 impl Context {
+    /// The brokers that are online, by id, as this client reaches them. It is told that the first
+    /// is the controller.
+    fn endpoints(&self) -> Vec<Endpoint> {
+        self.node.cluster.ports.advertised(self.listener)
+    }
+
     /// A partition of `topic` that this broker leads, at `leader_epoch` unless that is -1.
     fn partition<'a>(
         &self,

@@ -42,7 +42,7 @@ impl Founding {
     ) -> Result<Self, VolumeError> {
         let ports = Ports::default();
         for volume in survey.volume_settings() {
-            ports.hold(volume).await?;
+            ports.hold(volume, settings).await?;
         }
         let founders = survey.volumes.values_mut().filter(|it| matches!(it.role, Role::Founder));
         for it in founders.filter(|it| it.lock.is_none() && it.home.dir != settings.data_dir) {

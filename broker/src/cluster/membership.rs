@@ -36,7 +36,7 @@ impl Cluster {
             cluster.core.catalog.failure().map_or(Ok(()), Err)?;
             let (settings, _turn) = cluster.make_post(&new).map_err(VolumeError::Refused)?;
             let adding = async {
-                cluster.ports.hold(&settings).await?;
+                cluster.ports.hold(&settings, &cluster.core.settings).await?;
                 cluster.admit(settings.id, Consent::None).await
             };
             if let Err(error) = adding.await {

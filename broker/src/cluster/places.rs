@@ -22,6 +22,7 @@ pub(super) fn of(volume: &VolumeSettings, settings: &Settings) -> Place {
 
 pub(super) fn settings(id: i32, place: &Place, all: &Settings) -> Result<VolumeSettings, String> {
     let Place { path, rack, capacity, listen, advertise } = place.clone();
+    let [listen, advertise] = [listen, advertise].map(|it| all.still_listened_for(&it?));
     all.further_volume(
         id,
         &VolumeWishes { path, id: None, rack: Some(rack), capacity, listen, advertise },

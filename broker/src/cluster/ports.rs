@@ -1,9 +1,12 @@
-//! Each volume's port. It listens while the volume is online, and is held for it while it is not.
+//! Each volume's ports, one for each listener. They listen while the volume is online, and are held
+//! for it while it is not.
 
 use std::collections::BTreeMap;
 use std::future::poll_fn;
 use std::io;
 use std::net::SocketAddr;
+use std::ops::Bound::{Excluded, Unbounded};
+use std::ops::RangeInclusive;
 use std::task::Poll;
 
 use futures_util::task::AtomicWaker;
@@ -11,19 +14,25 @@ use parking_lot::Mutex;
 use tokio::net::{TcpListener, TcpSocket, TcpStream};
 use tokio_util::sync::CancellationToken;
 
-use crate::config::{HostPort, VolumeSettings};
+use crate::config::{Address, HostPort, PickedPorts, Settings, VolumeSettings};
 
 const LISTEN_BACKLOG: u32 = 4096;
+const KAFKA_SETTINGS: &str = "--listen or listeners";
+
+/// A volume's id, and a listener's index.
+type PortId = (i32, usize);
 
 #[derive(Default)]
 pub(crate) struct Ports {
-    all: Mutex<BTreeMap<i32, Port>>,
+    all: Mutex<BTreeMap<PortId, Port>>,
     /// The port that last had a client, so that a busy one does not starve the others.
-    last_served: Mutex<i32>,
+    last_served: Mutex<PortId>,
     acceptor: AtomicWaker,
+    /// Fires when the broker stops, and then no port opens again.
+    released: CancellationToken,
 }
 
-/// A volume as clients see it: a broker.
+/// A volume as the clients of one listener see it: a broker.
 #[derive(Clone)]
 pub(crate) struct Endpoint {
     pub id: i32,
@@ -36,6 +45,7 @@ pub(crate) struct Accepted {
     pub socket: TcpStream,
     pub peer: SocketAddr,
     pub broker_id: i32,
+    pub listener: usize,
     /// Fires when the port closes.
     pub closing: CancellationToken,
 }
@@ -59,90 +69,100 @@ enum State {
     /// A socket that is bound and does not listen refuses clients, and keeps the port from being
     /// picked as a free one.
     Held(Option<TcpSocket>),
-    /// It listened until the broker began to stop, and the last replies still name it.
-    Leaving,
 }
 
 impl Ports {
-    /// Takes the volume's address, without listening yet.
-    pub async fn hold(&self, volume: &VolumeSettings) -> Result<(), ListenError> {
-        let (socket, address) = bind(&volume.listen, "--listen").await?;
-        let host = match &volume.advertise {
-            Some(advertised) => advertised.host.clone(),
-            // No client can connect to "every address".
-            None if address.ip().is_unspecified() => {
-                rustix::system::uname().nodename().to_string_lossy().into()
+    /// Takes the volume's addresses, without listening yet.
+    pub async fn hold(
+        &self,
+        volume: &VolumeSettings,
+        settings: &Settings,
+    ) -> Result<(), ListenError> {
+        for (index, wanted) in volume.addresses.iter().enumerate() {
+            let (id, mut listen) = ((volume.id, index), wanted.listen.clone());
+            if listen.port == 0 {
+                listen.port = settings.picked_ports.get(&id).copied().unwrap_or(0);
             }
-            None => volume.listen.host.clone(),
-        };
-        let port = volume.advertise.as_ref().and_then(|it| it.port).unwrap_or(address.port());
-        let endpoint = Endpoint { id: volume.id, host, port, rack: volume.rack.clone() };
-        self.all
-            .lock()
-            .insert(volume.id, Port { endpoint, address, state: State::Held(Some(socket)) });
+            let (socket, address) = bind(&listen, KAFKA_SETTINGS).await?;
+            let endpoint = Endpoint::new(volume, wanted, address);
+
+            let (mut all, listener) = (self.all.lock(), &settings.listeners[index]);
+            if settings.listeners.len() > 1 {
+                let (name, protocol, advertised) =
+                    (&listener.name, listener.protocol, endpoint.address());
+                tracing::info!(volume = volume.id, %name, %protocol, %address, %advertised, "listener");
+            }
+            let is_known =
+                all.iter().any(|(id, it)| id.1 == index && it.address.ip() == address.ip());
+            if !is_known && let Some(warning) = listener.exposure(&address.into()) {
+                tracing::warn!("{warning}");
+            }
+            all.insert(id, Port { endpoint, address, state: State::Held(Some(socket)) });
+        }
         Ok(())
     }
 
-    pub(super) fn open(&self, id: i32) -> Result<(), ListenError> {
-        if let Some(Port { address, state, .. }) = self.all.lock().get_mut(&id)
-            && let State::Held(socket) = state
-        {
-            let socket = socket.take().map_or_else(|| bound_to(*address), Ok);
-            let listener = socket.and_then(|socket| socket.listen(LISTEN_BACKLOG));
-            let listener =
-                listener.map_err(|cause| ListenError::new(address, "--listen", cause))?;
-            *state = State::Listening(listener, CancellationToken::new());
-        }
+    /// Opens all of the volume's ports, or none.
+    pub(super) fn open(&self, volume: i32) -> Result<(), ListenError> {
+        let opened = self.all.lock().range_mut(of_volume(volume)).try_for_each(|(_, port)| {
+            if self.released.is_cancelled() { Ok(()) } else { port.open() }
+        });
         self.acceptor.wake();
-        Ok(())
+        opened.inspect_err(|_| self.close(volume))
     }
 
     /// Ends its connections too.
-    pub(super) fn close(&self, id: i32) {
-        if let Some(Port { address, state, .. }) = self.all.lock().get_mut(&id)
-            && let State::Listening(_, closing) = state
-        {
-            closing.cancel();
-            *state = State::Held(None);
-            *state = State::Held(bound_to(*address).ok());
+    pub(super) fn close(&self, volume: i32) {
+        for (_, port) in self.all.lock().range_mut(of_volume(volume)) {
+            if port.is_listening() {
+                port.let_go();
+                port.state = State::Held(bound_to(port.address).ok());
+            }
         }
     }
 
-    pub(super) fn release(&self, id: i32) {
-        self.close(id);
-        self.all.lock().remove(&id);
+    pub(super) fn release(&self, volume: i32) {
+        self.close(volume);
+        self.all.lock().retain(|id, _| id.0 != volume);
     }
 
     pub fn release_all(&self) {
-        self.all.lock().retain(|_, port| {
-            let State::Listening(_, closing) = &port.state else { return false };
-            closing.cancel();
-            port.state = State::Leaving;
-            true
-        });
+        self.released.cancel();
+        self.all.lock().values_mut().for_each(Port::let_go);
     }
 
-    /// Those that listen, by id.
-    pub fn endpoints(&self) -> Vec<Endpoint> {
-        self.of_listening(|port| port.endpoint.clone())
+    /// Those of a listener that listen, by id.
+    pub fn endpoints(&self, listener: usize) -> Vec<Endpoint> {
+        self.gather(listener, |port| port.is_listening().then(|| port.endpoint.clone()))
     }
 
-    /// Those that clients are told of. A reply can be under way as the last port closes, and one
+    /// Those that its clients are told of. A reply can be under way as the last port closes, and one
     /// that names no broker makes librdkafka forget them all and hang, even once they are back.
-    pub fn advertised(&self) -> Vec<Endpoint> {
-        let listening = self.endpoints();
+    pub fn advertised(&self, listener: usize) -> Vec<Endpoint> {
+        let listening = self.endpoints(listener);
         if !listening.is_empty() {
             return listening;
         }
-        self.all.lock().values().map(|port| port.endpoint.clone()).collect()
+        self.gather(listener, |port| Some(port.endpoint.clone()))
     }
 
+    /// Those of the first listener that listen, by id.
     pub fn addresses(&self) -> Vec<SocketAddr> {
-        self.of_listening(|port| port.address)
+        self.addresses_of(0)
     }
 
-    pub(super) fn endpoint(&self, id: i32) -> Option<Endpoint> {
-        self.all.lock().get(&id).map(|port| port.endpoint.clone())
+    pub fn addresses_of(&self, listener: usize) -> Vec<SocketAddr> {
+        self.gather(listener, |port| port.is_listening().then_some(port.address))
+    }
+
+    /// With these in its settings, the next broker has the same ports.
+    pub fn picked(&self) -> PickedPorts {
+        self.all.lock().iter().map(|(&id, port)| (id, port.address.port())).collect()
+    }
+
+    /// In the order of the listeners.
+    pub(super) fn endpoints_of(&self, volume: i32) -> Vec<Endpoint> {
+        self.all.lock().range(of_volume(volume)).map(|(_, port)| port.endpoint.clone()).collect()
     }
 
     /// The next client of any port. Only one task may wait here.
@@ -150,21 +170,19 @@ impl Ports {
         poll_fn(|cx| {
             self.acceptor.register(cx.waker());
             let (all, mut last) = (self.all.lock(), self.last_served.lock());
-            let turn = last.saturating_add(1);
-            for (&broker_id, port) in all.range(turn..).chain(all.range(..turn)) {
-                if let State::Listening(listener, closing) = &port.state
-                    && let Poll::Ready(accepted) = listener.poll_accept(cx)
+            let in_turn = all.range((Excluded(*last), Unbounded)).chain(all.range(..=*last));
+            for (&(broker_id, listener), port) in in_turn {
+                if let State::Listening(socket, closing) = &port.state
+                    && let Poll::Ready(accepted) = socket.poll_accept(cx)
                 {
-                    *last = broker_id;
+                    *last = (broker_id, listener);
                     // A token of its own, so that connections do not contend for one lock.
                     let closing = closing.child_token();
-                    let accepted = accepted.map(|(socket, peer)| Accepted {
-                        socket,
-                        peer,
-                        broker_id,
-                        closing,
-                    });
-                    return Poll::Ready(accepted);
+                    return Poll::Ready(accepted.map(|(socket, mut peer)| {
+                        // A port on `[::]` takes IPv4 clients too, and rules name them as such.
+                        peer.set_ip(peer.ip().to_canonical());
+                        Accepted { socket, peer, broker_id, listener, closing }
+                    }));
                 }
             }
             Poll::Pending
@@ -172,9 +190,54 @@ impl Ports {
         .await
     }
 
-    fn of_listening<T>(&self, read: impl Fn(&Port) -> T) -> Vec<T> {
+    fn gather<T>(&self, listener: usize, read: impl Fn(&Port) -> Option<T>) -> Vec<T> {
         let all = self.all.lock();
-        all.values().filter(|port| !matches!(port.state, State::Held(_))).map(read).collect()
+        all.iter().filter(|(id, _)| id.1 == listener).filter_map(|(_, port)| read(port)).collect()
+    }
+}
+
+fn of_volume(id: i32) -> RangeInclusive<PortId> {
+    (id, 0)..=(id, usize::MAX)
+}
+
+impl Port {
+    fn is_listening(&self) -> bool {
+        matches!(self.state, State::Listening(..))
+    }
+
+    fn open(&mut self) -> Result<(), ListenError> {
+        if let State::Held(socket) = &mut self.state {
+            let socket = socket.take().map_or_else(|| bound_to(self.address), Ok);
+            let listener = socket.and_then(|socket| socket.listen(LISTEN_BACKLOG));
+            let listener =
+                listener.map_err(|it| ListenError::new(&self.address, KAFKA_SETTINGS, it))?;
+            self.state = State::Listening(listener, CancellationToken::new());
+        }
+        Ok(())
+    }
+
+    fn let_go(&mut self) {
+        if let State::Listening(_, closing) = &self.state {
+            closing.cancel();
+        }
+        self.state = State::Held(None);
+    }
+}
+
+impl Endpoint {
+    fn new(volume: &VolumeSettings, wanted: &Address, bound: SocketAddr) -> Self {
+        let host = match &wanted.advertise {
+            Some(advertised) if !advertised.host.is_empty() => advertised.host.clone(),
+            // No client can connect to "every address".
+            None if !bound.ip().is_unspecified() => wanted.listen.host.clone(),
+            _ => rustix::system::uname().nodename().to_string_lossy().into(),
+        };
+        let port = wanted.advertise.as_ref().and_then(|it| it.port).unwrap_or(bound.port());
+        Self { id: volume.id, host, port, rack: volume.rack.clone() }
+    }
+
+    pub fn address(&self) -> HostPort {
+        HostPort { host: self.host.clone(), port: self.port }
     }
 }
 
@@ -226,21 +289,46 @@ impl ListenError {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::config::Settings;
+
+    async fn opened(settings: &Settings) -> Ports {
+        let ports = Ports::default();
+        for volume in &settings.volumes {
+            ports.hold(volume, settings).await.unwrap();
+            ports.open(volume.id).unwrap();
+        }
+        ports
+    }
+
+    fn two_by_two() -> Settings {
+        let listeners = "listeners=PLAINTEXT://127.0.0.1:0,OUT://127.0.0.1:0";
+        let map = "listener.security.protocol.map=OUT:PLAINTEXT";
+        Settings::for_test("/".as_ref(), &["volumes=2", listeners, map])
+    }
 
     #[tokio::test]
     async fn clients_are_told_of_some_broker_even_while_every_port_is_closed() {
-        let (ports, settings) = (Ports::default(), Settings::for_test("/".as_ref(), &[]));
-        let advertised = || Vec::from_iter(ports.advertised().iter().map(|it| it.id));
-        for id in [1, 2] {
-            let listen = HostPort { host: "127.0.0.1".into(), port: 0 };
-            let volume = VolumeSettings { id, listen, ..settings.volumes[0].clone() };
-            ports.hold(&volume).await.unwrap();
-            ports.open(id).unwrap();
-        }
+        let ports = opened(&two_by_two()).await;
+        let advertised = || Vec::from_iter(ports.advertised(1).iter().map(|it| it.id));
         ports.close(1);
         assert_eq!(advertised(), [2]);
         ports.close(2);
         assert_eq!(advertised(), [1, 2]);
+        ports.open(1).unwrap();
+        ports.release_all();
+        assert_eq!(advertised(), [1, 2]);
+    }
+
+    #[tokio::test]
+    async fn released_ports_stay_closed_and_the_next_broker_can_have_them() {
+        let mut settings = two_by_two();
+        let first = opened(&settings).await;
+        let before = [0, 1].map(|listener| first.addresses_of(listener));
+        first.release_all();
+        first.open(1).unwrap();
+        assert!(first.addresses().is_empty());
+
+        settings.picked_ports = first.picked();
+        let second = opened(&settings).await;
+        assert_eq!([0, 1].map(|listener| second.addresses_of(listener)), before);
     }
 }

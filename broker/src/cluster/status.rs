@@ -1,19 +1,25 @@
 //! What operators are told of the volumes and of the partitions' health.
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
 use super::{Cluster, VolumeError};
 use crate::catalog::{NO_LEADER, Standing};
+use crate::config::HostPort;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct VolumeStatus {
     pub id: i32,
     pub path: PathBuf,
     pub rack: String,
+    /// What the clients of the first listener are told.
     pub host: String,
     pub port: u16,
+    /// The same for each listener, as `HOST:PORT`.
+    #[serde(default)]
+    pub listeners: BTreeMap<String, String>,
     pub state: VolumeState,
     /// Why it has failed.
     pub reason: Option<String>,
@@ -42,8 +48,10 @@ impl Cluster {
             (self.core.partitions.topics(), Vec::from_iter(self.core.volume_facts()));
         let statuses = facts.into_iter().filter_map(|facts| {
             let id = facts.id;
-            let (seat, endpoint) =
-                (self.core.partitions.volumes.get(id)?, self.ports.endpoint(id)?);
+            let (seat, endpoints) =
+                (self.core.partitions.volumes.get(id)?, self.ports.endpoints_of(id));
+            let HostPort { host, port } = endpoints.first()?.address();
+            let names = self.core.settings.listeners.iter().map(|it| it.name.clone());
             let state = self.state_of(id);
             let reason = self.post(id, |post| {
                 post.absence.clone().or_else(|| Some(post.fuse()?.failure()?.to_string()))
@@ -54,8 +62,9 @@ impl Cluster {
                 id,
                 path: seat.settings.absolute_path(),
                 rack: facts.rack,
-                host: endpoint.host,
-                port: endpoint.port,
+                host,
+                port,
+                listeners: names.zip(endpoints.iter().map(|it| it.address().to_string())).collect(),
                 state,
                 reason: reason.flatten().filter(|_| state == VolumeState::Failed),
                 used_bytes: seat.working().map(|volume| volume.log_bytes()),

@@ -1,10 +1,23 @@
 //! Addresses as users write them. Names are not resolved here.
 
+use std::collections::BTreeMap;
 use std::fmt;
-use std::net::{IpAddr, Ipv6Addr};
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::str::FromStr;
 
+use super::Kind;
 use super::key::excerpt;
+
+/// Where a volume takes the clients of one listener.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Address {
+    pub listener: String,
+    pub listen: HostPort,
+    pub advertise: Option<Advertised>,
+}
+
+/// What port 0 came to at an earlier start, by the volume's id and the listener's index.
+pub(crate) type PickedPorts = BTreeMap<(i32, usize), u16>;
 
 /// An address to listen on. An IPv6 host is held without its brackets.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -14,10 +27,91 @@ pub(crate) struct HostPort {
 }
 
 /// The address that clients are told to connect to. Without a port, it is the one listened on.
+/// An empty host stands for the machine's name.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct Advertised {
     pub host: String,
     pub port: Option<u16>,
+}
+
+impl Address {
+    pub(super) fn position(all: &[Self], listener: &str) -> Result<usize, String> {
+        all.iter().position(|it| it.listener == listener).ok_or_else(|| {
+            let known = Vec::from_iter(all.iter().map(|it| it.listener.as_str())).join(", ");
+            let listener = excerpt(listener);
+            format!("there is no listener {listener}; add it to listeners, or name one of {known}")
+        })
+    }
+}
+
+impl HostPort {
+    /// As Kafka's `listeners` has it, where no host stands for every address.
+    pub(super) fn of_listener(text: &str) -> Result<Self, String> {
+        match text.strip_prefix(':').and_then(|port| port.parse().ok()) {
+            Some(port) => Ok(Self { host: "0.0.0.0".into(), port }),
+            None => text.parse(),
+        }
+    }
+
+    pub fn is_loopback(&self) -> bool {
+        self.ip().is_some_and(|ip| ip.is_loopback())
+    }
+
+    /// Whether the two cannot both be listened on.
+    pub(super) fn overlaps(&self, other: &Self) -> bool {
+        let covers = |wide: &Self, narrow: &Self| match (wide.ip(), narrow.ip()) {
+            (Some(IpAddr::V4(wide)), Some(IpAddr::V6(_))) if wide.is_unspecified() => false,
+            (Some(wide), narrow) => wide.is_unspecified() || Some(wide) == narrow,
+            (None, _) => wide.host.eq_ignore_ascii_case(&narrow.host),
+        };
+        self.port != 0 && self.port == other.port && (covers(self, other) || covers(other, self))
+    }
+
+    /// As far as it is known without a resolver.
+    fn ip(&self) -> Option<IpAddr> {
+        let is_localhost = self.host.eq_ignore_ascii_case("localhost");
+        if is_localhost { Some(Ipv4Addr::LOCALHOST.into()) } else { self.host.parse().ok() }
+    }
+}
+
+impl Advertised {
+    /// As Kafka's `advertised.listeners` has it, where the host may be missing and the port 0.
+    pub(super) fn of_listener(text: &str) -> Result<Self, String> {
+        let text = text.strip_suffix(":0").unwrap_or(text);
+        match text.strip_prefix(':').and_then(|port| port.parse().ok()) {
+            None if !text.is_empty() => text.parse(),
+            port => Ok(Self { host: String::new(), port }),
+        }
+    }
+}
+
+/// Reads `NAME://ADDRESS`, and so on. Names come in upper case.
+pub(super) fn named<T>(
+    list: &str,
+    address: impl Fn(&str) -> Result<T, String>,
+) -> Result<Vec<(String, T)>, String> {
+    let mut all: Vec<(String, T)> = Vec::new();
+    for item in Kind::items(list) {
+        let is_name = |name: &str| !name.is_empty() && !name.contains('.') && Kind::is_name(name);
+        let Some((name, rest)) = item.split_once("://").filter(|(name, _)| is_name(name)) else {
+            return Err(format!(
+                "{:?} is not a listener; write NAME://HOST:PORT, such as PLAINTEXT://:9092",
+                excerpt(item)
+            ));
+        };
+        let name = name.to_uppercase();
+        if all.iter().any(|(earlier, _)| *earlier == name) {
+            return Err(format!("two listeners are named {name}; give each a name of its own"));
+        }
+        all.push((name, address(rest)?));
+    }
+    Ok(all)
+}
+
+impl From<SocketAddr> for HostPort {
+    fn from(address: SocketAddr) -> Self {
+        Self { host: address.ip().to_string(), port: address.port() }
+    }
 }
 
 impl FromStr for HostPort {

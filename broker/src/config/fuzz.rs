@@ -39,7 +39,8 @@ fn file(input: &[u8]) -> Option<()> {
     let read = || sources.file_contents(Path::new("ottla.toml"), input);
     within((1 << 20) + 2000 * input.len(), read).ok()?;
     let settings = Settings::new(sources).ok()?;
-    for address in settings.volumes.iter().map(|it| &it.listen).chain([&settings.http]) {
+    let addresses = settings.volumes.iter().flat_map(|it| &it.addresses);
+    for address in addresses.map(|it| &it.listen).chain([&settings.http]) {
         assert_eq!(address.to_string().parse::<HostPort>().as_ref(), Ok(address));
     }
     if let TierLocation::S3(s3) = &settings.tier.location {

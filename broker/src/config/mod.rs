@@ -17,6 +17,7 @@ pub(crate) mod fuzz;
 mod groups;
 mod key;
 mod kind;
+mod listeners;
 mod live;
 mod lost;
 #[cfg(test)]
@@ -34,11 +35,12 @@ mod topic_keys;
 mod values;
 mod volume;
 
-pub(crate) use address::{Advertised, HostPort};
+pub(crate) use address::{Address, Advertised, HostPort, PickedPorts};
 pub(crate) use altered::Altered;
 pub(crate) use describe::{Description, Source, Synonym};
 pub(crate) use groups::{Assignor, GroupSettings};
 pub(crate) use kind::Kind;
+pub(crate) use listeners::Listener;
 pub(crate) use live::LiveSettings;
 pub(crate) use lost::LostOffsets;
 pub(crate) use settings::{Settings, TransactionSettings};

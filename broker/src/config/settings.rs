@@ -8,8 +8,8 @@ use std::time::Duration;
 
 use super::values::{Given, Values};
 use super::{
-    ConfigError, GroupSettings, HostPort, LostOffsets, Sources, TierLocation, TierSettings,
-    TopicDefaults, VolumeSettings, lost,
+    ConfigError, GroupSettings, HostPort, Listener, LostOffsets, PickedPorts, Sources,
+    TierLocation, TierSettings, TopicDefaults, VolumeSettings, lost,
 };
 
 /// What "never", which Kafka's users write as the largest number, comes to.
@@ -22,6 +22,9 @@ pub(crate) struct Settings {
     /// An embedded broker does not, unless it asks to.
     pub serves_http: bool,
     pub policy_dir: PathBuf,
+    /// At least one.
+    pub listeners: Vec<Listener>,
+    pub picked_ports: PickedPorts,
     /// At least one. The catalog may know of more.
     pub volumes: Vec<VolumeSettings>,
     pub replication: ReplicationSettings,
@@ -75,12 +78,15 @@ impl Settings {
         let given = Arc::new(settings);
         let data_dir = read(options.get("data-dir"), path)?.unwrap_or_else(|| "ottla-data".into());
         let location = TierLocation::given(options.get("tier"), &given)?;
+        let (listeners, addresses) = Listener::all(&options, &given)?;
         Ok(Self {
             http: read(options.get("http"), str::parse)?.unwrap_or_else(|| loopback(9021)),
             serves_http: true,
             policy_dir: read(options.get("policy-dir"), path)?
                 .unwrap_or_else(|| data_dir.join("policies")),
-            volumes: VolumeSettings::all(&options, &volumes, &data_dir)?,
+            listeners,
+            picked_ports: PickedPorts::new(),
+            volumes: VolumeSettings::all(&options, &volumes, &addresses, &data_dir)?,
             replication: ReplicationSettings::new(&given),
             accepts_data_loss: false,
             read_only: options.get("read-only").is_some_and(|it| it.value == "true"),

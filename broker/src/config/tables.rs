@@ -2,12 +2,14 @@
 
 use super::broker_keys::BROKER_KEYS;
 use super::key::{Key, unknown};
+use super::listeners::LISTENER_KEYS;
 use super::throttles::THROTTLE_KEYS;
 use super::topic_keys::TOPIC_KEYS;
 
 /// Each stands in the file that reads its values, and has a table in the manual.
 pub(super) static TABLES: &[&[Key]] = &[
     BROKER_KEYS,
+    LISTENER_KEYS,
     // The broker-wide names of topic configs follow, in `all_settings`.
 ];
 

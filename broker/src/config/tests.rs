@@ -113,7 +113,7 @@ fn no_configuration_gives_a_local_broker() {
     let settings = load(&[], &[], "").unwrap();
     assert_eq!(settings.http.to_string(), "127.0.0.1:9021");
     assert_eq!(settings.policy_dir, Path::new("ottla-data/policies"));
-    assert_eq!(settings.volumes[0].listen.to_string(), "127.0.0.1:9092");
+    assert_eq!(settings.volumes[0].addresses[0].listen.to_string(), "127.0.0.1:9092");
     assert_eq!(settings.volumes[0].path, Path::new("ottla-data/volume-1"));
     assert_eq!(settings.tier.location, TierLocation::Directory("ottla-data/tier".into()));
     assert_eq!(settings.groups.offsets_retention, Duration::from_hours(7 * 24));
@@ -167,11 +167,14 @@ fn a_file_as_people_save_it_is_understood() {
         path: "True".into(),
         rack: "a".into(),
         capacity: Some(5),
-        listen: "h:2".parse().unwrap(),
-        advertise: Some("kafka".parse().unwrap()),
+        addresses: vec![Address {
+            listener: "PLAINTEXT".into(),
+            listen: "h:2".parse().unwrap(),
+            advertise: Some("kafka".parse().unwrap()),
+        }],
     };
     assert_eq!(settings.volumes, [volume]);
-    assert_eq!(load(&["--listen=h:3"], &[], file).unwrap().volumes[0].listen.port, 3);
+    assert_eq!(load(&["--listen=h:3"], &[], file).unwrap().volumes[0].addresses[0].listen.port, 3);
 }
 
 #[test]
@@ -409,7 +412,9 @@ fn further_volumes_take_the_following_ids_and_ports() {
     let settings = load(&["--volumes=3"], &[], file).unwrap();
     let added = VolumeWishes { path: "/disk".into(), ..VolumeWishes::default() };
     let all = settings.volumes.iter().cloned().chain(settings.further_volume(9, &added));
-    let brief = all.map(|it| (it.id, it.listen.to_string(), it.advertise.unwrap().port));
+    let brief = all
+        .map(|it| (it.id, it.addresses[0].clone()))
+        .map(|(id, it)| (id, it.listen.to_string(), it.advertise.unwrap().port));
     let expected =
         [(5, "h:10", Some(20)), (6, "i:7", None), (7, "h:12", Some(22)), (9, "h:14", Some(24))];
     assert_eq!(Vec::from_iter(brief), expected.map(|(id, listen, port)| (id, listen.into(), port)));

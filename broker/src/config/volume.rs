@@ -1,12 +1,14 @@
-//! Each volume's id, place and address: as given, or following from the first volume's.
+//! Each volume's id, place and addresses: as given, or following from the first volume's.
 
 use std::path::{Path, PathBuf};
+use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
 
-use super::settings::{loopback, path, read};
+use super::address::{Address, named};
+use super::settings::{path, read};
 use super::values::{Given, Origin, Values};
-use super::{Advertised, ConfigError, HostPort, Settings};
+use super::{Advertised, ConfigError, HostPort, Kind, Settings};
 
 pub(crate) const VOLUMES_MAX: usize = 64;
 
@@ -16,8 +18,8 @@ pub(crate) struct VolumeSettings {
     pub path: PathBuf,
     pub rack: String,
     pub capacity: Option<u64>,
-    pub listen: HostPort,
-    pub advertise: Option<Advertised>,
+    /// One for each listener, in their order.
+    pub addresses: Vec<Address>,
 }
 
 /// A volume that the settings do not name, as an operator describes it.
@@ -37,6 +39,7 @@ impl VolumeSettings {
     pub(super) fn all(
         options: &Values,
         tables: &[Values],
+        first_addresses: &[Address],
         data_dir: &Path,
     ) -> Result<Vec<Self>, ConfigError> {
         let count = options.get("volumes").map(|it| (it, it.value.parse().unwrap_or(1)));
@@ -55,15 +58,37 @@ impl VolumeSettings {
         for index in 0..count {
             let own = |name| tables.get(index)?.get(name);
             let id = own("id").and_then(|id| id.value.parse().ok());
-            let mut volume = match volumes.as_slice() {
-                [] => Self::first(id.unwrap_or(1), options, own, data_dir)?,
-                [first, ..] => {
-                    let id = id.unwrap_or(Self::next_id(volumes.iter().map(|it| it.id)));
-                    let (listen, advertise) = (own("listen"), own("advertise"));
-                    let addresses = (read(listen, str::parse)?, read(advertise, str::parse)?);
-                    first.follower(id, index as i64, addresses, data_dir).map_err(ConfigError)?
-                }
+            let id = id.unwrap_or(Self::next_id(volumes.iter().map(|it| it.id)));
+            let mut addresses = match volumes.first() {
+                None => first_addresses.to_vec(),
+                Some(first) => first.addresses.clone(),
             };
+            let listen =
+                read(own("listen"), |it| own_addresses(it, &addresses, HostPort::of_listener))?;
+            let advertise = read(own("advertise"), |it| {
+                own_addresses(it, &addresses, Advertised::of_listener)
+            })?;
+            let (mut listen, mut advertise) =
+                (listen.unwrap_or_default(), advertise.unwrap_or_default());
+            if index == 0 {
+                // Its own addresses beat the top of the file, but not a flag or a variable.
+                let stands = |name| {
+                    matches!(
+                        options.get(name),
+                        None | Some(Given { origin: Origin::File { .. }, .. })
+                    )
+                };
+                listen.retain(|&(listener, _)| listener > 0 || stands("listen"));
+                advertise.retain(|&(listener, _)| listener > 0 || stands("advertise"));
+                listen.into_iter().for_each(|(listener, own)| addresses[listener].listen = own);
+                advertise
+                    .into_iter()
+                    .for_each(|(listener, own)| addresses[listener].advertise = Some(own));
+            } else {
+                addresses = following(&addresses, id, index as i64, (listen, advertise))
+                    .map_err(ConfigError)?;
+            }
+            let mut volume = Self::plain(id, addresses, data_dir).map_err(ConfigError)?;
             volume.path = read(own("path"), path)?.unwrap_or(volume.path);
             volume.rack = read(own("rack"), rack)?.unwrap_or(volume.rack);
             volume.capacity = own("capacity").and_then(|capacity| capacity.value.parse().ok());
@@ -90,61 +115,32 @@ impl VolumeSettings {
             return Err(format!("two volumes have the id {}; give each its own", self.id));
         } else if self.absolute_path() == other.absolute_path() {
             format!("the path {}", self.path.display())
-        } else if self.listen == other.listen && self.listen.port != 0 {
-            format!("the address {}", self.listen)
+        } else if let Some((own, others)) = overlap(&self.addresses, &other.addresses) {
+            if own.listener != others.listener {
+                return Err(format!(
+                    "listener {} of volume {} and listener {} of volume {} both have port {}, since \
+                     further volumes take the following ports; leave room between the listeners, \
+                     as with 9092 and 19092",
+                    others.listener, other.id, own.listener, self.id, own.listen.port
+                ));
+            }
+            format!("the address {}", own.listen)
         } else {
             return Ok(());
         };
         Err(format!("volumes {} and {} both have {shared}; give each its own", other.id, self.id))
     }
 
-    fn first<'a>(
-        id: i32,
-        options: &'a Values,
-        own: impl Fn(&'static str) -> Option<&'a Given>,
-        data_dir: &Path,
-    ) -> Result<Self, ConfigError> {
-        // A volume's own address beats the top of the file, but not a flag or a variable.
-        let address = |name| match options.get(name) {
-            Some(Given { origin: Origin::File { .. }, .. }) | None => {
-                own(name).or(options.get(name))
-            }
-            stronger => stronger,
-        };
-        let listen = read(address("listen"), str::parse)?.unwrap_or_else(|| loopback(9092));
-        Ok(Self::plain(id, listen, read(address("advertise"), str::parse)?, data_dir))
-    }
-
-    /// Unless it has addresses of its own, its ports are `step` above this volume's.
-    fn follower(
-        &self,
-        id: i32,
-        step: i64,
-        (listen, advertise): (Option<HostPort>, Option<Advertised>),
-        data_dir: &Path,
-    ) -> Result<Self, String> {
-        let step_from = |port: u16| match u16::try_from(i64::from(port) + step) {
-            _ if port == 0 => Ok(0),
-            Ok(port @ 1..) => Ok(port),
-            _ => Err(format!("no port follows for volume {id}; give it an address to listen on")),
-        };
-        let advertise = match (advertise, &self.advertise) {
-            (None, Some(Advertised { host, port })) => {
-                let port = port.filter(|_| listen.is_none()).map(step_from).transpose()?;
-                Some(Advertised { host: host.clone(), port })
-            }
-            (own, _) => own,
-        };
-        let listen = match listen {
-            Some(own) => own,
-            None => HostPort { host: self.listen.host.clone(), port: step_from(self.listen.port)? },
-        };
-        Ok(Self::plain(id, listen, advertise, data_dir))
-    }
-
-    fn plain(id: i32, listen: HostPort, advertise: Option<Advertised>, data_dir: &Path) -> Self {
+    fn plain(id: i32, addresses: Vec<Address>, data_dir: &Path) -> Result<Self, String> {
+        let mut splits = (1..addresses.len()).map(|index| addresses.split_at(index));
+        if let Some((one, other)) = splits.find_map(|(before, rest)| overlap(before, rest)) {
+            return Err(format!(
+                "listeners {} and {} of volume {id} both have port {}; give each its own",
+                one.listener, other.listener, one.listen.port
+            ));
+        }
         let name = format!("volume-{id}");
-        Self { id, path: data_dir.join(&name), rack: name, capacity: None, listen, advertise }
+        Ok(Self { id, path: data_dir.join(&name), rack: name, capacity: None, addresses })
     }
 }
 
@@ -155,10 +151,19 @@ impl Settings {
             return Err("a volume's id cannot be negative, nor its capacity 0".into());
         }
         let first = &self.volumes[0];
-        let listen = wishes.listen.as_deref().map(str::parse).transpose()?;
-        let advertise = wishes.advertise.as_deref().map(str::parse).transpose()?;
+        let listen = wishes
+            .listen
+            .as_deref()
+            .map(|it| own_addresses(it, &first.addresses, HostPort::of_listener));
+        let advertise = wishes
+            .advertise
+            .as_deref()
+            .map(|it| own_addresses(it, &first.addresses, Advertised::of_listener));
+        let own =
+            (listen.transpose()?.unwrap_or_default(), advertise.transpose()?.unwrap_or_default());
         let step = i64::from(id) - i64::from(first.id);
-        let plain = first.follower(id, step, (listen, advertise), &self.data_dir)?;
+        let plain =
+            VolumeSettings::plain(id, following(&first.addresses, id, step, own)?, &self.data_dir)?;
         Ok(VolumeSettings {
             path: self.data_dir.join(path(&wishes.path.to_string_lossy())?),
             rack: wishes.rack.as_deref().map(rack).transpose()?.unwrap_or(plain.rack),
@@ -166,6 +171,68 @@ impl Settings {
             ..plain
         })
     }
+
+    /// A volume's stored addresses, without those of listeners that have been dropped since.
+    pub fn still_listened_for(&self, addresses: &str) -> Option<String> {
+        let is_listener =
+            |name: &str| self.listeners.iter().any(|it| it.name.eq_ignore_ascii_case(name));
+        let is_kept =
+            |item: &&str| item.split_once("://").is_none_or(|(name, _)| is_listener(name));
+        Some(Vec::from_iter(Kind::items(addresses).filter(is_kept)).join(","))
+            .filter(|it| !it.is_empty())
+    }
+}
+
+/// Addresses that a volume has of its own, each with the index of its listener.
+type Own<T> = Vec<(usize, T)>;
+
+/// A bare address is for the first listener. Others are written as in `listeners`.
+fn own_addresses<T: FromStr<Err = String>>(
+    text: &str,
+    all: &[Address],
+    of_listener: fn(&str) -> Result<T, String>,
+) -> Result<Own<T>, String> {
+    if !text.contains("://") {
+        return Ok(vec![(0, text.parse()?)]);
+    }
+    let indexed = |(name, own): (String, T)| Ok((Address::position(all, &name)?, own));
+    named(text, of_listener)?.into_iter().map(indexed).collect()
+}
+
+/// Where volume `id` has no address of its own, its port is `step` above that in `first`.
+fn following(
+    first: &[Address],
+    id: i32,
+    step: i64,
+    (listen, advertise): (Own<HostPort>, Own<Advertised>),
+) -> Result<Vec<Address>, String> {
+    let step_from = |port: u16| match u16::try_from(i64::from(port) + step) {
+        _ if port == 0 => Ok(0),
+        Ok(port @ 1..) => Ok(port),
+        _ => Err(format!("no port follows for volume {id}; give it an address to listen on")),
+    };
+    let follower = |(index, first): (usize, &Address)| {
+        let listen = listen.iter().find(|it| it.0 == index).map(|it| it.1.clone());
+        let advertise = advertise.iter().find(|it| it.0 == index).map(|it| it.1.clone());
+        let advertise = match (advertise, &first.advertise) {
+            (None, Some(Advertised { host, port })) => {
+                let port = port.filter(|_| listen.is_none()).map(step_from).transpose()?;
+                Some(Advertised { host: host.clone(), port })
+            }
+            (own, _) => own,
+        };
+        let listen = match listen {
+            Some(own) => own,
+            None => HostPort { port: step_from(first.listen.port)?, ..first.listen.clone() },
+        };
+        Ok(Address { listener: first.listener.clone(), listen, advertise })
+    };
+    first.iter().enumerate().map(follower).collect()
+}
+
+fn overlap<'a>(some: &'a [Address], others: &'a [Address]) -> Option<(&'a Address, &'a Address)> {
+    let mut pairs = some.iter().flat_map(|one| others.iter().map(move |other| (one, other)));
+    pairs.find(|(one, other)| one.listen.overlaps(&other.listen))
 }
 
 fn rack(text: &str) -> Result<String, String> {

@@ -30,7 +30,7 @@ impl World {
     /// To the leader of `log`, or else to any broker.
     pub fn connect(&self, log: Option<LogId>) -> Option<Connection> {
         let process = self.process()?;
-        let online = process.node.cluster.ports.endpoints();
+        let online = process.node.cluster.ports.endpoints(0);
         let broker_id = match log {
             Some(log) => {
                 self.leader(&process, log).filter(|&id| online.iter().any(|it| it.id == id))?

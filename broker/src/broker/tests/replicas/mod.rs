@@ -97,7 +97,7 @@ impl Site {
     async fn fail(&self, broker: &Running, volume: i32) {
         self.afflict(volume, Ailment::Fails);
         _ = broker.core.catalog.commit(vec![harmless(broker)]).await;
-        eventually(|| broker.cluster.ports.endpoints().iter().all(|it| it.id != volume)).await;
+        eventually(|| broker.cluster.ports.endpoints(0).iter().all(|it| it.id != volume)).await;
     }
 
     /// A volume's segment files by name, without empty ones.
