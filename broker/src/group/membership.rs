@@ -27,6 +27,7 @@ pub(crate) struct Listing {
     pub group_type: &'static str,
     pub state: &'static str,
     pub protocol_type: String,
+    pub members: usize,
 }
 
 /// Evaluates the expression for a group of either kind.
@@ -106,7 +107,8 @@ impl Membership {
             Classic(group) => ("classic", group.state().name(), group.protocol_type()),
             Consumer(group) => ("consumer", group.state(), PROTOCOL_TYPE),
         };
-        Listing { id: self.id().clone(), group_type, state, protocol_type: protocol_type.into() }
+        let (id, members) = (self.id().clone(), either!(self, group => group.size()));
+        Listing { id, group_type, state, protocol_type: protocol_type.into(), members }
     }
 
     /// `None` if there is no telling, so that any topic may be among them.

@@ -12,6 +12,7 @@ mod coordinator;
 mod deadlines;
 #[cfg(any(test, fuzzing))]
 pub(crate) mod fuzz;
+mod lag;
 mod limits;
 mod membership;
 mod offsets;
@@ -39,8 +40,9 @@ pub(crate) use self::consumer::{
     ConsumerDescription, HeartbeatReply, HeartbeatRequest, JOINING, PAUSING,
 };
 use self::coordinator::Coordinator;
+pub(crate) use self::lag::Position;
 use self::limits::Limits;
-use self::membership::Listing;
+pub(crate) use self::membership::Listing;
 pub(crate) use self::re2::whole_name_pattern;
 pub(crate) use self::request::{CommitRequest, Identity};
 pub(crate) use self::stored::{

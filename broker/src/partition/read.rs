@@ -114,16 +114,41 @@ impl Partitions {
     pub fn read(
         &self,
         partition: &Partition,
+        from: Offset,
+        limit: Limit,
+        isolation: Isolation,
+        now: UnixMillis,
+    ) -> Result<Read, ReadError> {
+        let note = |base_offset| partition.reads.note_segment(base_offset, now);
+        self.read_noting(partition, from, limit, isolation, now, note)
+    }
+
+    /// A [read](Self::read) that policies do not learn of, since it is no consumer's.
+    pub fn browse(
+        &self,
+        partition: &Partition,
+        from: Offset,
+        limit: Limit,
+        isolation: Isolation,
+        now: UnixMillis,
+    ) -> Result<Read, ReadError> {
+        self.read_noting(partition, from, limit, isolation, now, drop)
+    }
+
+    fn read_noting(
+        &self,
+        partition: &Partition,
         mut from: Offset,
         limit: Limit,
         isolation: Isolation,
         now: UnixMillis,
+        note_segment: impl Fn(Offset),
     ) -> Result<Read, ReadError> {
         let log = partition.leader().log;
         loop {
             let read = match log.segment_at(from) {
                 Some(segment) => {
-                    partition.reads.note_segment(segment.base_offset, now);
+                    note_segment(segment.base_offset);
                     let read = read_local(&log, &segment, from, limit, isolation);
                     // What is known of its aborts may have gone with it.
                     if !log.holds(&segment) {
@@ -131,7 +156,7 @@ impl Partitions {
                     }
                     read.map_err(|error| self.report(&segment, error))?
                 }
-                None => self.read_remote(partition, from, limit, now)?,
+                None => self.read_remote(partition, from, limit, now, &note_segment)?,
             };
             match read {
                 // The same goes for records that were deleted meanwhile.
@@ -148,6 +173,7 @@ impl Partitions {
         from: Offset,
         limit: Limit,
         now: UnixMillis,
+        note_segment: impl Fn(Offset),
     ) -> Result<Step, ReadError> {
         let catalog = self.catalog.read();
         let remote = catalog.extent(partition.id).remote_from(from);
@@ -155,7 +181,7 @@ impl Partitions {
         drop(catalog);
         let first = remote.split_first().filter(|(first, _)| first.object.base_offset <= from);
         let (segment, following) = first.ok_or(ReadError::OutOfRange)?;
-        partition.reads.note_segment(segment.object.base_offset, now);
+        note_segment(segment.object.base_offset);
         let mut excerpt = match self.tier.read(segment, following, from, limit) {
             Poll::Pending => return Ok(Step::Found(Read::Downloading)),
             Poll::Ready(Ok(excerpt)) => excerpt,

@@ -41,6 +41,10 @@ impl GroupState {
 }
 
 impl ClassicGroup {
+    pub fn size(&self) -> usize {
+        self.members.len()
+    }
+
     pub fn describe(&self) -> Description {
         let protocol = self.protocol.as_deref().filter(|_| self.state == GroupState::Stable);
         Description {

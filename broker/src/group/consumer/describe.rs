@@ -15,6 +15,10 @@ pub(crate) struct ConsumerDescription {
 }
 
 impl ConsumerGroup {
+    pub fn size(&self) -> usize {
+        self.members.len()
+    }
+
     pub fn state(&self) -> &'static str {
         let has_arrived =
             |it: &ConsumerMember| !self.is_behind(it) && it.held.len() == it.target.len();
