@@ -2,6 +2,8 @@
 //! closed without harm, so nothing here uses `println!`.
 
 mod client;
+mod completions;
+mod daemon;
 mod inspect;
 mod logging;
 mod output;
@@ -47,6 +49,8 @@ enum Command {
     Inspect(inspect::Arguments),
     /// Check a whole data directory and its tier for damage
     Verify(verify::Arguments),
+    /// Print the script that makes a shell complete these commands
+    Completions(completions::Arguments),
 }
 
 /// The whole of the `ottla` binary. Not part of the library's interface.
@@ -58,6 +62,7 @@ pub fn run_command_line() -> ExitCode {
         Some(Command::Volume(command)) => volume::run(command),
         Some(Command::Inspect(arguments)) => inspect::run(arguments),
         Some(Command::Verify(arguments)) => verify::run(arguments),
+        Some(Command::Completions(arguments)) => completions::run(arguments),
         None => serve::run(serve::Arguments::default()),
     };
     match result {

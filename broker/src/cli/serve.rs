@@ -4,10 +4,9 @@ use std::error::Error;
 use std::io::{self, Write};
 use std::path::PathBuf;
 
-use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::signal::unix::{SignalKind, signal};
 
-use super::{logging, settings};
+use super::{daemon, logging, settings};
 use crate::broker::Broker;
 use crate::config::{ConfigError, Settings};
 
@@ -79,7 +78,7 @@ pub(super) fn run(arguments: Arguments) -> Result<(), Box<dyn Error>> {
     for (name, reason) in settings.without_effect() {
         tracing::warn!("{name} has no effect here: {reason}");
     }
-    raise_open_file_limit();
+    daemon::raise_open_file_limit();
 
     let runtime = super::runtime()?;
     let result = runtime.block_on(serve(settings));
@@ -99,6 +98,7 @@ async fn serve(settings: Settings) -> Result<(), Box<dyn Error>> {
         }
     };
     announce(&broker);
+    daemon::report_ready();
     let name = stop_signal.await;
     tracing::info!("{name} received; stopping");
     Ok(broker.stop().await?)
@@ -123,16 +123,5 @@ fn announce(broker: &Broker) {
     let line = format!("ottla ready kafka={}{http}", kafka.join(","));
     if let Err(error) = writeln!(io::stdout(), "{line}") {
         tracing::warn!("cannot write to standard output ({error}): {line}");
-    }
-}
-
-/// Every segment and connection takes a descriptor, and the usual soft limit is 1,024.
-fn raise_open_file_limit() {
-    let Rlimit { current, maximum } = getrlimit(Resource::Nofile);
-    if let Err(error) = setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum }) {
-        tracing::warn!(
-            limit = current,
-            "cannot raise the open-file limit ({error}); use ulimit -n"
-        );
     }
 }

@@ -101,6 +101,13 @@ impl TierLocation {
     }
 
     fn s3(bucket: String, prefix: String, settings: &Values) -> Result<Self, ConfigError> {
+        if !cfg!(feature = "s3") {
+            return Err(ConfigError(
+                "the tier is in S3, but this build of Ottla lacks the cargo feature `s3`; \
+                 turn it on, or use a file:// tier"
+                    .into(),
+            ));
+        }
         let region = match settings.setting("tier.s3.region") {
             Some(region) => region.read(check_region)?,
             None => settings.typed("tier.s3.region"),

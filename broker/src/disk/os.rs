@@ -1,4 +1,7 @@
 //! The real disk.
+//!
+//! Syncs go through `std`, which on macOS asks for `F_FULLFSYNC`. A plain `fsync` there leaves
+//! the data in the drive's cache.
 
 use std::fs::{self, OpenOptions, TryLockError};
 use std::io::{self, IoSlice};
@@ -26,6 +29,21 @@ pub(super) fn attempt<T>(action: &'static str, path: &Path, result: io::Result<T
 fn open(path: &Path, create: bool) -> Result<OsFile> {
     let opened = OpenOptions::new().read(true).write(true).create(create).open(path);
     Ok(OsFile { file: attempt("open", path, opened)?, path: path.to_owned() })
+}
+
+/// The size of a file system's blocks, how many it has, and how many of them we may still use.
+fn blocks(path: &Path) -> io::Result<(u64, u64, u64)> {
+    cfg_select! {
+        // Its `statvfs` counts in 32 bits, which is too few for 16 TiB.
+        target_vendor = "apple" => {
+            let stats = rustix::fs::statfs(path)?;
+            Ok((stats.f_bsize.into(), stats.f_blocks, stats.f_bavail))
+        }
+        _ => {
+            let stats = rustix::fs::statvfs(path)?;
+            Ok((stats.f_frsize, stats.f_blocks, stats.f_bavail))
+        }
+    }
 }
 
 impl Disk for OsDisk {
@@ -65,10 +83,11 @@ impl Disk for OsDisk {
     }
 
     fn space(&self, path: &Path) -> Result<Space> {
-        let stats = attempt("measure", path, rustix::fs::statvfs(path).map_err(Into::into))?;
+        let (block_bytes, total, free) = attempt("measure", path, blocks(path))?;
         Ok(Space {
-            total_bytes: stats.f_blocks.saturating_mul(stats.f_frsize),
-            free_bytes: stats.f_bavail.saturating_mul(stats.f_frsize),
+            total_bytes: total.saturating_mul(block_bytes),
+            // On the BSDs it falls below zero once root has used some of its reserve.
+            free_bytes: if free > total { 0 } else { free.saturating_mul(block_bytes) },
             device: attempt("measure", path, fs::metadata(path))?.dev(),
         })
     }
@@ -122,6 +141,7 @@ impl File for OsFile {
 
     fn settle(&self) -> Result<()> {
         self.sync()?;
+        // Only Linux keeps a page that it failed to write, and calls it clean.
         #[cfg(target_os = "linux")]
         rustix::fs::fadvise(&self.file, 0, None, rustix::fs::Advice::DontNeed)
             .map_err(|cause| StorageError::io("reread", &self.path, cause))?;

@@ -9,6 +9,8 @@ pub(crate) mod fuzz;
 mod object;
 mod prefix;
 mod reader;
+#[cfg(feature = "s3")]
+mod s3;
 mod store;
 #[cfg(test)]
 mod tests;

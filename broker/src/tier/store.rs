@@ -4,29 +4,22 @@ use std::ops::Range;
 use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::time::Duration;
 
 use bytes::Bytes;
-use object_store::aws::{AmazonS3, AmazonS3Builder};
 use object_store::local::LocalFileSystem;
 use object_store::multipart::MultipartStore;
 use object_store::path::Path;
-use object_store::{ClientOptions, Error, ObjectStore, ObjectStoreExt, RetryConfig};
+use object_store::{Error, ObjectStore, ObjectStoreExt};
 use serde::{Deserialize, Serialize};
 use tokio::sync::OnceCell;
 
 use super::{ObjectId, RemoteSegment, TierError};
-use crate::config::{Credentials, S3Settings, TierLocation};
+use crate::config::TierLocation;
 use crate::disk::{self, Disk, OsDisk, Space, StorageError, if_present};
 
 const MARKER_KEY: &str = "cluster.json";
 const MARKER_BYTES_MAX: u64 = 4096;
 const VERSION: u32 = 1;
-
-/// Lets a part through at 70 kB/s.
-const REQUEST_TIMEOUT: Duration = Duration::from_secs(120);
-/// Every caller tries again later, so the client's own retries only smooth over hiccups.
-const RETRIES: usize = 3;
 
 #[derive(Clone)]
 pub(crate) struct Store {
@@ -65,12 +58,10 @@ impl Store {
     /// Makes nothing. Blocks.
     pub fn visit(location: &TierLocation) -> Result<Self, TierError> {
         match location {
-            TierLocation::S3(settings) => {
-                let S3Settings { bucket, prefix, endpoint, .. } = settings;
-                let at = endpoint.as_ref().map(|url| format!(" at {url}")).unwrap_or_default();
-                let location = format!("s3://{bucket}/{prefix}{at}");
-                Ok(Self::over(s3(settings)?, prefix.as_str().into(), location))
-            }
+            #[cfg(feature = "s3")]
+            TierLocation::S3(settings) => super::s3::store(settings),
+            #[cfg(not(feature = "s3"))]
+            TierLocation::S3(_) => unreachable!("the settings of this build take no bucket"),
             TierLocation::Directory(path) => {
                 let missing = |cause| local_error(StorageError::io("find", path, cause));
                 let path = path.canonicalize().map_err(missing)?;
@@ -246,33 +237,4 @@ pub(super) fn found<T>(result: Result<T, Error>) -> Result<Option<T>, Error> {
 
 fn local_error(cause: impl std::error::Error + Send + Sync + 'static) -> TierError {
     Error::Generic { store: "directory", source: Box::new(cause) }.into()
-}
-
-#[expect(deprecated, reason = "the other provider, aws-lc, takes minutes to build")]
-fn s3(settings: &S3Settings) -> Result<AmazonS3, Error> {
-    // The HTTP client takes its TLS provider from here. One that an embedder installed stays.
-    _ = rustls::crypto::ring::default_provider().install_default();
-    let plain_http = settings.endpoint.as_ref().is_some_and(|url| url.starts_with("http://"));
-    let client = ClientOptions::new().with_allow_http(plain_http).with_timeout(REQUEST_TIMEOUT);
-    let mut builder = AmazonS3Builder::new()
-        .with_bucket_name(&settings.bucket)
-        .with_region(&settings.region)
-        .with_client_options(client)
-        .with_disable_bulk_delete(true)
-        .with_retry(RetryConfig { max_retries: RETRIES, ..RetryConfig::default() });
-    if let Some(endpoint) = &settings.endpoint {
-        builder = builder.with_endpoint(endpoint);
-    }
-    match &settings.credentials {
-        Credentials::Keys { access_key_id, secret_access_key, session_token } => {
-            builder = builder.with_access_key_id(access_key_id);
-            builder = builder.with_secret_access_key(secret_access_key);
-            if let Some(token) = session_token {
-                builder = builder.with_token(token);
-            }
-        }
-        // Without keys the crate asks the instance's metadata service.
-        Credentials::Instance => {}
-    }
-    builder.build()
 }
