@@ -1,5 +1,6 @@
 //! Puts the parts together: starts a broker from its settings, and stops it cleanly.
 
+mod check;
 mod descriptors;
 mod error;
 #[cfg(any(test, fuzzing))]
@@ -17,6 +18,7 @@ mod writer;
 use std::net::SocketAddr;
 use std::sync::Arc;
 
+pub(crate) use check::check;
 pub(crate) use descriptors::Descriptors;
 pub(crate) use error::StartError;
 use http_port::HttpPort;
@@ -48,6 +50,7 @@ impl Broker {
         mut surroundings: Surroundings,
         descriptors: Descriptors,
     ) -> Result<Self, StartError> {
+        settings.log_notices();
         let followed = match settings.read_only {
             true => Some(read_only::prepare(&mut settings, &mut surroundings).await?),
             false => None,
@@ -57,6 +60,7 @@ impl Broker {
         let settings = Arc::new(settings);
         let survey = Survey::take(&settings, &surroundings.disk).await?;
         let survey = survey.or_of_cluster(followed.as_ref().map(|it| it.writer.cluster_id.clone()));
+        let survey = survey.or_of_cluster(settings.cluster_id.clone());
         let http_port = HttpPort::bind(&settings).await?;
         let Storage { cluster, groups, transactions, mut registry } =
             Storage::open(settings, survey, surroundings).await?;

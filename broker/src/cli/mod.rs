@@ -4,6 +4,7 @@
 mod client;
 mod completions;
 mod daemon;
+mod config;
 mod inspect;
 mod logging;
 mod output;
@@ -37,6 +38,8 @@ struct CommandLine {
 enum Command {
     /// Run the broker (the default when no command is given)
     Serve(serve::Arguments),
+    /// Check what `serve` would go by, and print each value with its source
+    Config(config::Arguments),
     /// Rebuild a lost broker's data directory from its tier
     Restore(restore::Arguments),
     /// Write, try out, load and follow WebAssembly policies
@@ -57,6 +60,7 @@ enum Command {
 pub fn run_command_line() -> ExitCode {
     let result = match CommandLine::parse().command {
         Some(Command::Serve(arguments)) => serve::run(arguments),
+        Some(Command::Config(arguments)) => config::run(arguments),
         Some(Command::Restore(arguments)) => restore::run(arguments),
         Some(Command::Policy(command)) => policy::run(command),
         Some(Command::Volume(command)) => volume::run(command),

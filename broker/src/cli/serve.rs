@@ -2,7 +2,6 @@
 
 use std::error::Error;
 use std::io::{self, Write};
-use std::path::PathBuf;
 
 use tokio::signal::unix::{SignalKind, signal};
 
@@ -11,7 +10,8 @@ use crate::broker::Broker;
 use crate::config::{ConfigError, Settings};
 
 const AFTER_HELP: &str = "\
-Each flag but the last two has a variable, such as OTTLA_DATA_DIR. Flags beat variables, which beat the file.
+A flag such as --data-dir has a variable such as OTTLA_DATA_DIR, and a setting such as log.retention.ms
+has KAFKA_LOG_RETENTION_MS. Flags beat variables, which beat the file. `ottla config` shows the result.
 S3 takes AWS_ACCESS_KEY_ID, AWS_SECRET_ACCESS_KEY, AWS_REGION and AWS_ENDPOINT_URL.
 OTTLA_LOG sets the log level. docs/configuration.md lists every setting.";
 
@@ -19,9 +19,8 @@ OTTLA_LOG sets the log level. docs/configuration.md lists every setting.";
 #[derive(clap::Args, Default)]
 #[command(after_help = AFTER_HELP, args_override_self = true)]
 pub(super) struct Arguments {
-    /// A TOML file that can say all of this
-    #[arg(long, value_name = "FILE")]
-    config: Option<PathBuf>,
+    #[command(flatten)]
+    common: settings::Common,
     /// Where data is kept; locked while the broker runs [default: ./ottla-data]
     #[arg(long, value_name = "DIR")]
     data_dir: Option<String>,
@@ -46,16 +45,13 @@ pub(super) struct Arguments {
     /// Serve consumers what another broker has put in --tier, with no data directory and no writes
     #[arg(long)]
     read_only: bool,
-    /// A broker setting under Kafka's name, such as log.retention.ms=600000; may be repeated
-    #[arg(long, value_name = "KEY=VALUE")]
-    set: Vec<String>,
     /// Start from the volumes that are there, even if they may not have the newest data
     #[arg(long)]
     accept_data_loss: bool,
 }
 
 impl Arguments {
-    fn into_settings(self) -> Result<Settings, ConfigError> {
+    pub fn into_settings(self) -> Result<Settings, ConfigError> {
         let flags = [
             ("data-dir", self.data_dir),
             ("listen", self.listen),
@@ -66,7 +62,7 @@ impl Arguments {
             ("policy-dir", self.policy_dir),
             ("read-only", self.read_only.then(|| "true".into())),
         ];
-        let mut settings = Settings::new(settings::gather(self.config, flags, &self.set)?)?;
+        let mut settings = Settings::new(self.common.gather(flags)?)?;
         settings.accepts_data_loss = self.accept_data_loss;
         Ok(settings)
     }
@@ -75,9 +71,6 @@ impl Arguments {
 pub(super) fn run(arguments: Arguments) -> Result<(), Box<dyn Error>> {
     logging::start();
     let settings = arguments.into_settings()?;
-    for (name, reason) in settings.without_effect() {
-        tracing::warn!("{name} has no effect here: {reason}");
-    }
     daemon::raise_open_file_limit();
 
     let runtime = super::runtime()?;

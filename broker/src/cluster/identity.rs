@@ -37,6 +37,12 @@ pub(crate) enum Fault {
     Occupied(PathBuf),
     #[error("a restore into {} did not finish; run `ottla restore` again", .0.display())]
     HalfRestored(PathBuf),
+    #[error(
+        "{} holds Apache Kafka's data, and was left as it is. Give Ottla an empty directory, which \
+         needs no formatting; docs/migration.md says how to copy the topics",
+        .0.display()
+    )]
+    OfKafka(PathBuf),
     #[error("{0}")]
     Settings(String),
     #[error("{} does not answer", .0.display())]
@@ -62,8 +68,19 @@ pub(super) struct Copy {
 
 /// Makes the directory if need be. Blocks.
 pub(super) fn lock(disk: &dyn Disk, dir: &Path) -> Result<Lock, Fault> {
+    refuse_kafkas(disk, dir)?;
     disk.create_dir_durably(dir)?;
     disk.try_lock(&dir.join(LOCK_FILE))?.ok_or_else(|| Fault::Locked(dir.to_owned()))
+}
+
+/// Beside Kafka's logs, a broker would start empty and look as if it had lost them. Blocks.
+pub(super) fn refuse_kafkas(disk: &dyn Disk, dir: &Path) -> Result<(), Fault> {
+    let is_kafkas =
+        |name: &String| name == "meta.properties" || name == "recovery-point-offset-checkpoint";
+    match disk.list(dir).is_ok_and(|names| names.iter().any(is_kafkas)) {
+        true => Err(Fault::OfKafka(dir.to_owned())),
+        false => Ok(()),
+    }
 }
 
 /// A small file that starts with its format's version, if it is there. Blocks.
@@ -103,6 +120,7 @@ impl Identity {
     pub fn read(disk: &dyn Disk, home: &Home) -> Result<Self, Fault> {
         let path = home.dir.join(IDENTITY_FILE);
         let Some(identity) = read_json::<Self>(disk, &path)? else {
+            refuse_kafkas(disk, &home.dir)?;
             let has_topics =
                 Copy::of(disk, &home.dir).is_ok_and(|it| it.contents.topics().count() > 0);
             let has_data = has_topics || log::has_logs(disk, &home.dir)?;

@@ -25,6 +25,7 @@ mod opening;
 mod places;
 mod plan;
 mod ports;
+mod preflight;
 mod reconcile;
 mod rescue;
 mod roll_call;
@@ -62,6 +63,7 @@ pub(crate) use plan::{
     balancedness,
 };
 pub(crate) use ports::{Accepted, Endpoint, ListenError, Ports, listen};
+pub(crate) use preflight::preflight;
 pub(crate) use scrub::ScrubReport;
 pub(crate) use snapshot::{Load, PartitionView, Snapshot, VolumeView};
 pub(crate) use status::{VolumeState, VolumeStatus};

@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Write;
 use std::sync::Arc;
 
-use super::ground;
 use super::identity::{self, Copy, Fault, Identity, Trust};
+use super::preflight;
 use super::sighting::{Role, Sighting, sight_all};
 use super::witness::Testimony;
 use crate::catalog::{Contents, Standing};
@@ -40,11 +40,10 @@ pub(crate) struct Survey {
 impl Survey {
     /// Also locks the data directory, and every volume that it finds.
     pub async fn take(settings: &Arc<Settings>, disk: &Arc<dyn Disk>) -> Result<Self, Refusal> {
-        let (data_dir, reading) = (settings.data_dir.clone(), disk.clone());
+        let (given, reading) = (settings.clone(), disk.clone());
         let (data_dir_lock, mut testimony) = disk::run(move || {
-            let lock = identity::lock(&*reading, &data_dir)?;
-            ground::check_finished(&*reading, &data_dir)?;
-            Ok::<_, Fault>((lock, Testimony::read(&*reading, &data_dir)?))
+            let lock = identity::lock(&*reading, &given.data_dir)?;
+            Ok::<_, Fault>((lock, preflight::read_data_dir(&*reading, &given)?))
         })
         .await?;
         let (cluster_id, stamp, voters, is_forced) = Default::default();
@@ -52,6 +51,11 @@ impl Survey {
         let mut survey = Self { volumes, cluster_id, stamp, voters, is_forced, data_dir_lock };
         survey.choose_cluster(&mut testimony, settings.accepts_data_loss)?;
         survey.choose_founders(testimony.as_ref(), settings)?;
+        if let Some((own, given)) = survey.cluster_id.as_ref().zip(settings.cluster_id.as_ref())
+            && own != given
+        {
+            tracing::warn!("the cluster id {given} does not count, since the data has one: {own}");
+        }
         if settings.accepts_data_loss && !survey.is_forced {
             tracing::warn!("--accept-data-loss was not needed; leave it out, or it may be one day");
         }

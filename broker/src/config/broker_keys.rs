@@ -3,6 +3,7 @@
 use super::Kind::{self, Bool, Int, ListOf, Long, OneOf, Secret, Text};
 use super::key::Key;
 use super::lost;
+use super::units::Unit;
 
 const INTERVAL: Kind = Kind::long_from(1);
 /// Up to 1 TiB, so that sums and counts of permits cannot overflow.
@@ -40,6 +41,7 @@ pub(super) static BROKER_KEYS: &[Key] = &[
         .default("15000")
         .doc("The pause between two looks for logs to compact."),
     Key::new(&["log.cleaner.dedupe.buffer.size"], MEMORY)
+        .counted_in(Unit::Bytes)
         .alterable()
         .default("134217728")
         .doc("The most memory for the keys of one pass. With more keys, a log takes more passes."),
@@ -147,6 +149,7 @@ pub(super) static BROKER_KEYS: &[Key] = &[
         ],
         INTERVAL,
     )
+    .counted_in(Unit::Time(1))
     .default("300000")
     .doc("How often the broker looks for objects of deleted topics that remain to be removed."),
     Key::new(

@@ -3,7 +3,8 @@
 use std::borrow::Cow;
 
 use super::key::Key;
-use super::tables::{all_settings, broker_configs};
+use super::node::NODE_KEYS;
+use super::tables::broker_configs;
 use super::topic_keys::{POLICY_PARAMETER, TOPIC_KEYS};
 use super::{Altered, Kind, Overrides, Settings, TopicConfig};
 
@@ -92,9 +93,11 @@ impl TopicConfig {
 }
 
 impl Settings {
-    /// What the broker was started with, but for secrets.
+    /// What the broker was started with, but for secrets and for what holds only on its machine.
     pub fn given_openly(&self) -> Overrides {
-        let open = broker_configs().filter(|key| !matches!(key.kind, Kind::Secret));
+        let is_local = |key: &Key| NODE_KEYS.iter().any(|it| it.names == key.names);
+        let open =
+            broker_configs().filter(|key| !matches!(key.kind, Kind::Secret) && !is_local(key));
         let given = open.filter_map(|key| self.given.ranked(key.names).first().copied());
         given.map(|it| (it.name.to_owned(), it.value.clone())).collect()
     }
@@ -123,11 +126,5 @@ impl Settings {
             }
         }
         descriptions
-    }
-
-    /// The settings that were given but change nothing here, each with the reason.
-    pub fn without_effect(&self) -> impl Iterator<Item = (&'static str, &'static str)> {
-        let keys = all_settings().filter(|key| !key.has_effect);
-        keys.filter_map(|key| Some((self.given.ranked(key.names).first()?.name, key.doc)))
     }
 }

@@ -2,6 +2,7 @@
 //!
 //! A message names the line but never quotes it, since it may hold a secret.
 
+use std::collections::BTreeSet;
 use std::ops::Range;
 use std::path::Path;
 
@@ -9,22 +10,18 @@ use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 
 use super::key::unknown;
+use super::saved::{Toml, line_at};
 use super::sources::{OPTIONS, VOLUME_KEYS, find};
-use super::tables::setting_key;
+use super::tables::{Meaning, meaning};
 use super::values::{Origin, Values};
 use super::{ConfigError, Sources};
 
-impl Sources {
-    pub fn file(&mut self, path: &Path) -> Result<(), ConfigError> {
-        let bytes = std::fs::read(path).map_err(|error| {
-            let path = path.display();
-            ConfigError(format!("cannot read {path}: {error}; give --config a readable TOML file"))
-        })?;
-        self.file_contents(path, &bytes)
-    }
+const AS_PROPERTIES: &str = "a file in Kafka's form needs a name that ends in .properties";
 
-    pub(super) fn file_contents(&mut self, path: &Path, bytes: &[u8]) -> Result<(), ConfigError> {
-        let file = File::decode(path, bytes)?;
+impl Sources {
+    pub(super) fn toml_contents(&mut self, path: &Path, bytes: &[u8]) -> Result<(), ConfigError> {
+        let toml = Toml::decode(bytes).map_err(|error| ConfigError::in_file(path, error))?;
+        let file = File { path, toml };
         for (name, value) in &file.parse()? {
             match (name.get_ref().as_ref(), value.get_ref()) {
                 ("settings", DeValue::Table(table)) => self.add_settings(&file, table)?,
@@ -48,8 +45,9 @@ impl Sources {
         let Entry { name, value, origin } = entry;
         if find(OPTIONS, &name).is_ok() {
             self.add_option(&name, &value, origin)
-        } else if setting_key(&name).is_ok() {
-            Err(origin.error(format!("{name} belongs under [settings]; move it there")))
+        } else if !matches!(meaning(&name, &value), Meaning::Unknown) {
+            Err(origin
+                .error(format!("{name} belongs under [settings]; move it there ({AS_PROPERTIES})")))
         } else {
             let options = OPTIONS.iter().flat_map(|key| key.names).copied();
             let known = options.chain(["settings", "volume"]).filter(|known| *known != first_word);
@@ -59,19 +57,18 @@ impl Sources {
     }
 
     fn add_settings(&mut self, file: &File, table: &DeTable) -> Result<(), ConfigError> {
-        let mut seen = Vec::new();
-        for Entry { name, value, origin } in file.table_entries("", table)? {
+        let mut seen = BTreeSet::new();
+        ConfigError::of_all(file.table_entries("", table)?.into_iter().map(|entry| {
+            let Entry { name, value, origin } = entry;
             if find(OPTIONS, &name).is_ok() {
                 return Err(origin.error(format!("{name} belongs above [settings]; move it there")));
             }
             // TOML takes `a.b` and `"a.b"` for two keys.
-            if seen.contains(&name) {
+            if !seen.insert(name.clone()) {
                 return Err(origin.error(format!("{name} is set twice; keep one")));
             }
-            self.add_setting(&name, &value, origin)?;
-            seen.push(name);
-        }
-        Ok(())
+            self.add_setting(&name, &value, origin)
+        }))
     }
 }
 
@@ -83,44 +80,21 @@ struct Entry {
 
 struct File<'a> {
     path: &'a Path,
-    text: String,
+    toml: Toml,
 }
 
-impl<'a> File<'a> {
-    fn decode(path: &'a Path, bytes: &[u8]) -> Result<Self, ConfigError> {
-        let mut text = String::from_utf8(bytes.to_vec()).map_err(|error| {
-            let line = line_at(bytes, error.utf8_error().valid_up_to());
-            Origin::File { path: path.to_owned(), line }.error("not UTF-8; save the file as UTF-8")
-        })?;
-        // TOML has no `True`, but people write it. The parser says where it is not in a string.
-        let (_, errors) = DeTable::parse_recoverable(&text);
-        for span in errors.iter().filter_map(toml::de::Error::span) {
-            if let Some(word) = text.get_mut(span)
-                && (word.eq_ignore_ascii_case("true") || word.eq_ignore_ascii_case("false"))
-            {
-                word.make_ascii_lowercase();
-            }
-        }
-        Ok(Self { path, text })
-    }
-
+impl File<'_> {
     fn parse(&self) -> Result<DeTable<'_>, ConfigError> {
-        DeTable::parse(&self.text).map(Spanned::into_inner).map_err(|error| {
-            let span = error.span().unwrap_or_default();
-            let line = self.text.lines().nth(line_at(self.text.as_bytes(), span.start) - 1);
-            // Text from a web page or a word processor looks right, so the parser's words mislead.
-            let is_lookalike = |c: char| !c.is_ascii() && (c.is_whitespace() || "‘’“”".contains(c));
-            let remedy = if line.is_some_and(|line| line.contains(is_lookalike)) {
-                "the line has a no-break space or curly quotes: type it again"
-            } else {
-                "the file is TOML, with lines such as listen = \"127.0.0.1:9092\""
-            };
-            self.origin(span).error(format!("{}; {remedy}", error.message()))
+        DeTable::parse(&self.toml.0).map(Spanned::into_inner).map_err(|error| {
+            let remedy = format!(
+                "the file is TOML, with lines such as listen = \"127.0.0.1:9092\" ({AS_PROPERTIES})"
+            );
+            ConfigError::in_file(self.path, self.toml.explain(&error, &remedy))
         })
     }
 
     fn origin(&self, span: Range<usize>) -> Origin {
-        Origin::File { path: self.path.to_owned(), line: line_at(self.text.as_bytes(), span.start) }
+        Origin::File { path: self.path.to_owned(), line: line_at(&self.toml.0, span.start) }
     }
 
     fn volume(&self, volume: &Spanned<DeValue>) -> Result<Values, ConfigError> {
@@ -176,8 +150,4 @@ fn as_text(value: &DeValue) -> Option<String> {
         }
         DeValue::Datetime(_) | DeValue::Table(_) => None,
     }
-}
-
-fn line_at(bytes: &[u8], offset: usize) -> usize {
-    1 + bytes.iter().take(offset).filter(|&&byte| byte == b'\n').count()
 }

@@ -1,6 +1,7 @@
 //! A row of a table of names, and the messages for a wrong name or value.
 
 use super::Kind;
+use super::units::Unit;
 
 /// One thing that can be configured, under any of its names. Earlier names beat later ones.
 #[derive(Clone, Copy, Debug)]
@@ -10,6 +11,8 @@ pub(super) struct Key {
     /// What the broker's configuration calls it.
     pub names: &'static [&'static str],
     pub kind: Kind,
+    /// For a size or a time whose name does not say so.
+    unit: Option<Unit>,
     pub default: Option<&'static str>,
     /// False for a name that is accepted only because users bring it from Kafka or Confluent.
     pub has_effect: bool,
@@ -28,6 +31,7 @@ impl Key {
             topic_names: &[],
             names,
             kind,
+            unit: None,
             default: None,
             has_effect: true,
             is_alterable: false,
@@ -47,6 +51,10 @@ impl Key {
 
     pub const fn alterable(self) -> Self {
         Self { is_alterable: true, ..self }
+    }
+
+    pub const fn counted_in(self, unit: Unit) -> Self {
+        Self { unit: Some(unit), ..self }
     }
 
     pub const fn per_listener(self) -> Self {
@@ -77,23 +85,38 @@ impl Key {
         if self.has_effect { self.doc.to_owned() } else { format!("No effect: {}", self.doc) }
     }
 
-    /// Checks and normalises a value that was given under `name`.
+    /// What a number under `name` counts, if it is a size or a time.
+    pub fn unit(&self, name: &str) -> Option<Unit> {
+        let is_number = matches!(self.kind, Kind::Int(..) | Kind::Long(..));
+        Unit::named_in(name).or(self.unit).filter(|_| is_number)
+    }
+
+    /// Checks and normalises a value that was given under `name`. A size or a time becomes a number.
     pub fn check(&self, name: &str, value: &str) -> Result<String, String> {
-        self.kind.normalise(value).ok_or_else(|| {
-            format!("{name} cannot be {:?}: it must be {}", excerpt(value), self.kind)
+        let (unit, is_plain) = (self.unit(name), value.trim().parse::<i128>().is_ok());
+        let count = unit.filter(|_| !is_plain).and_then(|unit| unit.count_in(value.trim()));
+        let count = count.map(|count| count.to_string());
+        self.kind.normalise(count.as_deref().unwrap_or(value)).ok_or_else(|| {
+            let (value, kind) = (excerpt(value), self.kind);
+            match (count, unit.filter(|_| !is_plain)) {
+                (Some(count), _) => {
+                    format!("{name} cannot be {value:?}, which is {count}: it must be {kind}")
+                }
+                (_, Some(unit)) => {
+                    format!("{name} cannot be {value:?}: it must be {kind}; {}", unit.advice())
+                }
+                _ => format!("{name} cannot be {value:?}: it must be {kind}"),
+            }
         })
     }
 
     /// Converts a value given under `name`, such as `log.retention.hours`, to the key's own unit.
     pub fn in_own_unit(&self, name: &str, value: &str) -> String {
-        let millis = match name.rsplit('.').next() {
-            _ if self.names.first() == Some(&name) => return value.to_owned(),
-            Some("minutes") => 60_000,
-            Some("hours") => 3_600_000,
-            _ => return value.to_owned(),
-        };
-        match value.parse::<i64>() {
-            Ok(count) if count > 0 => count.saturating_mul(millis).to_string(),
+        let own = self.names.first().and_then(|own| self.unit(own));
+        match (own, self.unit(name), value.parse::<i64>()) {
+            (Some(Unit::Time(1)), Some(Unit::Time(millis)), Ok(count @ 1..)) => {
+                count.saturating_mul(millis as i64).to_string()
+            }
             _ => value.to_owned(),
         }
     }
@@ -104,17 +127,39 @@ pub(super) fn excerpt(text: &str) -> &str {
     &text[..text.floor_char_boundary(100)]
 }
 
+/// Without what people vary: the case, and the sign between words.
+pub(super) fn flatten(name: &str) -> String {
+    name.to_lowercase().replace(['_', '-'], ".")
+}
+
+/// The `known` name that takes the fewest edits, and at most `edits_max` of its length.
+fn nearest_within<'a>(
+    name: &str,
+    known: impl Iterator<Item = &'a str>,
+    edits_max: impl Fn(usize) -> usize,
+) -> Option<&'a str> {
+    let written = flatten(excerpt(name));
+    let near = known.filter(|known| known.len().abs_diff(written.len()) <= edits_max(known.len()));
+    near.map(|known| (strsim::osa_distance(&written, &flatten(known)), known))
+        .filter(|&(edits, known)| edits <= edits_max(known.len()))
+        .min_by_key(|&(edits, _)| edits)
+        .map(|(_, known)| known)
+}
+
+pub(super) fn nearest<'a>(name: &str, known: impl Iterator<Item = &'a str>) -> Option<&'a str> {
+    nearest_within(name, known, |length| length.div_ceil(4))
+}
+
+/// So near that no other program would have called something `name`.
+pub(super) fn misspelt<'a>(name: &str, known: impl Iterator<Item = &'a str>) -> Option<&'a str> {
+    nearest_within(name, known, |length| (length / 7).min(2))
+}
+
 /// Says that `name` is no known `noun`, and what was probably meant.
 pub(super) fn unknown<'a>(noun: &str, name: &str, known: impl Iterator<Item = &'a str>) -> String {
     let name = excerpt(name);
-    let plain = |name: &str| name.to_lowercase().replace(['_', '-'], ".");
-    let written = plain(name);
-    let nearest = known
-        .map(|known| (strsim::damerau_levenshtein(&written, &plain(known)), known))
-        .min_by_key(|&(distance, _)| distance)
-        .filter(|&(distance, known)| distance <= known.len().div_ceil(4));
-    match nearest {
-        Some((_, known)) => format!("unknown {noun} {name:?}; did you mean {known}?"),
+    match nearest(name, known) {
+        Some(known) => format!("unknown {noun} {name:?}; did you mean {known}?"),
         None => format!("unknown {noun} {name:?}; docs/configuration.md lists the known ones"),
     }
 }

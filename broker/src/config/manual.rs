@@ -3,11 +3,13 @@
 use std::path::Path;
 
 use super::broker_keys::BROKER_KEYS;
+use super::foreign::{CLUSTER_ONLY, FOREIGN, Fate};
 use super::key::Key;
-use super::sources::{OPTIONS, VOLUME_KEYS, variable_for};
+use super::sources::{OPTIONS, VOLUME_KEYS};
 use super::tables::{TABLES, all_settings};
 use super::throttles::THROTTLE_KEYS;
 use super::topic_keys::{POLICY_PARAMETER, TOPIC_KEYS};
+use super::variables::{IMAGE_VARIABLES, option_variable};
 use super::{Kind, Settings, Sources};
 
 const DOCS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../docs");
@@ -93,12 +95,30 @@ fn lists_what_has_no_effect() {
 }
 
 #[test]
+fn lists_what_becomes_of_kafkas_other_settings() {
+    let rows = |wants_refused: bool| {
+        FOREIGN.iter().filter_map(move |&(fate, patterns)| {
+            let (is_refused, reason) = match fate {
+                Fate::Cluster => (false, CLUSTER_ONLY),
+                Fate::NoEffect(reason) => (false, reason),
+                Fate::Refused(reason) => (true, reason),
+            };
+            let names = code(&Vec::from_iter(patterns.split_whitespace()));
+            (is_refused == wants_refused).then(|| [names, reason.to_owned()])
+        })
+    };
+    assert_has_table(["Kafka's setting", "Passed over, because"], rows(false));
+    assert_has_table(["Kafka's setting", "Refused, because"], rows(true));
+}
+
+#[test]
 fn names_every_flag_variable_and_volume_key() {
     let manual = manual();
     let options = OPTIONS.iter().map(|key| key.names[0]);
     let expected = options
-        .flat_map(|name| [format!("| `--{name}"), variable_for(name)])
+        .flat_map(|name| [format!("| `--{name}"), option_variable(name)])
         .chain(all_settings().flat_map(|key| key.variables).map(|variable| code(&[variable])))
+        .chain(IMAGE_VARIABLES.iter().map(|it| code(&[it.0])))
         .chain(VOLUME_KEYS.iter().map(|key| code(key.names)));
     for expected in expected {
         assert!(manual.contains(&expected), "{expected}");

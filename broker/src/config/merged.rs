@@ -26,7 +26,11 @@ impl Merged {
     /// Every value that `key` has been given, the one that counts first and the default last.
     pub fn synonyms(&self, key: &Key) -> Vec<Synonym> {
         let own = key.topic_names.iter().filter_map(|&name| {
-            Some(Synonym::new(name, key.kind.normalise(self.overrides.get(name)?)?, Source::Topic))
+            Some(Synonym::new(
+                name,
+                key.check(name, self.overrides.get(name)?).ok()?,
+                Source::Topic,
+            ))
         });
         let default_name = key.names.first().unwrap_or(&key.topic_names[0]);
         own.chain(self.broker.synonyms(key))

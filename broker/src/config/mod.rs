@@ -1,6 +1,7 @@
 //! What the broker and its topics are configured with, and where each value came from.
 //!
 //! Every accepted name is a [`key::Key`] in one of the [`tables`], or in [`topic_keys`].
+//! [`foreign`] says what becomes of the rest of Kafka's.
 //! [`Sources`] gathers values for them from flags, the environment and a file, and checks each as
 //! it arrives. [`Settings`] and [`TopicConfig`] are the typed results that the other layers use.
 //! Clients may set some on the running broker, which [`Altered`] holds and [`LiveSettings`] follow.
@@ -11,10 +12,14 @@ mod address;
 mod altered;
 mod broker_keys;
 mod describe;
+mod effective;
 mod file;
+mod foreign;
 #[cfg(any(test, fuzzing))]
 pub(crate) mod fuzz;
 mod groups;
+#[cfg(test)]
+mod habits;
 mod key;
 mod kind;
 mod listeners;
@@ -23,6 +28,12 @@ mod lost;
 #[cfg(test)]
 mod manual;
 mod merged;
+mod node;
+mod notices;
+mod properties;
+mod properties_file;
+mod providers;
+mod saved;
 mod settings;
 mod sources;
 mod tables;
@@ -32,17 +43,21 @@ mod throttles;
 mod tier;
 mod topic;
 mod topic_keys;
+mod units;
 mod values;
+mod variables;
 mod volume;
 
 pub(crate) use address::{Address, Advertised, HostPort, PickedPorts};
 pub(crate) use altered::Altered;
 pub(crate) use describe::{Description, Source, Synonym};
+pub(crate) use effective::{Effective, Entry, Mention};
 pub(crate) use groups::{Assignor, GroupSettings};
 pub(crate) use kind::Kind;
 pub(crate) use listeners::Listener;
 pub(crate) use live::LiveSettings;
 pub(crate) use lost::LostOffsets;
+pub(crate) use saved::Toml;
 pub(crate) use settings::{Settings, TransactionSettings};
 pub(crate) use sources::Sources;
 pub(crate) use tier::{Credentials, S3Settings, TierLocation, TierSettings};
@@ -53,3 +68,18 @@ pub(crate) use volume::{VOLUMES_MAX, VolumeSettings, VolumeWishes};
 #[derive(Debug, thiserror::Error)]
 #[error("{0}")]
 pub(crate) struct ConfigError(String);
+
+impl ConfigError {
+    const FAULTS_MAX: usize = 10;
+
+    fn in_file(path: &std::path::Path, error: saved::LineError) -> Self {
+        Self(format!("{}, {error}", path.display()))
+    }
+
+    /// A line for each fault, so that one round of edits can mend them.
+    fn of_all(outcomes: impl Iterator<Item = Result<(), Self>>) -> Result<(), Self> {
+        let faults = outcomes.filter_map(Result::err).take(Self::FAULTS_MAX);
+        let faults = Vec::from_iter(faults.map(|fault| fault.0));
+        if faults.is_empty() { Ok(()) } else { Err(Self(faults.join("\n"))) }
+    }
+}

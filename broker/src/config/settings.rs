@@ -6,6 +6,8 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
+use super::node::{CLUSTER_ID, check_cluster_id};
+use super::notices::Notices;
 use super::values::{Given, Values};
 use super::{
     ConfigError, GroupSettings, HostPort, Listener, LostOffsets, PickedPorts, Sources,
@@ -18,6 +20,8 @@ pub(super) const LONGEST: Duration = Duration::from_secs(500 * 365 * 24 * 60 * 6
 #[derive(Clone, Debug)]
 pub(crate) struct Settings {
     pub data_dir: PathBuf,
+    /// For a data directory that has none yet.
+    pub cluster_id: Option<String>,
     pub http: HostPort,
     /// An embedded broker does not, unless it asks to.
     pub serves_http: bool,
@@ -55,6 +59,8 @@ pub(crate) struct Settings {
     pub checkpoint_interval: Duration,
     pub(super) topic_defaults: TopicDefaults,
     pub(super) given: Arc<Values>,
+    pub(super) options: Values,
+    pub(super) notices: Notices,
 }
 
 #[derive(Clone, Debug)]
@@ -73,13 +79,15 @@ pub(crate) struct TransactionSettings {
 }
 
 impl Settings {
-    pub fn new(sources: Sources) -> Result<Self, ConfigError> {
-        let Sources { options, settings, volumes } = sources;
+    pub fn new(mut sources: Sources) -> Result<Self, ConfigError> {
+        sources.place_node()?;
+        let Sources { options, settings, volumes, notices, .. } = sources;
         let given = Arc::new(settings);
         let data_dir = read(options.get("data-dir"), path)?.unwrap_or_else(|| "ottla-data".into());
         let location = TierLocation::given(options.get("tier"), &given)?;
         let (listeners, addresses) = Listener::all(&options, &given)?;
         Ok(Self {
+            cluster_id: read(given.setting(CLUSTER_ID), check_cluster_id)?,
             http: read(options.get("http"), str::parse)?.unwrap_or_else(|| loopback(9021)),
             serves_http: true,
             policy_dir: read(options.get("policy-dir"), path)?
@@ -130,6 +138,8 @@ impl Settings {
             checkpoint_interval: millis(&given, "log.flush.offset.checkpoint.interval.ms"),
             data_dir,
             given,
+            options,
+            notices,
         })
     }
 

@@ -1,11 +1,14 @@
 //! Gathers what the user has said, from flags, the environment and a file, in any order.
 
-use std::ffi::OsString;
+use std::path::Path;
 
 use super::key::{Key, excerpt, unknown};
-use super::tables::{all_settings, setting_key, split_listener};
+use super::notices::Notices;
+use super::providers::Providers;
+use super::tables::{Meaning, meaning, setting_key, split_listener};
+use super::units::Unit;
 use super::values::{Origin, Values};
-use super::{ConfigError, Kind, VOLUMES_MAX};
+use super::{ConfigError, Kind, VOLUMES_MAX, saved};
 
 /// The flags of `ottla serve`, which are also the keys at the top of a file.
 pub(super) static OPTIONS: &[Key] = &[
@@ -24,16 +27,22 @@ pub(super) static VOLUME_KEYS: &[Key] = &[
     Key::new(&["id"], Kind::int_from(0)),
     Key::new(&["path"], Kind::Text),
     Key::new(&["rack"], Kind::Text),
-    Key::new(&["capacity"], Kind::long_from(1)),
+    Key::new(&["capacity"], Kind::long_from(1)).counted_in(Unit::Bytes),
     Key::new(&["listen"], Kind::Text),
     Key::new(&["advertise"], Kind::Text),
 ];
+
+/// Where Kafka takes -1 for no limit, and what stands for that here. Memory always has one.
+const UNLIMITED: &[(&str, &str)] =
+    &[("connections.max.idle.ms", "9223372036854775807"), ("queued.max.request.bytes", "256MiB")];
 
 #[derive(Debug, Default)]
 pub(crate) struct Sources {
     pub(super) options: Values,
     pub(super) settings: Values,
     pub(super) volumes: Vec<Values>,
+    pub(super) notices: Notices,
+    pub(super) providers: Providers,
 }
 
 impl Sources {
@@ -55,31 +64,24 @@ impl Sources {
         }
     }
 
-    /// Takes the `OTTLA_*` and `AWS_*` variables that `lookup` finds. An empty one is unset.
-    pub fn environment(
-        &mut self,
-        lookup: impl Fn(&str) -> Option<OsString>,
-    ) -> Result<(), ConfigError> {
-        let read = |variable: &str| {
-            let origin = Origin::Variable(variable.to_owned());
-            match lookup(variable).unwrap_or_default().into_string() {
-                Ok(value) => Ok((!value.trim().is_empty()).then_some((value, origin))),
-                Err(_) => Err(origin.error("the value must be UTF-8 text")),
-            }
-        };
-        for name in OPTIONS.iter().flat_map(|key| key.names) {
-            if let Some((value, origin)) = read(&variable_for(name))? {
-                self.add_option(name, &value, origin)?;
-            }
+    /// Takes Java's properties if the file's name says so, and otherwise TOML.
+    pub fn file(&mut self, path: &Path) -> Result<(), ConfigError> {
+        let bytes = saved::read(path).map_err(|error| {
+            let path = path.display();
+            ConfigError(format!(
+                "cannot read {path}: {error}; give --config a TOML file or a server.properties"
+            ))
+        })?;
+        self.file_contents(path, &bytes)
+    }
+
+    pub(super) fn file_contents(&mut self, path: &Path, bytes: &[u8]) -> Result<(), ConfigError> {
+        let name = path.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
+        if name.contains("properties") && !name.ends_with(".toml") {
+            self.properties_contents(path, bytes)
+        } else {
+            self.toml_contents(path, bytes)
         }
-        for key in all_settings() {
-            for variable in key.variables.iter().rev() {
-                if let Some((value, origin)) = read(variable)? {
-                    self.add_setting(key.names[0], &value, origin)?;
-                }
-            }
-        }
-        Ok(())
     }
 
     /// Whether the user has said anything about volumes.
@@ -94,7 +96,7 @@ impl Sources {
         origin: Origin,
     ) -> Result<(), ConfigError> {
         let key = find(OPTIONS, name).map_err(|problem| origin.error(problem))?;
-        self.options.add(key, name, value, origin)
+        self.options.add(key, name, unquoted(value), origin)
     }
 
     pub(super) fn add_setting(
@@ -103,19 +105,54 @@ impl Sources {
         value: &str,
         origin: Origin,
     ) -> Result<(), ConfigError> {
-        let (listener, plain) = split_listener(name);
-        let key = setting_key(plain).map_err(|problem| origin.error(problem))?;
-        if listener.is_some() && !key.is_per_listener {
+        let ((listener, plain), bare) = (split_listener(name), unquoted(value));
+        let key = match meaning(name, bare) {
+            Meaning::Setting(key) => key,
+            Meaning::Foreign(fate) => {
+                let name = excerpt(name);
+                let refuse = |reason| origin.error(format!("{name} cannot be honoured: {reason}"));
+                return self.notices.pass_over((name, bare), fate, &origin).map_err(refuse);
+            }
+            Meaning::Unknown => setting_key(plain).map_err(|problem| origin.error(problem))?,
+        };
+        if listener.is_some() && !key.is_per_listener && key.has_effect {
             return Err(
                 origin.error(format!("{plain} cannot be set for one listener; set it for all"))
             );
         }
+        let value = match UNLIMITED.iter().find(|it| (it.0, "-1") == (name, bare)) {
+            Some((_, instead)) => instead,
+            None if matches!(key.kind, Kind::Secret) => value,
+            None => bare,
+        };
         self.settings.add(key, name, value, origin)
+    }
+
+    /// Takes a line of a properties file or a `KAFKA_*` variable, which may refer to a provider.
+    pub(super) fn add_from_kafka(
+        &mut self,
+        name: &str,
+        value: &str,
+        origin: Origin,
+    ) -> Result<(), ConfigError> {
+        let (providers, blame) = (self.providers, |problem| origin.error(problem));
+        if OPTIONS.iter().any(|key| key.names.contains(&name)) {
+            return self.add_option(name, &providers.fill_in(value, false).map_err(blame)?, origin);
+        }
+        let value = match meaning(name, value) {
+            Meaning::Setting(key) => providers.fill_in(value, matches!(key.kind, Kind::Secret)),
+            _ => Ok(value.to_owned()),
+        };
+        self.add_setting(name, &value.map_err(blame)?, origin)
     }
 }
 
-pub(super) fn variable_for(option: &str) -> String {
-    format!("OTTLA_{}", option.to_uppercase().replace('-', "_"))
+/// A properties file and Docker's `--env-file` keep the quotes that people put around a value.
+fn unquoted(value: &str) -> &str {
+    let value = value.trim();
+    let inside =
+        |quote| value.strip_prefix(quote)?.strip_suffix(quote).filter(|it| !it.contains(quote));
+    inside('"').or(inside('\'')).map_or(value, str::trim)
 }
 
 pub(super) fn find(keys: &'static [Key], name: &str) -> Result<&'static Key, String> {

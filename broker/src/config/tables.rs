@@ -1,14 +1,17 @@
 //! The tables of broker settings as one, whichever source a name comes from.
 
 use super::broker_keys::BROKER_KEYS;
-use super::key::{Key, unknown};
+use super::foreign::{self, Fate};
+use super::key::{Key, excerpt, misspelt, nearest, unknown};
 use super::listeners::LISTENER_KEYS;
+use super::node::NODE_KEYS;
 use super::throttles::THROTTLE_KEYS;
 use super::topic_keys::TOPIC_KEYS;
 
 /// Each stands in the file that reads its values, and has a table in the manual.
 pub(super) static TABLES: &[&[Key]] = &[
     BROKER_KEYS,
+    NODE_KEYS,
     LISTENER_KEYS,
     // The broker-wide names of topic configs follow, in `all_settings`.
 ];
@@ -29,9 +32,47 @@ pub(super) fn setting_key(name: &str) -> Result<&'static Key, String> {
         match TOPIC_KEYS.iter().find(|key| key.topic_names.contains(&name)).map(|key| key.names) {
             Some([wide, ..]) => format!("{name} is a topic config; for all topics, use {wide}"),
             Some([]) => format!("{name} is a topic config; set it on each topic that needs it"),
-            None => unknown("setting", name, all_settings().flat_map(|key| key.names).copied()),
+            None if foreign::fate(name, "").is_some() && misspelling_of(name).is_none() => {
+                format!("Ottla has no setting {}", excerpt(name))
+            }
+            None => unknown("setting", name, suggestion(name).into_iter()),
         }
     })
+}
+
+#[derive(Clone, Copy)]
+pub(super) enum Meaning {
+    Setting(&'static Key),
+    Foreign(Fate),
+    Unknown,
+}
+
+/// Of a name that a broker is started with, which may be for one listener.
+pub(super) fn meaning(name: &str, value: &str) -> Meaning {
+    let (_, name) = split_listener(name);
+    if let Some(key) = all_settings().find(|key| key.names.contains(&name)) {
+        return Meaning::Setting(key);
+    }
+    match foreign::fate(name, value) {
+        // A pattern such as `confluent.*` must not swallow a slip.
+        Some((fate, is_in_full)) if is_in_full || misspelling_of(name).is_none() => {
+            Meaning::Foreign(fate)
+        }
+        _ => Meaning::Unknown,
+    }
+}
+
+/// The name that was probably meant, of Ottla's or Kafka's.
+pub(super) fn suggestion(name: &str) -> Option<&'static str> {
+    let own = all_settings().flat_map(|key| key.names).copied();
+    nearest(name, own.chain(foreign::names().map(|(_, name)| name)))
+}
+
+/// The name that was all but certainly meant, if to pass over it could do harm.
+pub(super) fn misspelling_of(name: &str) -> Option<&'static str> {
+    let own = all_settings().filter(|key| key.has_effect).flat_map(|key| key.names).copied();
+    let refused = foreign::names().filter(|(fate, _)| matches!(fate, Fate::Refused(_)));
+    misspelt(name, own.chain(refused.map(|(_, name)| name)))
 }
 
 /// Takes `listener.name.NAME.KEY` apart. Any other name is for no listener in particular.

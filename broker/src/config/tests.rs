@@ -25,7 +25,7 @@ fn load(
                 None => sources.set(flag)?,
             }
         }
-        sources.environment(|name| variables.iter().find(|v| v.0 == name).map(|v| v.1.into()))?;
+        sources.environment(variables.iter().map(|(name, value)| (name.into(), value.into())))?;
         sources.file_contents(Path::new("ottla.toml"), file.as_bytes())?;
         Settings::new(sources)
     };
@@ -213,7 +213,7 @@ fn a_wrong_flag_is_named_with_its_remedy() {
             "--set: unknown setting \"num.partition\"; did you mean num.partitions?",
         ),
         ("LOG_SEGMENT_BYTES=1", "did you mean log.segment.bytes?"),
-        ("zookeeper.connect=z", "docs/configuration.md lists the known ones"),
+        ("nothing.like.it=z", "docs/configuration.md lists the known ones"),
         ("retention.ms=1", "for all topics, use log.retention.ms"),
         ("tier.s3.secret.access.key:hunter2=", "write tier.s3.secret.access.key=VALUE"),
         ("log.segment.bytes=1000", "from 1048576 to 2147483647"),

@@ -2,15 +2,18 @@
 
 use super::Kind;
 use super::key::Key;
+use super::units::Unit;
 
 const UNLIMITED: &str = "9223372036854775807";
 
 pub(super) static THROTTLE_KEYS: &[Key] = &[
     Key::new(&["leader.replication.throttled.rate"], Kind::long_from(0))
+        .counted_in(Unit::Bytes)
         .default(UNLIMITED)
         .alterable()
         .doc("Bytes per second copied from the volume's `leader.replication.throttled.replicas`."),
     Key::new(&["follower.replication.throttled.rate"], Kind::long_from(0))
+        .counted_in(Unit::Bytes)
         .default(UNLIMITED)
         .alterable()
         .doc("Bytes per second copied to the volume's `follower.replication.throttled.replicas`."),

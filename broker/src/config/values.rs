@@ -1,6 +1,7 @@
 //! Checked values, each with its origin, and the rule for which of them counts.
 
 use std::cmp::Reverse;
+use std::collections::BTreeSet;
 use std::fmt::{self, Debug, Display};
 use std::path::PathBuf;
 use std::str::FromStr;
@@ -129,11 +130,22 @@ impl Values {
         self.0.iter().filter_map(|given| Some((given.listener.as_deref()?, given)))
     }
 
+    /// What was given for `key` on each listener that has its own, the one that counts first.
+    pub fn ranked_by_listener(&self, key: &Key) -> impl Iterator<Item = Vec<&Given>> {
+        let own = self.of_listeners().filter(|(_, given)| key.names.contains(&given.name));
+        let listeners = BTreeSet::from_iter(own.map(|(listener, _)| listener));
+        listeners.into_iter().map(|listener| self.ranked_for(Some(listener), key.names))
+    }
+
     /// What was given under any of `names`, the one that counts first: by the stronger source,
     /// then by the earlier name, then by the later mention.
     pub fn ranked(&self, names: &[&str]) -> Vec<&Given> {
-        let common = self.0.iter().rev().filter(|given| given.listener.is_none());
-        let named = |name| common.clone().filter(move |given| given.name == name);
+        self.ranked_for(None, names)
+    }
+
+    fn ranked_for(&self, listener: Option<&str>, names: &[&str]) -> Vec<&Given> {
+        let all = self.0.iter().rev().filter(|given| given.listener.as_deref() == listener);
+        let named = |name| all.clone().filter(move |given| given.name == name);
         let mut ranked: Vec<_> = names.iter().copied().flat_map(named).collect();
         ranked.sort_by_key(|given| Reverse(given.origin.strength()));
         ranked

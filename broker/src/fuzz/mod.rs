@@ -60,6 +60,8 @@ targets! {
     POLICY_SETTINGS: http * 3_000,
     PATTERN: group * 3_000,
     CONFIG_FILE: config * 1_500,
+    CONFIG_PROPERTIES: config * 500,
+    CONFIG_VARIABLES: config * 300,
     CONFIG_VALUES: config * 500,
 }
 

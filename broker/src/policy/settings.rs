@@ -7,6 +7,8 @@ use regex_lite::{Regex, RegexBuilder};
 use serde::{Deserialize, Serialize};
 use toml::{Table, Value};
 
+use crate::config::Toml;
+
 /// They are stored with each version, and with each entry of the decision log.
 const PARAMETER_BYTES_MAX: usize = 64 << 10;
 
@@ -151,16 +153,13 @@ impl Settings {
 
 impl Wishes {
     pub fn from_file(contents: &[u8]) -> Result<Self, String> {
-        let text = str::from_utf8(contents).map_err(|_| "it is not text in UTF-8")?;
-        let text = text.trim_start_matches('\u{feff}');
+        let toml = Toml::decode(contents).map_err(|error| error.to_string())?;
         // A write that failed or has just begun leaves this, and it would mean every topic.
-        if text.lines().map(str::trim).all(|line| line.is_empty() || line.starts_with('#')) {
+        if toml.0.lines().map(str::trim).all(|line| line.is_empty() || line.starts_with('#')) {
             return Err(r#"it is empty; topics = ".*" stands for no settings"#.into());
         }
-        let file: File = toml::from_str(text).map_err(|error| {
-            let before = error.span().and_then(|span| text.get(..span.start)).unwrap_or_default();
-            format!("line {}: {}", before.split('\n').count(), error.message())
-        })?;
+        let file: File =
+            toml::from_str(&toml.0).map_err(|error| toml.explain(&error, "").to_string())?;
         let as_parameter = |(name, value): (String, _)| match as_text(&value) {
             // It could not be told from its value, or from another, once it is sent as `NAME=VALUE`.
             _ if name.contains('=') || name.trim() != name => {

@@ -38,18 +38,14 @@ pub(super) struct Arguments {
     /// The last offset to show
     #[arg(long, value_name = "OFFSET", value_parser = clap::value_parser!(Offset).range(0..))]
     to: Option<Offset>,
-    /// The broker's TOML file, for what it says of S3
-    #[arg(long, value_name = "FILE")]
-    config: Option<PathBuf>,
-    /// A setting for S3, such as tier.s3.region=eu-west-1; may be repeated
-    #[arg(long, value_name = "KEY=VALUE")]
-    set: Vec<String>,
+    #[command(flatten)]
+    settings: settings::Common,
     #[command(flatten)]
     output: Output,
 }
 
 pub(super) fn run(arguments: Arguments) -> Result {
-    let Arguments { places, records, codecs, from, to, config, set, output } = arguments;
+    let Arguments { places, records, codecs, from, to, settings, output } = arguments;
     let offsets = from.unwrap_or(0)..to.unwrap_or(Offset::MAX).saturating_add(1);
     if offsets.is_empty() {
         return Err("--from must not be above --to".into());
@@ -58,7 +54,7 @@ pub(super) fn run(arguments: Arguments) -> Result {
         let Some(url) = place.to_str().filter(|it| it.contains("://")) else {
             return Ok(TierLocation::Directory(place));
         };
-        let sources = settings::gather(config.clone(), [("tier", Some(url.into()))], &set)?;
+        let sources = settings.gather([("tier", Some(url.into()))])?;
         Ok(Settings::new(sources)?.tier.location)
     };
     let locations = Result::<Vec<_>>::from_iter(places.into_iter().map(locate))?;

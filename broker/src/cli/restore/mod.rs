@@ -2,7 +2,6 @@
 
 mod text;
 
-use std::path::PathBuf;
 use std::sync::Arc;
 
 use super::output::Output;
@@ -37,21 +36,17 @@ pub(super) struct Arguments {
     /// How many volumes to make in the data directory [default: as many as there were]
     #[arg(long, value_name = "N")]
     volumes: Option<String>,
-    /// The TOML file that the broker will be served with
-    #[arg(long, value_name = "FILE")]
-    config: Option<PathBuf>,
-    /// A setting for the restore itself, such as tier.s3.region=eu-west-1; may be repeated
-    #[arg(long, value_name = "KEY=VALUE")]
-    set: Vec<String>,
+    #[command(flatten)]
+    settings: settings::Common,
     #[command(flatten)]
     output: Output,
 }
 
 pub(super) fn run(arguments: Arguments) -> Result {
-    let Arguments { tier, data_dir, take_over, drill, volumes, config, set, output } = arguments;
+    let Arguments { tier, data_dir, take_over, drill, volumes, settings, output } = arguments;
     logging::start();
     let flags = [("tier", tier), ("data-dir", data_dir), ("volumes", volumes)];
-    let sources = settings::gather(config, flags, &set)?;
+    let sources = settings.gather(flags)?;
     let options = Options {
         role: take_over.then_some(Role::TakeOver).or(drill.then_some(Role::Drill)),
         names_volumes: sources.names_volumes(),

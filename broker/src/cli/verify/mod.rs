@@ -3,7 +3,6 @@
 mod bar;
 
 use std::fmt::Write;
-use std::path::PathBuf;
 use std::sync::Arc;
 
 use ottla_policy_sdk::ByteSize;
@@ -29,18 +28,14 @@ pub(super) struct Arguments {
     /// s3://BUCKET/PREFIX or file:///PATH, as the broker has it
     #[arg(long, value_name = "URL")]
     tier: Option<String>,
-    /// The broker's TOML file
-    #[arg(long, value_name = "FILE")]
-    config: Option<PathBuf>,
-    /// A setting for S3, such as tier.s3.region=eu-west-1; may be repeated
-    #[arg(long, value_name = "KEY=VALUE")]
-    set: Vec<String>,
+    #[command(flatten)]
+    settings: settings::Common,
     #[command(flatten)]
     output: Output,
 }
 
-pub(super) fn run(Arguments { data_dir, tier, config, set, output }: Arguments) -> Result {
-    let sources = settings::gather(config, [("data-dir", data_dir), ("tier", tier)], &set)?;
+pub(super) fn run(Arguments { data_dir, tier, settings, output }: Arguments) -> Result {
+    let sources = settings.gather([("data-dir", data_dir), ("tier", tier)])?;
     let Settings { data_dir, tier, .. } = Settings::new(sources)?;
     let store = match Store::visit(&tier.location) {
         Err(_) if tier.is_default => None,
