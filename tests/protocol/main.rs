@@ -17,6 +17,7 @@ mod fetch_sessions;
 mod floods;
 mod groups;
 mod harness;
+mod http_access;
 mod idempotence;
 mod inspection;
 mod metadata;

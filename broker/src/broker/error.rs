@@ -4,6 +4,7 @@ use crate::backup::{BackupError, FollowError};
 use crate::cluster::{Fault, ListenError, Refusal, VolumeError};
 use crate::config::ConfigError;
 use crate::disk::StorageError;
+use crate::http::token::TokenError;
 use crate::policy;
 use crate::tier::TierError;
 
@@ -18,6 +19,8 @@ pub(crate) enum StartError {
     CompactsTier { topic: String },
     #[error(transparent)]
     Listen(#[from] ListenError),
+    #[error(transparent)]
+    Token(#[from] TokenError),
     #[error(transparent)]
     Survey(Refusal),
     #[error(transparent)]

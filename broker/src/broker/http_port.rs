@@ -9,25 +9,35 @@ use tokio::net::TcpListener;
 use super::StartError;
 use crate::api::Node;
 use crate::config::Settings;
+use crate::http::Guard;
 use crate::lifecycle::Lifecycle;
-use crate::{cluster, http};
+use crate::{cluster, disk, http};
 
 pub(super) struct HttpPort {
     listener: TcpListener,
     pub address: SocketAddr,
+    pub guard: Guard,
 }
 
 impl HttpPort {
     /// `None` if the settings ask for none.
-    pub async fn bind(settings: &Settings) -> Result<Option<Self>, StartError> {
+    pub async fn bind(settings: &Arc<Settings>) -> Result<Option<Self>, StartError> {
         if !settings.serves_http {
             return Ok(None);
         }
         let (listener, address) = cluster::listen(&settings.http, "--http").await?;
-        Ok(Some(Self { listener, address }))
+        let settings = settings.clone();
+        let guard = disk::run(move || Guard::new(&settings, address.ip())).await?;
+        Ok(Some(Self { listener, address, guard }))
     }
 
     pub fn serve(self, node: &Node, lifecycle: Arc<Lifecycle>, registry: Registry) {
-        node.tasks.spawn(http::serve(self.listener, registry, node.cluster.clone(), lifecycle));
+        node.tasks.spawn(http::serve(
+            self.listener,
+            self.guard,
+            registry,
+            node.cluster.clone(),
+            lifecycle,
+        ));
     }
 }

@@ -27,7 +27,7 @@ use writer::Writer;
 
 use crate::api::{Listeners, Node};
 use crate::cluster::Survey;
-use crate::config::Settings;
+use crate::config::{HttpToken, Settings};
 use crate::disk::{self, StorageError};
 use crate::lifecycle::{Lifecycle, Topics};
 
@@ -37,6 +37,8 @@ pub(crate) struct Broker {
     writer: Option<Writer>,
     listeners: Listeners,
     http_address: Option<SocketAddr>,
+    /// The HTTP port's token, if this start has made it, so that nobody knows it yet.
+    pub new_token: Option<HttpToken>,
 }
 
 impl Broker {
@@ -79,12 +81,13 @@ impl Broker {
         upkeep::start(&node);
 
         let http_address = http_port.as_ref().map(|port| port.address);
+        let new_token = http_port.as_ref().and_then(|port| port.guard.new_token().cloned());
         if let Some(port) = http_port {
             port.serve(&node, lifecycle, registry);
         }
         let connections_max = node.settings.max_connections.min(descriptors.for_clients());
         let listeners = Listeners::start(node.clone(), connections_max);
-        Ok(Self { node, writer, listeners, http_address })
+        Ok(Self { node, writer, listeners, http_address, new_token })
     }
 
     /// Of the volumes that are online, by id.

@@ -1,14 +1,18 @@
 //! Talks to a running broker's admin API.
 
 use std::error::Error;
+use std::net::IpAddr;
+use std::path::PathBuf;
 use std::time::Duration;
+use std::{env, fs};
 
-use reqwest::Method;
+use reqwest::{Certificate, Method};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use url::Url;
 
 use super::output::Output;
+use crate::http::token;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 /// The broker gives up a little sooner.
@@ -22,15 +26,22 @@ pub(super) struct Online {
     pub output: Output,
 }
 
-#[derive(clap::Args)]
+#[derive(clap::Args, Clone)]
 pub(super) struct Client {
     /// The broker's HTTP address
     #[arg(long, env = "OTTLA_ADMIN", value_name = "URL", value_parser = parse)]
     #[arg(default_value = "http://127.0.0.1:9021")]
     admin: Url,
+    /// The broker's HTTP token [default: on loopback, that in OTTLA_DATA_DIR or ./ottla-data]
+    #[arg(long, env = "OTTLA_HTTP_TOKEN", hide_env_values = true)]
+    token: Option<String>,
+    /// The PEM certificates to trust for https, in place of the system's
+    #[arg(long, env = "OTTLA_CA_CERT", value_name = "FILE")]
+    ca_cert: Option<PathBuf>,
 }
 
 pub(super) struct Request {
+    client: Client,
     method: Method,
     url: Url,
     body: Vec<u8>,
@@ -54,7 +65,32 @@ impl Client {
         if let Ok(mut segments) = url.path_segments_mut() {
             segments.pop_if_empty().extend(["api", "v1"]).extend(path);
         }
-        Request { method, url, body: Vec::new() }
+        Request { client: self.clone(), method, url, body: Vec::new() }
+    }
+
+    /// A token that was only found is not sent to another machine.
+    fn token(&self) -> Option<String> {
+        let given = self.token.as_deref().map(str::trim).filter(|token| !token.is_empty());
+        let host = self.admin.host_str()?.trim_matches(['[', ']']);
+        let is_here = |ip: IpAddr| ip.is_loopback() || ip.is_unspecified();
+        if given.is_some() || !(host == "localhost" || host.parse().is_ok_and(is_here)) {
+            return given.map(Into::into);
+        }
+        let data_dir = env::var_os("OTTLA_DATA_DIR").filter(|path| !path.is_empty());
+        let found = token::read(data_dir.unwrap_or("ottla-data".into()).as_ref());
+        found.ok().flatten().map(|token| token.reveal().into())
+    }
+
+    /// `None` stands for the system's. Plain HTTP must work on one that has no certificates.
+    fn trusted(&self) -> Result<Option<Vec<Certificate>>, String> {
+        let Some(path) = self.ca_cert.as_ref().filter(|_| self.admin.scheme() == "https") else {
+            return Ok((self.admin.scheme() == "http").then(Vec::new));
+        };
+        let pem = fs::read(path).map_err(|it| format!("cannot read {}: {it}", path.display()))?;
+        match Certificate::from_pem_bundle(&pem) {
+            Ok(certificates) if !certificates.is_empty() => Ok(Some(certificates)),
+            _ => Err(format!("{} holds no PEM certificate", path.display())),
+        }
     }
 }
 
@@ -75,10 +111,15 @@ impl Request {
 
     pub fn send<T: DeserializeOwned>(self) -> Result<T, String> {
         let broker = self.url.origin().ascii_serialization();
-        let (is_success, body) = self.exchange().map_err(|error| {
+        let trusted = self.client.trusted()?;
+        let (is_success, body) = self.exchange(trusted).map_err(|error| {
             let causes = std::iter::successors(Some(&*error), |&error| error.source());
             let cause = causes.last().map(ToString::to_string).unwrap_or_default();
-            format!("no answer from {broker}: {cause}; start the broker, or name it with --admin")
+            let remedy = match cause.contains("certificate") {
+                true => "name its issuer with --ca-cert, and a host that it has with --admin",
+                false => "start the broker, or name it with --admin",
+            };
+            format!("no answer from {broker}: {cause}; {remedy}")
         })?;
         let unexpected = || {
             let text = String::from_utf8_lossy(&body);
@@ -94,16 +135,23 @@ impl Request {
     }
 
     #[expect(deprecated, reason = "the other provider, aws-lc, takes minutes to build")]
-    fn exchange(self) -> Result<(bool, bytes::Bytes), Box<dyn Error>> {
+    fn exchange(
+        self,
+        trusted: Option<Vec<Certificate>>,
+    ) -> Result<(bool, bytes::Bytes), Box<dyn Error>> {
         _ = rustls::crypto::ring::default_provider().install_default();
-        // No proxy can reach this machine's loopback. Plain HTTP must work with no certificates.
+        // No proxy can reach this machine's loopback.
         let mut client = reqwest::Client::builder().no_proxy();
-        if self.url.scheme() == "http" {
-            client = client.tls_certs_only([]);
+        if let Some(certificates) = trusted {
+            client = client.tls_certs_only(certificates);
         }
         let client = client.connect_timeout(CONNECT_TIMEOUT).timeout(TIMEOUT).build()?;
         tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(async {
-            let response = client.request(self.method, self.url).body(self.body).send().await?;
+            let mut request = client.request(self.method, self.url).body(self.body);
+            if let Some(token) = self.client.token() {
+                request = request.bearer_auth(token);
+            }
+            let response = request.send().await?;
             Ok((response.status().is_success(), response.bytes().await?))
         })
     }

@@ -29,7 +29,8 @@ pub(super) fn run(Arguments { flags, output }: Arguments) -> Result {
 fn text(Effective { settings, volumes, passed_over, warnings }: &Effective) -> String {
     let is_unsaid = |it: &&Entry| it.given.is_none() && !it.is_flag;
     let (defaults, others): (Vec<_>, Vec<_>) = settings.iter().partition(is_unsaid);
-    let (idle, others): (Vec<_>, Vec<_>) = others.into_iter().partition(|it| it.no_effect.is_some());
+    let (idle, others): (Vec<_>, Vec<_>) =
+        others.into_iter().partition(|it| it.no_effect.is_some());
     let defaults = defaults.into_iter().filter(|it| it.no_effect.is_none());
 
     let idle = idle.into_iter().filter_map(|it| {
@@ -74,7 +75,11 @@ fn rows<'a>(entries: impl Iterator<Item = &'a Entry>) -> String {
             Some(Mention { name, source, .. }) => format!("{source}, as {name}"),
         };
         for Mention { name, value, source: beaten } in &entry.overridden {
-            _ = write!(source, "; beats {name}={} ({beaten})", value.as_deref().unwrap_or("(hidden)"));
+            _ = write!(
+                source,
+                "; beats {name}={} ({beaten})",
+                value.as_deref().unwrap_or("(hidden)")
+            );
         }
         [printable(&entry.name), printable(&format!("{value:VALUE_WIDTH$}  {source}"))]
     };

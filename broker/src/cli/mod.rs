@@ -3,8 +3,8 @@
 
 mod client;
 mod completions;
-mod daemon;
 mod config;
+mod daemon;
 mod inspect;
 mod logging;
 mod output;

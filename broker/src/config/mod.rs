@@ -41,6 +41,7 @@ mod tables;
 mod tests;
 mod throttles;
 mod tier;
+mod token;
 mod topic;
 mod topic_keys;
 mod units;
@@ -61,6 +62,7 @@ pub(crate) use saved::Toml;
 pub(crate) use settings::{Settings, TransactionSettings};
 pub(crate) use sources::Sources;
 pub(crate) use tier::{Credentials, S3Settings, TierLocation, TierSettings};
+pub(crate) use token::HttpToken;
 pub(crate) use topic::{Overrides, TopicConfig, TopicDefaults};
 pub(crate) use volume::{VOLUMES_MAX, VolumeSettings, VolumeWishes};
 

@@ -10,8 +10,8 @@ use super::node::{CLUSTER_ID, check_cluster_id};
 use super::notices::Notices;
 use super::values::{Given, Values};
 use super::{
-    ConfigError, GroupSettings, HostPort, Listener, LostOffsets, PickedPorts, Sources,
-    TierLocation, TierSettings, TopicDefaults, VolumeSettings, lost,
+    ConfigError, GroupSettings, HostPort, HttpToken, Listener, LostOffsets, PickedPorts, Sources,
+    TierLocation, TierSettings, TopicDefaults, VolumeSettings, lost, token,
 };
 
 /// What "never", which Kafka's users write as the largest number, comes to.
@@ -25,6 +25,7 @@ pub(crate) struct Settings {
     pub http: HostPort,
     /// An embedded broker does not, unless it asks to.
     pub serves_http: bool,
+    pub http_token: Option<HttpToken>,
     pub policy_dir: PathBuf,
     /// At least one.
     pub listeners: Vec<Listener>,
@@ -90,6 +91,7 @@ impl Settings {
             cluster_id: read(given.setting(CLUSTER_ID), check_cluster_id)?,
             http: read(options.get("http"), str::parse)?.unwrap_or_else(|| loopback(9021)),
             serves_http: true,
+            http_token: read(given.setting(token::NAME), str::parse)?,
             policy_dir: read(options.get("policy-dir"), path)?
                 .unwrap_or_else(|| data_dir.join("policies")),
             listeners,

@@ -6,6 +6,7 @@ use super::key::{Key, excerpt, misspelt, nearest, unknown};
 use super::listeners::LISTENER_KEYS;
 use super::node::NODE_KEYS;
 use super::throttles::THROTTLE_KEYS;
+use super::token::TOKEN_KEYS;
 use super::topic_keys::TOPIC_KEYS;
 
 /// Each stands in the file that reads its values, and has a table in the manual.
@@ -13,6 +14,7 @@ pub(super) static TABLES: &[&[Key]] = &[
     BROKER_KEYS,
     NODE_KEYS,
     LISTENER_KEYS,
+    TOKEN_KEYS,
     // The broker-wide names of topic configs follow, in `all_settings`.
 ];
 

@@ -6,11 +6,11 @@ use axum::body::Bytes;
 use axum::extract::{DefaultBodyLimit, Path, Query, RawQuery, State};
 use axum::http::StatusCode;
 use axum::routing::{get, post, put};
-use axum::{Json, Router, middleware};
+use axum::{Json, Router};
 use serde::{Deserialize, Serialize};
 use tokio::sync::Semaphore;
 
-use super::{Refusal, Reply, guard, wishes};
+use super::{Refusal, Reply, wishes};
 use crate::disk::{self, StorageError};
 use crate::lifecycle::{Core, Lifecycle, Restored, UndeleteError};
 use crate::policy::{
@@ -47,7 +47,6 @@ pub(super) fn router(core: Arc<Core>, lifecycle: Arc<Lifecycle>) -> Router {
         .route("/decisions/{id}/facts", get(facts))
         .route("/topics/{name}/undelete", post(undelete))
         .layer(DefaultBodyLimit::max(MODULE_BYTES_MAX))
-        .layer(middleware::from_fn(guard::guard))
         .with_state(Admin { core, lifecycle, changing, studying })
 }
 

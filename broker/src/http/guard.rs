@@ -1,70 +1,234 @@
-//! Who may use the admin API: programs on this machine, and no web page that one of them shows.
+//! Who may use the HTTP port, which can load code and delete data.
 //!
-//! Loading a retention policy can delete everything, and there are no accounts to check.
+//! On loopback that is any program on this machine, and elsewhere whoever has the token. It goes by
+//! the port's address and not the client's, since tunnels, sidecars and rootless containers make
+//! strangers arrive from loopback. Another site's page never may, even in a browser with the token.
 
 use std::net::{IpAddr, SocketAddr};
+use std::sync::Arc;
 
-use axum::Extension;
-use axum::extract::Request;
-use axum::http::{HeaderMap, StatusCode, header, uri::Authority};
-use axum::middleware::Next;
-use axum::response::Response;
+use axum::Router;
+use axum::extract::{Request, State};
+use axum::http::uri::Authority;
+use axum::http::{HeaderMap, HeaderValue, Method, StatusCode, header};
+use axum::middleware::{self, Next};
+use axum::response::{IntoResponse, Response};
 
-use super::Refusal;
+use super::token::{self, TokenError};
+use super::{Refusal, cruise};
+use crate::config::{HttpToken, Settings};
+use crate::throttle::throttled;
 
-pub(super) async fn guard(
-    Extension(peer): Extension<SocketAddr>,
-    request: Request,
-    next: Next,
-) -> Result<Response, Refusal> {
-    check(peer.ip(), request.headers())
-        .map_err(|cause| Refusal::new(StatusCode::FORBIDDEN, cause))?;
-    Ok(next.run(request).await)
+/// Probes and scrapers need no token.
+const OPEN_PATHS: [&str; 3] = ["/healthz", "/readyz", "/metrics"];
+/// Makes a browser ask its user.
+const CHALLENGE: HeaderValue = HeaderValue::from_static(r#"Basic realm="Ottla""#);
+
+#[derive(Clone)]
+pub(crate) enum Guard {
+    /// With the name that the port was given, which may be this machine's.
+    Loopback {
+        host: String,
+    },
+    Token {
+        token: HttpToken,
+        is_new: bool,
+    },
 }
 
-pub(super) fn check(peer: IpAddr, headers: &HeaderMap) -> Result<(), &'static str> {
-    let text = |name| headers.get(name).map(|value| value.to_str().unwrap_or("?"));
-    let host = text(header::HOST);
-    let is_own = |origin: &str| host.is_some() && origin.strip_prefix("http://") == host;
-    if !peer.to_canonical().is_loopback() {
-        Err("the admin API answers only on loopback; run the command on the broker's machine")
-    } else if !host.is_none_or(names_loopback) {
-        // A page whose own name has been pointed at this machine.
-        Err("the admin API answers only to localhost or a loopback address as the host")
-    } else if !text(header::ORIGIN).is_none_or(is_own) {
-        Err("the admin API takes no requests from other sites")
-    } else {
-        Ok(())
+#[derive(Debug, PartialEq, thiserror::Error)]
+enum Denial {
+    #[error(
+        "on loopback the HTTP port answers only to localhost or a loopback address as the host; \
+         for a proxy or another name, start the broker with OTTLA_HTTP_TOKEN"
+    )]
+    ForeignHost,
+    #[error("the HTTP port takes no requests from other sites")]
+    ForeignSite,
+    #[error(
+        "this needs the broker's token, from http.token or the file http-token in its data \
+         directory; give it as the password of any user, as `Authorization: Bearer`, or to `ottla` \
+         as OTTLA_HTTP_TOKEN"
+    )]
+    NoToken,
+    #[error("the token is wrong; it is http.token, or the file http-token in the data directory")]
+    WrongToken,
+}
+
+impl Guard {
+    /// For a port that is bound to `address`. Blocks, and the data directory must be locked.
+    pub fn new(settings: &Settings, address: IpAddr) -> Result<Self, TokenError> {
+        let data_dir = (!settings.read_only).then_some(&settings.data_dir);
+        let mut known = settings.http_token.clone();
+        if known.is_none() && address.to_canonical().is_loopback() {
+            return Ok(Self::Loopback { host: settings.http.host.clone() });
+        }
+        if let (None, Some(data_dir)) = (&known, data_dir) {
+            let path = data_dir.join(token::FILE_NAME);
+            tracing::info!("the HTTP port's token is kept in {}", path.display());
+            known = token::read(data_dir)?;
+        }
+        if let Some(token) = known {
+            return Ok(Self::Token { token, is_new: false });
+        }
+        let token = token::make()?;
+        data_dir.map(|data_dir| token::keep(data_dir, &token)).transpose()?;
+        Ok(Self::Token { token, is_new: true })
+    }
+
+    /// The token, if this start has made it, so that nobody knows it yet.
+    pub fn new_token(&self) -> Option<&HttpToken> {
+        match self {
+            Self::Token { token, is_new: true } => Some(token),
+            _ => None,
+        }
+    }
+
+    /// Covers every route that `router` has, and the reply for those that it lacks.
+    pub(super) fn around(self, router: Router) -> Router {
+        router.layer(middleware::from_fn_with_state(Arc::new(self), admit))
+    }
+
+    fn check(&self, method: &Method, path: &str, headers: &HeaderMap) -> Result<(), Denial> {
+        if is_from_another_site(method, headers) {
+            return Err(Denial::ForeignSite);
+        }
+        match self {
+            // A page can have its own name pointed at this machine, and is then no other site.
+            Self::Loopback { host } => match text(headers, "host") {
+                Some(named) if !names_loopback(named, host) => Err(Denial::ForeignHost),
+                _ => Ok(()),
+            },
+            Self::Token { .. } if OPEN_PATHS.contains(&path) => Ok(()),
+            Self::Token { token, .. } => match text(headers, "authorization") {
+                Some(authorization) if token::is_in(authorization, token) => Ok(()),
+                Some(_) => Err(Denial::WrongToken),
+                None => Err(Denial::NoToken),
+            },
+        }
     }
 }
 
-fn names_loopback(host: &str) -> bool {
-    host.parse::<Authority>().is_ok_and(|authority| {
+async fn admit(State(guard): State<Arc<Guard>>, request: Request, next: Next) -> Response {
+    let mut response = match guard.check(request.method(), request.uri().path(), request.headers())
+    {
+        Ok(()) => next.run(request).await,
+        Err(denial) => refuse(&request, denial),
+    };
+    let nosniff = HeaderValue::from_static("nosniff");
+    response.headers_mut().insert(header::X_CONTENT_TYPE_OPTIONS, nosniff);
+    response
+}
+
+fn refuse(request: &Request, denial: Denial) -> Response {
+    // Every browser's first request has no token.
+    if denial != Denial::NoToken {
+        let peer = request.extensions().get::<SocketAddr>().map(tracing::field::display);
+        throttled!(warn, peer, "HTTP request refused: {denial}");
+    }
+    let (status, challenge) = match denial {
+        Denial::ForeignHost | Denial::ForeignSite => (StatusCode::FORBIDDEN, None),
+        Denial::NoToken | Denial::WrongToken => {
+            (StatusCode::UNAUTHORIZED, Some([(header::WWW_AUTHENTICATE, CHALLENGE)]))
+        }
+    };
+    let response = cruise::refusal(request.uri(), status, &denial)
+        .unwrap_or_else(|| Refusal::new(status, &denial).into_response());
+    (challenge, response).into_response()
+}
+
+fn text<'a>(headers: &'a HeaderMap, name: &str) -> Option<&'a str> {
+    headers.get(name).map(|value| value.to_str().unwrap_or("?"))
+}
+
+/// No page can set these headers. Following a link is allowed, as it shows that site nothing.
+fn is_from_another_site(method: &Method, headers: &HeaderMap) -> bool {
+    let is_link = method.is_safe() && text(headers, "sec-fetch-dest") == Some("document");
+    match text(headers, "sec-fetch-site") {
+        // This holds behind a proxy that rewrites `Host` too.
+        Some("same-origin") => false,
+        Some(_) if !is_link => true,
+        // Browsers send no `Sec-Fetch-*` over plain HTTP to other machines.
+        _ => text(headers, "origin").is_some_and(|origin| {
+            let authority = origin.strip_prefix("http://").or(origin.strip_prefix("https://"));
+            authority.zip(text(headers, "host")).is_none_or(|(a, b)| !a.eq_ignore_ascii_case(b))
+        }),
+    }
+}
+
+fn names_loopback(named: &str, own_name: &str) -> bool {
+    named.parse::<Authority>().is_ok_and(|authority| {
         let host = authority.host().trim_matches(['[', ']']);
-        let is_here = |address: IpAddr| address.is_loopback() || address.is_unspecified();
-        host.eq_ignore_ascii_case("localhost") || host.parse().is_ok_and(is_here)
+        let is_here = |ip: IpAddr| ip.to_canonical().is_loopback() || ip.is_unspecified();
+        ["localhost", own_name].iter().any(|name| host.eq_ignore_ascii_case(name))
+            || host.parse().is_ok_and(is_here)
     })
 }
 
 #[cfg(test)]
 mod tests {
+    use super::Denial::*;
     use super::*;
 
+    const TOKEN: &str = "0123456789:abcdef";
+
+    /// `head` is a method, a path and headers, such as `GET /; host: localhost`.
+    fn check(guard: &Guard, head: &str) -> Option<Denial> {
+        let mut lines = head.split("; ");
+        let (method, path) = lines.next().unwrap().split_once(' ').unwrap();
+        let headers = lines.map(|line| line.split_once(": ").unwrap());
+        let headers = headers.map(|(name, value)| (name.parse().unwrap(), value.parse().unwrap()));
+        guard.check(&method.parse().unwrap(), path, &headers.collect()).err()
+    }
+
     #[test]
-    fn only_local_programs_and_the_brokers_own_pages_get_in() {
-        for (peer, host, origin, is_allowed) in [
-            ("127.0.0.1", "127.0.0.1:9021", None, true),
-            ("::1", "[::1]:9021", None, true),
-            ("::ffff:127.0.0.1", "LocalHost", None, true),
-            ("127.0.0.1", "localhost:9021", Some("http://localhost:9021"), true),
-            ("192.0.2.7", "127.0.0.1:9021", None, false),
-            ("127.0.0.1", "localhost.example:9021", None, false),
-            ("127.0.0.1", "localhost:9021", Some("http://localhost:8080"), false),
-            ("127.0.0.1", "localhost:9021", Some("null"), false),
+    fn on_loopback_only_local_programs_and_the_brokers_own_pages_get_in() {
+        let guard = Guard::Loopback { host: "box".into() };
+        for (head, denial) in [
+            ("PUT /", None),
+            ("PUT /; host: 127.0.0.1:9021", None),
+            ("PUT /; host: [::1]:9021", None),
+            ("PUT /; host: LocalHost", None),
+            ("PUT /; host: box:9021", None),
+            ("PUT /; host: localhost:9021; origin: http://localhost:9021", None),
+            ("PUT /; host: localhost:9021; origin: https://localhost:9021", None),
+            ("GET /; host: localhost; sec-fetch-site: cross-site; sec-fetch-dest: document", None),
+            ("GET /metrics; host: localhost.example:9021", Some(ForeignHost)),
+            ("GET /; host: site.example; sec-fetch-site: same-origin", Some(ForeignHost)),
+            ("PUT /; host: localhost:9021; origin: http://localhost:8080", Some(ForeignSite)),
+            ("PUT /; host: localhost:9021; origin: null", Some(ForeignSite)),
+            ("PUT /; origin: null", Some(ForeignSite)),
+            ("GET /; sec-fetch-site: same-site; sec-fetch-dest: image", Some(ForeignSite)),
+            ("GET /; sec-fetch-site: cross-site; sec-fetch-dest: iframe", Some(ForeignSite)),
+            ("POST /; sec-fetch-site: cross-site; sec-fetch-dest: document", Some(ForeignSite)),
         ] {
-            let mut headers = HeaderMap::from_iter([(header::HOST, host.parse().unwrap())]);
-            headers.extend(origin.map(|origin| (header::ORIGIN, origin.parse().unwrap())));
-            assert_eq!(check(peer.parse().unwrap(), &headers).is_ok(), is_allowed, "{host}");
+            assert_eq!(check(&guard, head), denial, "{head}");
+        }
+    }
+
+    #[test]
+    fn elsewhere_only_probes_get_in_without_the_token() {
+        let guard = Guard::Token { token: TOKEN.parse().unwrap(), is_new: false };
+        let bearer = format!("authorization: Bearer {TOKEN}");
+        let proxied = "host: inner; origin: https://outer; sec-fetch-site: same-origin";
+        for (head, denial) in [
+            ("GET /metrics; host: kafka.example", None),
+            (&format!("PUT /; host: kafka.example; {bearer}"), None),
+            (&format!("PUT /; {proxied}; {bearer}"), None),
+            (&format!("PUT /; authorization: bearer  {TOKEN}"), None),
+            // `me:` and then the token.
+            ("PUT /; authorization: Basic bWU6MDEyMzQ1Njc4OTphYmNkZWY=", None),
+            ("GET /; host: localhost", Some(NoToken)),
+            ("GET /metrics/../api/v1/policies", Some(NoToken)),
+            (&format!("GET /; {bearer}0"), Some(WrongToken)),
+            (&format!("GET /; authorization: {TOKEN}"), Some(WrongToken)),
+            ("GET /; authorization: Bearer 0123456789", Some(WrongToken)),
+            ("GET /; authorization: Bearer", Some(WrongToken)),
+            ("GET /; authorization: Basic Og==", Some(WrongToken)),
+            ("GET /; authorization: Basic %", Some(WrongToken)),
+            (&format!("PUT /; host: a; origin: http://b; {bearer}"), Some(ForeignSite)),
+        ] {
+            assert_eq!(check(&guard, head), denial, "{head}");
         }
     }
 }

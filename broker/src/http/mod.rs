@@ -7,6 +7,7 @@ mod cruise;
 pub(crate) mod fuzz;
 mod guard;
 mod listener;
+pub(crate) mod token;
 mod volumes;
 pub(crate) mod wishes;
 
@@ -23,6 +24,7 @@ use prometheus_client::registry::Registry;
 use tokio::net::TcpListener;
 
 pub(crate) use admin::Undeletion;
+pub(crate) use guard::Guard;
 pub(crate) use volumes::Scrub;
 
 use crate::cluster::Cluster;
@@ -35,6 +37,7 @@ const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset
 /// Serves until it is dropped.
 pub(crate) async fn serve(
     listener: TcpListener,
+    guard: Guard,
     registry: Registry,
     cluster: Arc<Cluster>,
     lifecycle: Arc<Lifecycle>,
@@ -48,7 +51,7 @@ pub(crate) async fn serve(
         .layer(middleware::from_fn_with_state(core.clone(), check_gate))
         .route("/metrics", get(metrics).with_state(Arc::new(registry)))
         .route("/healthz", get(move || std::future::ready(health(&core))));
-    listener::serve(listener, router).await
+    listener::serve(listener, guard.around(router)).await
 }
 
 async fn check_gate(State(core): State<Arc<Core>>, request: Request, next: Next) -> Response {

@@ -7,12 +7,12 @@ use axum::body::Bytes;
 use axum::extract::{Path, Query, State};
 use axum::http::StatusCode;
 use axum::routing::{delete, get, post};
-use axum::{Json, Router, middleware};
+use axum::{Json, Router};
 use serde::{Deserialize, Serialize};
 use tokio::sync::{Semaphore, watch};
 use tokio::time::timeout;
 
-use super::{Refusal, Reply, guard};
+use super::{Refusal, Reply};
 use crate::cluster::{Cluster, NewVolume, ScrubReport, VolumeError, VolumeStatus};
 
 /// A change goes on if its client hangs up, so connections do not bound them.
@@ -51,7 +51,6 @@ pub(super) fn router(cluster: Arc<Cluster>) -> Router {
         .route("/{id}/offline", post(take_offline))
         .route("/{id}/online", post(bring_online))
         .route("/scrub", get(await_scrub).post(start_scrub))
-        .layer(middleware::from_fn(guard::guard))
         .with_state(Volumes { cluster, changing, scrub: watch::Sender::new(Scrub::NotStarted) })
 }
 

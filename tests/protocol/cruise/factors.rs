@@ -120,7 +120,7 @@ fn a_mistake_is_named_and_moves_nothing() {
     let drain = "POST remove_broker?brokerid=1&dryrun=false&json=true";
     let forbidden = broker.cruise_with(drain, "Origin: http://localhost:1\r\n", "");
     forbidden
-        .assert_says(403, r#""errorMessage":"the admin API takes no requests from other sites"#);
+        .assert_says(403, r#""errorMessage":"the HTTP port takes no requests from other sites"#);
     assert!(forbidden.head.contains("cruise-control-version: "));
     let refusal: Value =
         serde_json::from_str(&broker.cruise_with(drain, "", "dryrun=true").body).unwrap();

@@ -20,7 +20,7 @@ use std::sync::Arc;
 use axum::body::{Body, to_bytes};
 use axum::extract::State;
 use axum::http::request::Parts;
-use axum::http::{HeaderValue, StatusCode};
+use axum::http::{HeaderValue, StatusCode, Uri};
 use axum::response::{IntoResponse, Response};
 use axum::routing::any;
 use axum::{Extension, Router};
@@ -35,7 +35,6 @@ use self::parameters::Parameters;
 use self::reply::{Format, Proposals, Rendered, Reply, Stopped};
 use self::request::Request;
 use self::tasks::{Origin, Outcome, Task};
-use super::guard;
 use crate::cluster::Cluster;
 use crate::disk;
 
@@ -59,6 +58,13 @@ pub(super) fn router(cluster: Arc<Cluster>) -> Router {
         .route(&format!("{PREFIX}/"), any(handle))
         .route(&format!("{PREFIX}/{{*endpoint}}"), any(handle))
         .with_state(Arc::new(cruise))
+}
+
+/// In the form that Cruise Control's clients can read, if `uri` is one of its own.
+pub(super) fn refusal(uri: &Uri, status: StatusCode, cause: &impl ToString) -> Option<Response> {
+    let format = Format::wanted_by(uri.query().unwrap_or_default());
+    let render = || format.render(&Failure::new(status, cause.to_string())).into_response();
+    uri.path().starts_with(PREFIX).then(render)
 }
 
 async fn handle(
@@ -88,8 +94,6 @@ impl Cruise {
         body: Body,
         format: Format,
     ) -> Result<(Uuid, Arc<Rendered>), Failure> {
-        guard::check(peer.ip(), &head.headers)
-            .map_err(|cause| Failure::new(StatusCode::FORBIDDEN, cause))?;
         let path = head.uri.path().strip_prefix(PREFIX).unwrap_or_default();
         let endpoint = Endpoint::at(&head.method, path)?;
         let body = to_bytes(body, BODY_BYTES_MAX).await.map_err(|_| {
