@@ -36,6 +36,7 @@ mod record;
 mod restore;
 mod security;
 mod simulated;
+mod text;
 mod throttle;
 mod tier;
 mod txn;

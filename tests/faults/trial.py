@@ -153,7 +153,7 @@ class Trial:
 
     def check(self) -> None:
         found = anomalies(self.history)
-        if panics := re.findall(r"^.*panicked at.*\n.*", self.broker.log(), re.MULTILINE):
+        if panics := re.findall(r"^.*panicked at.*", self.broker.log(), re.MULTILINE):
             found["panic"] = panics
         if found:
             lines = [

@@ -38,3 +38,4 @@ mod startup;
 mod tiering;
 mod topic_configs;
 mod transactions;
+mod watch;

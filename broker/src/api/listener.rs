@@ -15,6 +15,7 @@ use tokio_util::task::TaskTracker;
 use super::Node;
 use super::connection::Connection;
 use crate::cluster::Accepted;
+use crate::throttle::throttled;
 
 /// After a failed `accept`, which would otherwise fail again at once.
 const ACCEPT_DELAY: Duration = Duration::from_millis(100);
@@ -58,7 +59,7 @@ impl Listeners {
             let accepted = match self.node.cluster.ports.accept().await {
                 Ok(accepted) => accepted,
                 Err(error) => {
-                    tracing::warn!(%error, "cannot accept a connection");
+                    throttled!(warn, %error, "cannot accept a connection");
                     sleep(ACCEPT_DELAY).await;
                     continue;
                 }
@@ -105,7 +106,7 @@ impl Listeners {
                     ErrorKind::InvalidData | ErrorKind::TimedOut | ErrorKind::Other
                 ) =>
             {
-                tracing::warn!(%peer, %error, "connection closed");
+                throttled!(warn, %peer, %error, "connection closed");
             }
             Err(error) => tracing::debug!(%peer, %error, "connection lost"),
             Ok(()) => {}

@@ -2,7 +2,7 @@
 
 use std::fmt::Write;
 
-use super::output::{Output, printable, table};
+use super::output::{Output, shown, table};
 use super::{Result, serve};
 use crate::broker;
 use crate::config::{Effective, Entry, Mention};
@@ -43,8 +43,8 @@ fn text(Effective { settings, volumes, passed_over, warnings }: &Effective) -> S
             let told = it.advertise.as_ref().map(|it| format!(", advertised as {it}"));
             [
                 volume.id.to_string(),
-                printable(&volume.path),
-                format!("rack {}", printable(&volume.rack)),
+                volume.path.clone(),
+                format!("rack {}", volume.rack),
                 format!("{} ({})", it.name, it.protocol),
                 format!("{}{}", it.listen, told.unwrap_or_default()),
             ]
@@ -52,13 +52,16 @@ fn text(Effective { settings, volumes, passed_over, warnings }: &Effective) -> S
     });
     let sections = [
         ("Defaults", rows(defaults)),
-        ("Without effect", table(&Vec::from_iter(idle.chain(foreign).map(|it| it.map(printable))))),
+        (
+            "Without effect",
+            table(&Vec::from_iter(idle.chain(foreign).map(|it| it.map(String::from)))),
+        ),
         ("Flags, and what is given", rows(others.into_iter())),
         ("Volumes", table(&Vec::from_iter(listeners))),
-        ("Warnings", warnings.iter().map(|it| printable(it) + "\n").collect()),
+        ("Warnings", warnings.iter().map(|it| shown(it) + "\n").collect()),
     ];
-    let shown = sections.into_iter().filter(|(_, body)| !body.is_empty());
-    Vec::from_iter(shown.map(|(title, body)| format!("# {title}\n{body}"))).join("\n")
+    let filled = sections.into_iter().filter(|(_, body)| !body.is_empty());
+    Vec::from_iter(filled.map(|(title, body)| format!("# {title}\n{body}"))).join("\n")
 }
 
 fn rows<'a>(entries: impl Iterator<Item = &'a Entry>) -> String {
@@ -81,7 +84,7 @@ fn rows<'a>(entries: impl Iterator<Item = &'a Entry>) -> String {
                 value.as_deref().unwrap_or("(hidden)")
             );
         }
-        [printable(&entry.name), printable(&format!("{value:VALUE_WIDTH$}  {source}"))]
+        [entry.name.clone(), format!("{value:VALUE_WIDTH$}  {source}")]
     };
     table(&Vec::from_iter(entries.map(row)))
 }

@@ -19,7 +19,6 @@ mod volume;
 pub(crate) use inspect::fuzz;
 
 use std::error::Error;
-use std::io::{self, Write};
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
@@ -69,13 +68,8 @@ pub fn run_command_line() -> ExitCode {
         Some(Command::Completions(arguments)) => completions::run(arguments),
         None => serve::run(serve::Arguments::default()),
     };
-    match result {
-        Ok(()) => ExitCode::SUCCESS,
-        Err(error) => {
-            let _ = writeln!(io::stderr(), "error: {error}");
-            ExitCode::FAILURE
-        }
-    }
+    logging::finish(result.as_ref().err());
+    if result.is_ok() { ExitCode::SUCCESS } else { ExitCode::FAILURE }
 }
 
 fn runtime() -> Result<tokio::runtime::Runtime> {

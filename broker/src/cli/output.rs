@@ -1,10 +1,15 @@
-//! Prints a command's result, for people or as JSON.
+//! Prints a command's result, for people or as JSON. Nothing in it can act on the terminal.
 
+use std::fmt::Display;
 use std::io::{self, Write};
 
 use serde::Serialize;
 
 use super::Result;
+use crate::text::{abridged, inert};
+
+const VALUE_BYTES_MAX: usize = 2048;
+const ERROR_BYTES_MAX: usize = 64 << 10;
 
 #[derive(clap::Args)]
 pub(super) struct Output {
@@ -21,6 +26,7 @@ impl Output {
     ) -> Result {
         let text =
             if self.json { serde_json::to_string_pretty(value)? + "\n" } else { text(value) };
+        let text = Vec::from_iter(text.split('\n').map(inert)).join("\n");
         match io::stdout().write_all(text.as_bytes()) {
             Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(error.into()),
             _ => Ok(()),
@@ -28,17 +34,22 @@ impl Output {
     }
 }
 
-/// A line that a terminal only shows. JSON stays JSON.
-pub(super) fn printable(line: &str) -> String {
-    let mut text = String::with_capacity(line.len());
-    for char in line.chars() {
-        if char.is_control() {
-            text += &format!("\\u{:04x}", u32::from(char))
-        } else {
-            text.push(char)
-        }
-    }
-    text
+/// For what a client, file, store or policy has supplied: it is bounded, and begins no line.
+pub(super) fn shown(value: impl Display) -> String {
+    inert(&abridged(&value.to_string(), VALUE_BYTES_MAX)).into()
+}
+
+/// Further lines are indented, so that none of them can pass for another error or for the log's.
+pub(super) fn error(error: &str) -> String {
+    let error = abridged(error, ERROR_BYTES_MAX);
+    format!(
+        "error: {}
+",
+        Vec::from_iter(error.lines().map(inert)).join(
+            "
+    "
+        )
+    )
 }
 
 pub(super) fn count(number: usize, noun: &str) -> String {
@@ -46,6 +57,7 @@ pub(super) fn count(number: usize, noun: &str) -> String {
 }
 
 pub(super) fn table<const COLUMNS: usize>(rows: &[[String; COLUMNS]]) -> String {
+    let rows = Vec::from_iter(rows.iter().map(|row| row.each_ref().map(shown)));
     let widest = |column: usize| rows.iter().map(|row| row[column].chars().count()).max();
     let widths: [usize; COLUMNS] = std::array::from_fn(|column| widest(column).unwrap_or(0));
     let line = |row: &[String; COLUMNS]| {

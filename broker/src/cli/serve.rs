@@ -1,5 +1,6 @@
 //! `ottla serve`: gathers the settings, starts the broker, says so, and stops it on a signal.
 
+use std::env;
 use std::error::Error;
 use std::io::{self, Write};
 
@@ -7,7 +8,7 @@ use tokio::signal::unix::{SignalKind, signal};
 
 use super::{daemon, logging, settings};
 use crate::broker::Broker;
-use crate::config::{ConfigError, Settings};
+use crate::config::{ConfigError, Settings, Sources};
 
 const AFTER_HELP: &str = "\
 A flag such as --data-dir has a variable such as OTTLA_DATA_DIR, and a setting such as log.retention.ms
@@ -42,6 +43,9 @@ pub(super) struct Arguments {
     /// Where WebAssembly policies are loaded from [default: DATA_DIR/policies]
     #[arg(long, value_name = "DIR")]
     policy_dir: Option<String>,
+    /// text, or json for one object a line [default: text]
+    #[arg(long, value_name = "FORMAT")]
+    log_format: Option<String>,
     /// Serve consumers what another broker has put in --tier, with no data directory and no writes
     #[arg(long)]
     read_only: bool,
@@ -52,6 +56,13 @@ pub(super) struct Arguments {
 
 impl Arguments {
     pub fn into_settings(self) -> Result<Settings, ConfigError> {
+        self.settle(|_| {})
+    }
+
+    /// `on_format` learns whether the log is to be JSON, even if some other setting is wrong.
+    fn settle(self, on_format: impl FnOnce(bool)) -> Result<Settings, ConfigError> {
+        let format = self.log_format.clone().or_else(|| env::var("OTTLA_LOG_FORMAT").ok());
+        let is_json = format.is_some_and(|it| it.trim().eq_ignore_ascii_case("json"));
         let flags = [
             ("data-dir", self.data_dir),
             ("listen", self.listen),
@@ -60,17 +71,20 @@ impl Arguments {
             ("volumes", self.volumes),
             ("tier", self.tier),
             ("policy-dir", self.policy_dir),
+            ("log-format", self.log_format),
             ("read-only", self.read_only.then(|| "true".into())),
         ];
-        let mut settings = Settings::new(self.common.gather(flags)?)?;
+        let sources = self.common.gather(flags);
+        on_format(sources.as_ref().map_or(is_json, Sources::logs_json));
+        let mut settings = Settings::new(sources?)?;
         settings.accepts_data_loss = self.accept_data_loss;
         Ok(settings)
     }
 }
 
 pub(super) fn run(arguments: Arguments) -> Result<(), Box<dyn Error>> {
-    logging::start();
-    let settings = arguments.into_settings()?;
+    let settings = arguments.settle(logging::start)?;
+    tracing::info!(version = env!("CARGO_PKG_VERSION"), pid = std::process::id(), "starting");
     daemon::raise_open_file_limit();
 
     let runtime = super::runtime()?;
@@ -94,11 +108,14 @@ async fn serve(settings: Settings) -> Result<(), Box<dyn Error>> {
         let token = token.reveal();
         tracing::warn!("the HTTP port needs this token, which is shown only now: {token}");
     }
+    tracing::info!("ready for clients");
     announce(&broker);
     daemon::report_ready();
     let name = stop_signal.await;
     tracing::info!("{name} received; stopping");
-    Ok(broker.stop().await?)
+    broker.stop().await?;
+    tracing::info!("stopped cleanly");
+    Ok(())
 }
 
 /// Installs the handlers at the call, and ends with the name of the first signal.

@@ -19,6 +19,7 @@ pub(super) static OPTIONS: &[Key] = &[
     Key::new(&["volumes"], Kind::Int(1, VOLUMES_MAX as i32)),
     Key::new(&["tier"], Kind::Text),
     Key::new(&["policy-dir"], Kind::Text),
+    Key::new(&["log-format"], Kind::OneOf(&["text", "json"])).default("text"),
     Key::new(&["read-only"], Kind::Bool),
 ];
 
@@ -82,6 +83,10 @@ impl Sources {
         } else {
             self.toml_contents(path, bytes)
         }
+    }
+
+    pub fn logs_json(&self) -> bool {
+        self.options.get("log-format").is_some_and(|it| it.value == "json")
     }
 
     /// Whether the user has said anything about volumes.

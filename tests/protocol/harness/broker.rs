@@ -308,7 +308,7 @@ impl Drop for Process {
         eprintln!("--- the log of broker process {} ---\n{log}", self.child.id());
         // A task that panics only closes a connection, which a test could take for a refusal.
         let panicked =
-            log.lines().any(|line| line.starts_with("thread '") && line.contains("panic"));
+            log.lines().any(|line| line.contains("thread '") && line.contains("' panicked at"));
         assert!(thread::panicking() || !panicked, "the broker panicked");
     }
 }

@@ -7,13 +7,14 @@ mod text;
 use std::io::{self, BufWriter, ErrorKind, Write};
 use std::path::PathBuf;
 
-use super::output::{Output, printable};
+use super::output::Output;
 use super::{Result, settings};
 use crate::audit::AuditError;
 use crate::audit::inspect::{Inspection, Item, Wishes};
 use crate::config::{Settings, TierLocation};
 use crate::disk::ReadOnlyDisk;
 use crate::record::Offset;
+use crate::text::inert;
 
 const AFTER_HELP: &str = "\
 It changes nothing, and the broker may be running. It goes on past damage, and then fails.
@@ -67,7 +68,7 @@ pub(super) fn run(arguments: Arguments) -> Result {
         }
         // One array, with an item on each line.
         let before = if std::mem::take(&mut is_first) { "[\n" } else { ",\n" };
-        write!(out, "{before}{}", printable(&serde_json::to_string(item)?))
+        write!(out, "{before}{}", inert(&serde_json::to_string(item)?))
     };
     let outcome = runtime.block_on(async {
         let mut inspection =

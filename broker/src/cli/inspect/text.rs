@@ -9,9 +9,10 @@ use serde::Serialize;
 use crate::audit::inspect::{
     BackupItem, BatchItem, CodecItem, Item, PartitionItem, RecordItem, Total, ratio,
 };
-use crate::cli::output::{count, printable};
+use crate::cli::output::count;
 use crate::clock::{UnixMillis, show_time};
 use crate::record::{Codec, Offset};
+use crate::text::inert;
 
 /// Each heading with its width, which is negative for a column of numbers.
 type Columns = &'static [(&'static str, isize)];
@@ -163,7 +164,7 @@ impl Page {
             ),
             Item::Backup(backup) => return self.backup(backup),
         };
-        printable(&line) + "\n"
+        format!("{}\n", inert(&line))
     }
 
     fn batch(&mut self, it: &BatchItem) -> String {
@@ -242,7 +243,7 @@ impl Page {
                 chars if width < 0 => format!("{cell:>chars$}"),
                 chars => format!("{cell:<chars$}"),
             });
-            printable(Vec::from_iter(cells).join("  ").trim_end()) + "\n"
+            format!("{}\n", inert(Vec::from_iter(cells).join("  ").trim_end()))
         };
         let is_new = std::mem::replace(&mut self.columns, columns) != columns;
         let headings = is_new.then(|| line(&mut columns.iter().map(|it| it.0.to_owned())));

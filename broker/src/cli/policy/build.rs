@@ -7,6 +7,7 @@ use std::io::{self, BufRead, BufReader, ErrorKind, Read, Write};
 use std::path::{self, Path, PathBuf};
 use std::process::{self, Command, Stdio};
 
+use crate::cli::output::shown;
 use serde::Deserialize;
 
 const TARGET: &str = "wasm32-unknown-unknown";
@@ -28,7 +29,7 @@ pub(super) fn run(Arguments { dir, out }: Arguments) -> Result<(), Box<dyn Error
         out.push(format!("{name}.wasm"));
     }
     install(&built, &out).map_err(|error| format!("cannot write {}: {error}", out.display()))?;
-    let _ = writeln!(io::stdout(), "{}", out.display());
+    let _ = writeln!(io::stdout(), "{}", shown(out.display()));
     Ok(())
 }
 

@@ -149,7 +149,7 @@ pub(super) fn run(command: Command) -> Result {
 
 fn check(Offline { module, output }: Offline) -> Result {
     // For what the module logs.
-    logging::start();
+    logging::start(false);
     let (name, wasm, wishes) = module.read()?;
     let inspection = Inspection::of(&name, &wasm, wishes).map_err(|it| module.blame(it))?;
     output.print(&inspection, text::inspection)?;

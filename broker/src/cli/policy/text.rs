@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use ottla_policy_sdk::{ByteSize, Timestamp};
 
-use crate::cli::output::count;
+use crate::cli::output::{count, shown};
 use crate::http::Undeletion;
 use crate::policy::{
     Comparison, Cost, DEFAULT_NAME, Decision, Difference, Entry, Inspection, Listing, Mode,
@@ -20,7 +20,7 @@ struct Page(String);
 
 impl Page {
     fn line(&mut self, text: impl Display) {
-        self.0 += &format!("{text}\n");
+        self.0 += &(shown(text) + "\n");
     }
 
     /// Nothing, if there is no value.
@@ -28,9 +28,13 @@ impl Page {
         value.inspect(|value| self.line(format_args!("  {label:<12}{value}")));
     }
 
-    /// The first of `total` lines.
-    fn some(&mut self, lines: impl Iterator<Item = String>, total: usize) {
-        let shown = lines.take(LINES_MAX).map(|line| self.line(line)).count();
+    fn lines<const N: usize>(&mut self, lines: [String; N]) {
+        lines.into_iter().for_each(|line| self.line(line));
+    }
+
+    /// The first of `total` items.
+    fn some<const N: usize>(&mut self, items: impl Iterator<Item = [String; N]>, total: usize) {
+        let shown = items.take(LINES_MAX).map(|item| self.lines(item)).count();
         if total > shown {
             self.line(format_args!("  and {} more", total - shown));
         }
@@ -69,7 +73,7 @@ pub(super) fn listings(listings: &[Listing]) -> String {
         page.field("asked", Some(usage));
         if listing.mode == Mode::Shadow {
             page.field("disagreed", Some(count(listing.disagreements as usize, "time")));
-            listing.latest_disagreement.iter().for_each(|it| page.line(difference(it, "active")));
+            listing.latest_disagreement.iter().for_each(|it| page.lines(difference(it, "active")));
         }
         for Version { module, settings, .. } in &listing.earlier {
             let (topics, given) = (settings.topics.pattern(), parameters(&settings.parameters));
@@ -101,7 +105,7 @@ pub(super) fn entries(newest_first: &[Entry]) -> String {
         page.field("failure", entry.failure.as_ref());
         let lines = verdicts.iter().map(|it| {
             let effect = if it.applied { "" } else { " [not applied]" };
-            format!("  {}: {}{effect}", place(&it.topic, it.partition), verdict(Some(it)))
+            [format!("  {}: {}{effect}", place(&it.topic, it.partition), verdict(Some(it)))]
         });
         page.some(lines, verdicts.len() + entry.verdicts_omitted);
         if verdicts.is_empty() && entry.failure.is_none() {
@@ -184,12 +188,13 @@ fn findings(page: &mut Page, comparison: &Comparison, other_side: &str) {
 fn difference(
     Difference { topic, partition, active, candidate }: &Difference,
     other_side: &str,
-) -> String {
+) -> [String; 3] {
     let [active, candidate] = [active, candidate].map(|side| verdict(side.as_ref()));
-    format!(
-        "  {}\n    {other_side:<9} {active}\n    candidate {candidate}",
-        place(topic, *partition)
-    )
+    [
+        format!("  {}", place(topic, *partition)),
+        format!("    {other_side:<9} {active}"),
+        format!("    candidate {candidate}"),
+    ]
 }
 
 pub(super) fn undeletion(

@@ -44,9 +44,9 @@ pub(super) struct Arguments {
 
 pub(super) fn run(arguments: Arguments) -> Result {
     let Arguments { tier, data_dir, take_over, drill, volumes, settings, output } = arguments;
-    logging::start();
     let flags = [("tier", tier), ("data-dir", data_dir), ("volumes", volumes)];
     let sources = settings.gather(flags)?;
+    logging::start(sources.logs_json());
     let options = Options {
         role: take_over.then_some(Role::TakeOver).or(drill.then_some(Role::Drill)),
         names_volumes: sources.names_volumes(),

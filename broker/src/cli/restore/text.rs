@@ -3,7 +3,7 @@
 use std::slice;
 
 use crate::backup::{Keeping, WriterState};
-use crate::cli::output::{count, table};
+use crate::cli::output::{count, shown, table};
 use crate::clock::show_time;
 use crate::record::Offset;
 use crate::restore::{Clamp, PartitionReport, REPORT_FILE, Report, Role, TopicReport};
@@ -69,7 +69,8 @@ fn summary(report: &Report) -> String {
     let Report { cluster_id, data_dir, topics, clamped, .. } = report;
     let partitions = topics.iter().map(|topic| topic.partitions.len()).sum();
     let mut text = format!(
-        "Restored cluster {cluster_id} as of {}: {} with {}, on {}.\n",
+        "Restored cluster {} as of {}: {} with {}, on {}.\n",
+        shown(cluster_id),
         show_time(report.written_at),
         count(topics.len(), "topic"),
         count(partitions, "partition"),
@@ -95,7 +96,7 @@ fn summary(report: &Report) -> String {
 
 /// Nothing, if there are no items.
 fn list(label: &str, mut items: impl Iterator<Item = String>) -> String {
-    let shown = Vec::from_iter(items.by_ref().take(ITEMS_MAX)).join(", ");
+    let shown = Vec::from_iter(items.by_ref().take(ITEMS_MAX).map(shown)).join(", ");
     match items.count() {
         0 if shown.is_empty() => shown,
         0 => format!("{label}: {shown}\n"),

@@ -7,12 +7,13 @@ use std::sync::Arc;
 
 use ottla_policy_sdk::ByteSize;
 
-use super::output::{Output, count, printable};
+use super::output::{Output, count};
 use super::{Result, settings};
 use crate::audit::AuditError;
 use crate::audit::verify::{Checked, Problem, Progress, Report, Verification};
 use crate::config::Settings;
 use crate::disk::ReadOnlyDisk;
+use crate::text::inert;
 use crate::tier::Store;
 
 const AFTER_HELP: &str = "\
@@ -109,5 +110,5 @@ fn text(report: &Report) -> String {
     let counts = counts.map(|(number, noun)| count(number, noun)).join(", ");
     let verdict = if report.problem_count == 0 { " No damage." } else { "" };
     lines.push(format!("Checked {}: {counts}.{verdict}", ByteSize::new(bytes)));
-    lines.iter().map(|line| printable(line) + "\n").collect()
+    lines.iter().map(|line| format!("{}\n", inert(line))).collect()
 }

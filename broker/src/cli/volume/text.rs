@@ -4,7 +4,7 @@ use std::slice;
 
 use ottla_policy_sdk::ByteSize;
 
-use crate::cli::output::{count, table};
+use crate::cli::output::{count, shown, table};
 use crate::cluster::{ScrubReport, VolumeState, VolumeStatus};
 
 const HEADINGS: [&str; 10] = [
@@ -30,7 +30,7 @@ pub(super) fn volumes(volumes: &[VolumeStatus]) -> String {
     let mut text = table(&Vec::from_iter(rows));
     for VolumeStatus { id, reason, leaderless, .. } in volumes {
         if let Some(reason) = reason {
-            text += &format!("Volume {id}: {reason}\n");
+            text += &format!("Volume {id}: {}\n", shown(reason));
         }
         if *leaderless > 0 {
             let partitions = count(*leaderless, "partition");
@@ -44,7 +44,8 @@ pub(super) fn scrub(
     ScrubReport { checked_bytes, repaired_batches, damaged }: &ScrubReport,
 ) -> String {
     let checked = ByteSize::new(*checked_bytes);
-    let damage: String = damaged.iter().map(|place| format!("Still damaged: {place}\n")).collect();
+    let damage: String =
+        damaged.iter().map(|place| format!("Still damaged: {}\n", shown(place))).collect();
     format!("Checked {checked}; batches repaired: {repaired_batches}\n{damage}")
 }
 
