@@ -4,9 +4,9 @@
 //! From version 4 on, a request has several transactions and may only ask whether they have these
 //! partitions. Kafka's brokers send those to each other.
 
-use super::Context;
 use super::transactional::Dialect;
-use crate::log::LogId;
+use super::{Context, partition_requests};
+use crate::security::acl::Operation;
 use crate::txn::{Participant, Participants, Producer};
 use crate::wire::ErrorCode;
 use crate::wire::add_partitions_to_txn::{
@@ -38,10 +38,10 @@ async fn add(cx: &Context, asked: RequestTransaction) -> ResponseTransaction {
     let (node, id) = (&cx.node, &asked.transactional_id);
     let producer = Producer { id: asked.producer_id, epoch: asked.producer_epoch };
     let found = Vec::from_iter(asked.topics.iter().map(|topic| find(cx, topic)));
-    let outcome = match found.iter().flatten().cloned().collect::<Option<Participants>>() {
-        None => Err(ErrorCode::OPERATION_NOT_ATTEMPTED),
-        Some(_) if asked.verify_only => Ok(()),
-        Some(all) => node.transactions.enlist(id, producer, all, &node.partitions).await,
+    let outcome = match found.iter().flatten().cloned().collect::<Result<Participants, _>>() {
+        Err(_) => Err(ErrorCode::OPERATION_NOT_ATTEMPTED),
+        Ok(_) if asked.verify_only => Ok(()),
+        Ok(all) => node.transactions.enlist(id, producer, all, &node.partitions).await,
     };
 
     let mut topic_results = Vec::new();
@@ -49,11 +49,11 @@ async fn add(cx: &Context, asked: RequestTransaction) -> ResponseTransaction {
         let mut results_by_partition = Vec::new();
         for (partition_index, partition) in partitions.into_iter().zip(found) {
             let outcome = match partition {
-                None => Err(ErrorCode::UNKNOWN_TOPIC_OR_PARTITION),
-                Some(partition) if asked.verify_only && outcome.is_ok() => {
+                Err(code) => Err(code),
+                Ok(partition) if asked.verify_only && outcome.is_ok() => {
                     node.transactions.admit(id, producer, &partition).await.map(drop)
                 }
-                Some(_) => outcome,
+                Ok(_) => outcome,
             };
             let partition_error_code = DIALECT.code(cx, &outcome);
             results_by_partition.push(ResponsePartition { partition_index, partition_error_code });
@@ -63,13 +63,12 @@ async fn add(cx: &Context, asked: RequestTransaction) -> ResponseTransaction {
     ResponseTransaction { transactional_id: asked.transactional_id, topic_results }
 }
 
-/// Each of the topic's partitions that exists, with a leader or without.
-fn find(cx: &Context, asked: &RequestTopic) -> Vec<Option<Participant>> {
-    let topic = cx.node.partitions.topic(&asked.name).ok();
-    let find = |&partition: &i32| {
-        let topic =
-            topic.as_ref().filter(|it| (0..it.partitions.len() as i32).contains(&partition))?;
-        Some(Participant::Partition(LogId { topic: topic.entry.id, partition }))
+/// Each of the topic's partitions, with a leader or without.
+fn find(cx: &Context, asked: &RequestTopic) -> Vec<Result<Participant, ErrorCode>> {
+    let topic = match cx.version {
+        ..4 => cx.topic(Operation::Write, &asked.name, None),
+        _ => cx.node.topic(&asked.name, None),
     };
-    asked.partitions.iter().map(find).collect()
+    let found = asked.partitions.iter().map(|&index| partition_requests::find(&topic, index));
+    found.map(|it| it.map(|(log, _)| Participant::Partition(log)).map_err(|it| it.code)).collect()
 }

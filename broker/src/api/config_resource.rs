@@ -7,6 +7,7 @@ use super::Context;
 use super::admin::invalid_request;
 use crate::config::{Description, Overrides, Source};
 use crate::lifecycle::check_topic_name;
+use crate::security::acl::{self, Operation};
 use crate::wire::ApiError;
 
 pub(super) const TOPIC: i8 = 2;
@@ -23,7 +24,12 @@ pub(super) enum Resource<'a> {
 }
 
 impl<'a> Resource<'a> {
-    pub fn named(cx: &Context, resource_type: i8, name: &'a str) -> Result<Self, ApiError> {
+    pub fn to_describe(cx: &Context, resource_type: i8, name: &'a str) -> Result<Self, ApiError> {
+        require(cx, Operation::DescribeConfigs, resource_type, name)?;
+        Self::named(cx, resource_type, name)
+    }
+
+    fn named(cx: &Context, resource_type: i8, name: &'a str) -> Result<Self, ApiError> {
         let is_volume = |&id: &i32| cx.node.partitions.volumes.get(id).is_some();
         match (resource_type, name.parse().ok().filter(is_volume)) {
             (TOPIC, _) => check_topic_name(name).map(|()| Self::Topic(name)),
@@ -43,6 +49,7 @@ impl<'a> Resource<'a> {
     }
 
     pub fn to_alter(cx: &Context, resource_type: i8, name: &'a str) -> Result<Self, ApiError> {
+        require(cx, Operation::AlterConfigs, resource_type, name)?;
         if (resource_type, name) == (TOPIC, "") {
             return Err(invalid_request("the defaults of topics are configs of the brokers"));
         }
@@ -68,6 +75,14 @@ impl<'a> Resource<'a> {
             Self::Topic(name) => cx.node.topics.reconfigure(name, validate_only, change).await,
             Self::Broker(id) => cx.node.topics.reconfigure_broker(id, validate_only, change).await,
         }
+    }
+}
+
+fn require(cx: &Context, operation: Operation, kind: i8, name: &str) -> Result<(), ApiError> {
+    match kind {
+        TOPIC => cx.require(operation, acl::Resource::Topic(name)),
+        GROUP => cx.require(operation, acl::Resource::Group(name)),
+        _ => cx.require(operation, acl::Resource::Cluster),
     }
 }
 

@@ -9,8 +9,8 @@ use std::collections::HashSet;
 use uuid::Uuid;
 
 use super::Context;
-use super::describe_groups::GROUP_OPERATIONS;
 use crate::group::{ConsumerMember, group_by_topic};
+use crate::security::acl::{Operation, Resource};
 use crate::wire::consumer_group_describe::{
     Request, Response, ResponseAssignment, ResponseDescribedGroup, ResponseMember,
     ResponseTopicPartitions,
@@ -22,7 +22,8 @@ pub(super) async fn handle(cx: &Context, mut request: Request) -> Response {
     request.group_ids.retain(|id| seen.insert(id.clone()));
     let groups = request.group_ids.into_iter().map(|group_id| match describe(cx, &group_id) {
         Ok(group) if request.include_authorized_operations => {
-            ResponseDescribedGroup { group_id, authorized_operations: GROUP_OPERATIONS, ..group }
+            let authorized_operations = cx.authorized_operations(Resource::Group(&group_id));
+            ResponseDescribedGroup { group_id, authorized_operations, ..group }
         }
         Ok(group) => ResponseDescribedGroup { group_id, ..group },
         Err(ApiError { code, message }) => ResponseDescribedGroup {
@@ -36,16 +37,23 @@ pub(super) async fn handle(cx: &Context, mut request: Request) -> Response {
 }
 
 fn describe(cx: &Context, group_id: &str) -> Result<ResponseDescribedGroup, ApiError> {
+    cx.require(Operation::Describe, Resource::Group(group_id))?;
     if group_id.is_empty() {
         return Err(ApiError::new(ErrorCode::INVALID_GROUP_ID, "The group id is empty."));
     }
     let group = cx.node.groups.describe_consumers(group_id)?;
+    let members = Vec::from_iter(group.members.into_iter().map(|(id, it)| member(cx, &id, it)));
+    // As in Kafka, a group that has a hidden topic is refused, and not shown in part.
+    let assignments = members.iter().flat_map(|it| [&it.assignment, &it.target_assignment]);
+    for topic in assignments.flat_map(|it| &it.topic_partitions) {
+        cx.require(Operation::Describe, Resource::Topic(&topic.topic_name))?;
+    }
     Ok(ResponseDescribedGroup {
         group_state: group.state.into(),
         group_epoch: group.epochs.group,
         assignment_epoch: group.epochs.assignment,
         assignor_name: group.assignor.name().into(),
-        members: group.members.into_iter().map(|(id, it)| member(cx, &id, it)).collect(),
+        members,
         ..Default::default()
     })
 }

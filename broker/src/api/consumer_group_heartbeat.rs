@@ -5,7 +5,7 @@ use super::Context;
 use super::join_group::client_host;
 use crate::config::Assignor;
 use crate::group::{
-    HeartbeatReply, HeartbeatRequest, JOINING, PAUSING, Partitions, group_by_topic,
+    HeartbeatReply, HeartbeatRequest, JOINING, PAUSING, Partitions, Subscriber, group_by_topic,
 };
 use crate::wire::consumer_group_heartbeat::{
     Request, RequestTopicPartitions, Response, ResponseAssignment, ResponseTopicPartitions,
@@ -41,6 +41,10 @@ async fn beat(cx: &Context, request: Request) -> Result<HeartbeatReply, ApiError
         rebalance_timeout_ms: request.rebalance_timeout_ms.try_into().ok(),
         topics: request.subscribed_topic_names.map(FromIterator::from_iter),
         pattern: request.subscribed_topic_regex,
+        subscriber: cx.node.authorizer.is_enforcing().then(|| Subscriber {
+            principal: cx.principal.to_string(),
+            address: cx.subject().address,
+        }),
         assignor: request.server_assignor.map(|name| assignor(cx, &name)).transpose()?,
         owned: request.topic_partitions.as_deref().map(owned),
     };

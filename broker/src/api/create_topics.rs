@@ -6,6 +6,7 @@ use super::config_resource::source_id;
 use super::{Context, offsets_topic};
 use crate::config::{Description, Overrides};
 use crate::lifecycle::NewTopic;
+use crate::security::acl::{Operation, Resource};
 use crate::wire::create_topics::{
     Assignment, Request, RequestConfig, RequestTopic, Response, ResponseConfig, ResponseTopic,
 };
@@ -15,13 +16,17 @@ use crate::wire::{ApiError, ErrorCode};
 const PARTITIONS_PER_REQUEST_MAX: u64 = 10_000;
 
 pub(super) async fn handle(cx: &Context, request: Request) -> Response {
-    let topics = refuse_repeats(request.topics, |topic| topic.name.clone());
-    let total = topics.iter().map(|(topic, _)| partitions_wanted(cx, topic)).sum();
+    let (mut topics, mut total) = (Vec::new(), 0);
+    for (topic, once) in refuse_repeats(request.topics, |topic| topic.name.clone()) {
+        let allowed = cx.require_for_topic_or_cluster(Operation::Create, &topic.name);
+        total += allowed.as_ref().map_or(0, |()| partitions_wanted(cx, &topic));
+        topics.push((topic, once.and(allowed)));
+    }
     let mut response = Response::default();
-    for (topic, once) in topics {
+    for (topic, admitted) in topics {
         let name = topic.name.clone();
         let created = async {
-            once.and_then(|()| check_total(total))?;
+            admitted.and_then(|()| check_total(total))?;
             create(cx, topic, request.validate_only).await
         };
         response.topics.push(created.await.unwrap_or_else(|error| ResponseTopic {
@@ -69,17 +74,21 @@ async fn create(
             "with an assignment, the partition count and the replication factor must both be -1",
         ));
     }
-    if new.name == offsets_topic::NAME {
+    if offsets_topic::is_internal(&new.name) {
         new.overrides.extend(offsets_topic::new_topic().overrides);
     }
     let (created, config) = cx.node.topics.create(new, validate_only).await?;
+    let named =
+        ResponseTopic { name: created.name.clone(), topic_id: created.id, ..Default::default() };
+    if !cx.may(Operation::DescribeConfigs, Resource::Topic(&created.name)) {
+        let topic_config_error_code = ErrorCode::TOPIC_AUTHORIZATION_FAILED;
+        return Ok(ResponseTopic { topic_config_error_code, configs: Some(Vec::new()), ..named });
+    }
     Ok(ResponseTopic {
-        name: created.name.clone(),
-        topic_id: created.id,
         num_partitions: created.partitions.len() as i32,
         replication_factor: created.partitions[0].replicas.len() as i16,
         configs: Some(config.describe().into_iter().map(response_config).collect()),
-        ..ResponseTopic::default()
+        ..named
     })
 }
 

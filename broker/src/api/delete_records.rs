@@ -8,6 +8,7 @@ use super::Context;
 use super::partition_requests::carry_out;
 use crate::lifecycle::Deletion;
 use crate::partition::Topic;
+use crate::security::acl::Operation;
 use crate::wire::delete_records::{
     Request, RequestPartition, Response, ResponsePartition, ResponseTopic,
 };
@@ -18,7 +19,7 @@ const HIGH_WATERMARK: i64 = -1;
 pub(super) async fn handle(cx: &Context, request: Request) -> Response {
     let mut deletions = Vec::new();
     for asked in &request.topics {
-        let topic = cx.node.partitions.topic(&asked.name);
+        let topic = cx.topic(Operation::Delete, &asked.name, None);
         deletions.extend(asked.partitions.iter().map(|asked| deletion(cx, &topic, asked)));
     }
     let delete = |deletions| cx.node.topics.delete_records(deletions);

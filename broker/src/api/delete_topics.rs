@@ -5,6 +5,7 @@ use uuid::Uuid;
 
 use super::Context;
 use super::admin::{code_and_message, invalid_request, refuse_repeats};
+use crate::security::acl::{Operation, Resource};
 use crate::wire::delete_topics::{Request, RequestTopic, Response, ResponseTopic};
 use crate::wire::{ApiError, ErrorCode};
 
@@ -26,14 +27,24 @@ pub(super) async fn handle(cx: &Context, request: Request) -> Response {
     response
 }
 
-/// Fills in whichever of the name and the id was not given.
+/// Fills in whichever of the name and the id was not given, if the client may delete the topic.
 fn complete(cx: &Context, wanted: &mut RequestTopic) -> Result<(), ApiError> {
     let topic = match (&wanted.name, wanted.topic_id.is_nil()) {
-        (Some(name), true) => cx.node.partitions.topic(name)?,
+        (Some(name), true) => {
+            if !cx.may(Operation::Delete, Resource::Cluster) {
+                cx.require(Operation::Describe, Resource::Topic(name))?;
+            }
+            cx.node.partitions.topic(name)?
+        }
         (None, false) => cx.node.partitions.topic_by_id(wanted.topic_id)?,
         _ => return Err(invalid_request("give either a topic's name or its id")),
     };
-    *wanted = RequestTopic { name: Some(topic.entry.name.clone()), topic_id: topic.entry.id };
+    let name = &topic.entry.name;
+    if cx.may(Operation::Describe, Resource::Topic(name)) {
+        wanted.name = Some(name.clone());
+    }
+    cx.require_for_topic_or_cluster(Operation::Delete, name)?;
+    *wanted = RequestTopic { name: Some(name.clone()), topic_id: topic.entry.id };
     Ok(())
 }
 

@@ -1,7 +1,7 @@
 //! DescribeCluster: the cluster's id, and the volumes as brokers. There are no controllers' ports.
 
 use super::Context;
-use super::metadata::CLUSTER_OPERATIONS;
+use crate::security::acl::Resource;
 use crate::wire::ErrorCode;
 use crate::wire::describe_cluster::{Broker, Request, Response};
 
@@ -35,7 +35,7 @@ pub(super) async fn handle(cx: &Context, request: Request) -> Response {
         ..Response::default()
     };
     if request.include_cluster_authorized_operations {
-        response.cluster_authorized_operations = CLUSTER_OPERATIONS;
+        response.cluster_authorized_operations = cx.authorized_operations(Resource::Cluster);
     }
     response
 }

@@ -56,7 +56,7 @@ fn merge_repeats(resources: Vec<RequestResource>) -> Vec<RequestResource> {
 }
 
 fn describe(cx: &Context, resource_type: i8, name: &str) -> Result<Vec<Description>, ApiError> {
-    let resource = Resource::named(cx, resource_type, name)?;
+    let resource = Resource::to_describe(cx, resource_type, name)?;
     let mut descriptions = resource.describe(cx)?;
     if let Resource::Broker(None) = resource {
         // As in Kafka, the default of all brokers has only what was set at run time.

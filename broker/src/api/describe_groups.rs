@@ -7,23 +7,22 @@ use std::collections::HashSet;
 
 use super::Context;
 use crate::group::{Description, MemberDescription};
+use crate::security::acl::{Operation, Resource};
 use crate::wire::describe_groups::{Group, Member, Request, Response};
 use crate::wire::{ApiError, ErrorCode};
-
-/// Read, delete, describe, and describe and alter configs, as bits numbered by Kafka's ACL
-/// operations. Anyone may do them all.
-pub(super) const GROUP_OPERATIONS: i32 = 1 << 3 | 1 << 6 | 1 << 8 | 1 << 10 | 1 << 11;
 
 pub(super) async fn handle(cx: &Context, mut request: Request) -> Response {
     let mut seen = HashSet::new();
     request.groups.retain(|id| seen.insert(id.clone()));
     let groups = request.groups.into_iter().map(|id| {
-        let mut group = cx.node.groups.describe(&id).map_or_else(|error| missing(cx, error), found);
-        group.group_id = id;
+        let mut group = match cx.require(Operation::Describe, Resource::Group(&id)) {
+            Ok(()) => cx.node.groups.describe(&id).map_or_else(|error| missing(cx, error), found),
+            Err(refusal) => Group { error_code: refusal.code, ..Default::default() },
+        };
         if request.include_authorized_operations && group.error_code == ErrorCode::NONE {
-            group.authorized_operations = GROUP_OPERATIONS;
+            group.authorized_operations = cx.authorized_operations(Resource::Group(&id));
         }
-        group
+        Group { group_id: id, ..group }
     });
     Response { groups: groups.collect(), ..Default::default() }
 }

@@ -6,6 +6,7 @@ use std::collections::HashSet;
 use super::Context;
 use crate::lifecycle::check_topic_name;
 use crate::log::ProducerState;
+use crate::security::acl::Operation;
 use crate::wire::describe_producers::{
     Request, RequestTopic, Response, ResponsePartition, ResponseProducerState, ResponseTopic,
 };
@@ -17,7 +18,7 @@ const PRODUCERS_PER_REPLY_MAX: usize = 500_000;
 pub(super) async fn handle(cx: &Context, request: Request) -> Response {
     let (mut topics, mut seen, mut count) = (Vec::new(), HashSet::new(), 0);
     for RequestTopic { name, partition_indexes } in request.topics {
-        let topic = check_topic_name(&name).and_then(|()| cx.node.topic(&name, None));
+        let topic = check_topic_name(&name).and_then(|()| cx.topic(Operation::Read, &name, None));
         let mut partitions = Vec::new();
         for partition_index in partition_indexes {
             let mut answer = ResponsePartition { partition_index, ..ResponsePartition::default() };

@@ -2,9 +2,10 @@
 
 use std::collections::BTreeSet;
 
-use super::metadata::{TOPIC_OPERATIONS, describe_partition, unknown_topic};
-use super::{Context, Node, offsets_topic};
+use super::metadata::{describe_partition, unknown_topic};
+use super::{Context, offsets_topic};
 use crate::partition::Topic;
+use crate::security::acl::{Operation, Resource};
 use crate::wire::ErrorCode;
 use crate::wire::describe_topic_partitions::{
     Cursor, Request, Response, ResponsePartition, ResponseTopic,
@@ -24,6 +25,7 @@ pub(super) async fn handle(cx: &Context, request: Request) -> Response {
     }
     if is_about_all {
         names.extend(partitions.topics().iter().map(|topic| topic.entry.name.clone()));
+        names.retain(|name| cx.may(Operation::Describe, Resource::Topic(name)));
     }
 
     let cursor = request.cursor.unwrap_or_default();
@@ -35,12 +37,12 @@ pub(super) async fn handle(cx: &Context, request: Request) -> Response {
             response.next_cursor = Some(Cursor { topic_name: name, partition_index: 0 }.into());
             break;
         }
-        match partitions.topic(&name) {
+        match cx.topic(Operation::Describe, &name, None) {
             Ok(topic) => {
                 let count = topic.partitions.len() as i32;
                 let end = first.saturating_add(room).min(count).max(first);
                 room -= end - first;
-                response.topics.push(describe(&cx.node, &topic, first..end));
+                response.topics.push(describe(cx, &topic, first..end));
                 if end < count {
                     response.next_cursor =
                         Some(Cursor { topic_name: name, partition_index: end }.into());
@@ -48,9 +50,12 @@ pub(super) async fn handle(cx: &Context, request: Request) -> Response {
                 }
             }
             Err(_deleted_meanwhile) if is_about_all => {}
+            Err(error) if error.code == ErrorCode::TOPIC_AUTHORIZATION_FAILED => {
+                response.topics.push(failed(name, error.code));
+            }
             Err(error) => {
                 let code = unknown_topic(&name, error).code;
-                let topic_authorized_operations = TOPIC_OPERATIONS;
+                let topic_authorized_operations = cx.authorized_operations(Resource::Topic(&name));
                 response
                     .topics
                     .push(ResponseTopic { topic_authorized_operations, ..failed(name, code) });
@@ -64,8 +69,8 @@ fn failed(name: String, error_code: ErrorCode) -> ResponseTopic {
     ResponseTopic { error_code, name: Some(name), ..ResponseTopic::default() }
 }
 
-fn describe(node: &Node, topic: &Topic, indexes: std::ops::Range<i32>) -> ResponseTopic {
-    let partitions = indexes.map(|index| describe_partition(node, topic, index as usize));
+fn describe(cx: &Context, topic: &Topic, indexes: std::ops::Range<i32>) -> ResponseTopic {
+    let partitions = indexes.map(|index| describe_partition(&cx.node, topic, index as usize));
     let partitions = partitions.map(|it| ResponsePartition {
         error_code: it.error_code,
         partition_index: it.partition_index,
@@ -80,9 +85,9 @@ fn describe(node: &Node, topic: &Topic, indexes: std::ops::Range<i32>) -> Respon
     ResponseTopic {
         name: Some(topic.entry.name.clone()),
         topic_id: topic.entry.id,
-        is_internal: topic.entry.name == offsets_topic::NAME,
+        is_internal: offsets_topic::is_internal(&topic.entry.name),
         partitions: partitions.collect(),
-        topic_authorized_operations: TOPIC_OPERATIONS,
+        topic_authorized_operations: cx.authorized_operations(Resource::Topic(&topic.entry.name)),
         ..ResponseTopic::default()
     }
 }

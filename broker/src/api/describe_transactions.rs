@@ -4,6 +4,7 @@
 use std::collections::{BTreeMap, HashSet};
 
 use super::Context;
+use crate::security::acl::{Operation, Resource};
 use crate::txn::{Entry, Participant, Participants};
 use crate::wire::ErrorCode;
 use crate::wire::describe_transactions::{
@@ -19,13 +20,11 @@ pub(super) async fn handle(cx: &Context, mut request: Request) -> Response {
 }
 
 fn describe(cx: &Context, transactional_id: String) -> ResponseTransactionState {
-    let Some(Entry { status, participants }) = cx.node.transactions.describe(&transactional_id)
-    else {
-        let error_code = match transactional_id.as_str() {
-            "" => ErrorCode::INVALID_REQUEST,
-            _ => ErrorCode::TRANSACTIONAL_ID_NOT_FOUND,
-        };
-        return ResponseTransactionState { error_code, transactional_id, ..Default::default() };
+    let Entry { status, participants } = match find(cx, &transactional_id) {
+        Ok(entry) => entry,
+        Err(error_code) => {
+            return ResponseTransactionState { error_code, transactional_id, ..Default::default() };
+        }
     };
     ResponseTransactionState {
         error_code: ErrorCode::NONE,
@@ -39,12 +38,21 @@ fn describe(cx: &Context, transactional_id: String) -> ResponseTransactionState 
     }
 }
 
-/// Without those that have been deleted.
+fn find(cx: &Context, id: &str) -> Result<Entry, ErrorCode> {
+    cx.require(Operation::Describe, Resource::TransactionalId(id)).map_err(|error| error.code)?;
+    cx.node.transactions.describe(id).ok_or(match id {
+        "" => ErrorCode::INVALID_REQUEST,
+        _ => ErrorCode::TRANSACTIONAL_ID_NOT_FOUND,
+    })
+}
+
+/// Without those that have been deleted, or that the client may not see.
 fn topics_among(cx: &Context, participants: &Participants) -> Vec<ResponseTopicData> {
     let (catalog, mut topics) = (cx.node.catalog.read(), BTreeMap::<&str, Vec<i32>>::new());
     for participant in participants {
         if let Participant::Partition(log) = participant
             && let Some(topic) = catalog.topic_by_id(log.topic)
+            && cx.may(Operation::Describe, Resource::Topic(&topic.name))
         {
             topics.entry(&topic.name).or_default().push(log.partition);
         }

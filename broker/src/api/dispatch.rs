@@ -7,6 +7,7 @@ use bytes::Bytes;
 use futures_util::FutureExt;
 
 use super::Context;
+use super::access::Guarded;
 use super::budget::{FREE_QUERY_BYTES, Lease};
 use super::connection::{Connection, Reply};
 use crate::wire::{self, Api, Frame, Payload, produce};
@@ -23,8 +24,11 @@ macro_rules! apis {
             match key {
                 $(wire::$api::Request::KEY => {
                     let (cx, correlation_id, request) = decode::<wire::$api::Request>(connection, frame)?;
-                    // Boxed, so that an idle connection is not as large as the largest handler.
-                    let response = Box::pin(super::$api::handle(&cx, request)).await;
+                    let response = match request.admit(&cx) {
+                        // Boxed, so that an idle connection is not as large as the largest handler.
+                        Ok(request) => Box::pin(super::$api::handle(&cx, request)).await,
+                        Err(refusal) => refusal,
+                    };
                     Ok(wire::encode_response::<wire::$api::Request>(correlation_id, cx.version, response))
                 })*
                 _ => Err(refusal(format!("API {key} is not supported"))),
@@ -76,6 +80,9 @@ apis! {
     consumer_group_heartbeat,
     consumer_group_describe,
     list_config_resources,
+    describe_acls,
+    create_acls,
+    delete_acls,
 }
 
 pub(super) fn is_pipelined(key: i16) -> bool {
@@ -95,6 +102,7 @@ pub(super) fn waits_for_group(key: i16) -> bool {
 fn is_description(key: i16) -> bool {
     [
         wire::consumer_group_describe::Request::KEY,
+        wire::describe_acls::Request::KEY,
         wire::describe_configs::Request::KEY,
         wire::describe_groups::Request::KEY,
         wire::describe_log_dirs::Request::KEY,

@@ -7,9 +7,11 @@
 //! says so.
 
 use super::Context;
+use super::admin::invalid_request;
 use crate::cluster::Endpoint;
-use crate::wire::ErrorCode;
+use crate::security::acl::{Operation, Resource};
 use crate::wire::find_coordinator::{Coordinator, Request, Response};
+use crate::wire::{ApiError, ErrorCode};
 
 const GROUP: i8 = 0;
 const TRANSACTION: i8 = 1;
@@ -17,15 +19,25 @@ const SHARE: i8 = 2;
 
 pub(super) async fn handle(cx: &Context, request: Request) -> Response {
     let endpoints = cx.endpoints();
-    let find = |key: &str| match request.key_type {
-        GROUP | TRANSACTION => coordinator(&endpoints, key),
-        SHARE => refusal("This broker does not support share groups."),
-        _ => refusal("The key type is unknown."),
+    let find = |key: String| {
+        let found = check(cx, request.key_type, &key).and_then(|()| coordinator(&endpoints, &key));
+        Coordinator { key, ..found.unwrap_or_else(refusal) }
     };
-    let for_key = |key: &String| Coordinator { key: key.clone(), ..find(key) };
-    let coordinators = request.coordinator_keys.iter().map(for_key).collect();
-    let Coordinator { node_id, host, port, error_code, error_message, .. } = find(&request.key);
-    Response { error_code, error_message, node_id, host, port, coordinators, ..Default::default() }
+    if cx.version >= 4 {
+        let coordinators = request.coordinator_keys.into_iter().map(find).collect();
+        return Response { coordinators, ..Default::default() };
+    }
+    let Coordinator { node_id, host, port, error_code, error_message, .. } = find(request.key);
+    Response { error_code, error_message, node_id, host, port, ..Default::default() }
+}
+
+fn check(cx: &Context, key_type: i8, key: &str) -> Result<(), ApiError> {
+    match key_type {
+        GROUP => cx.require(Operation::Describe, Resource::Group(key)),
+        TRANSACTION => cx.require(Operation::Describe, Resource::TransactionalId(key)),
+        SHARE => Err(invalid_request("This broker does not support share groups.")),
+        _ => Err(invalid_request("The key type is unknown.")),
+    }
 }
 
 /// The broker that scores highest for the key. So only its own keys move when one comes or goes.
@@ -34,22 +46,19 @@ pub(super) fn coordinator_of<'a>(endpoints: &'a [Endpoint], key: &str) -> Option
     endpoints.iter().max_by_key(|it| fastrand::Rng::with_seed(seed | it.id as u64).u64(..))
 }
 
-fn coordinator(endpoints: &[Endpoint], key: &str) -> Coordinator {
+fn coordinator(endpoints: &[Endpoint], key: &str) -> Result<Coordinator, ApiError> {
     let Some(Endpoint { id, host, port, .. }) = coordinator_of(endpoints, key) else {
-        return Coordinator {
-            error_code: ErrorCode::COORDINATOR_NOT_AVAILABLE,
-            ..refusal("No broker is online.")
-        };
+        return Err(ApiError::new(ErrorCode::COORDINATOR_NOT_AVAILABLE, "No broker is online."));
     };
-    Coordinator { node_id: *id, host: host.clone(), port: (*port).into(), ..Default::default() }
+    Ok(Coordinator { node_id: *id, host: host.clone(), port: (*port).into(), ..Default::default() })
 }
 
-fn refusal(message: &str) -> Coordinator {
+fn refusal(error: ApiError) -> Coordinator {
     Coordinator {
         node_id: -1,
         port: -1,
-        error_code: ErrorCode::INVALID_REQUEST,
-        error_message: Some(message.into()),
+        error_code: error.code,
+        error_message: Some(error.message),
         ..Default::default()
     }
 }

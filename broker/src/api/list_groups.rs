@@ -4,6 +4,7 @@ use std::collections::HashSet;
 
 use super::Context;
 use super::find_coordinator::coordinator_of;
+use crate::security::acl::{Operation, Resource};
 use crate::wire::list_groups::{Group, Request, Response};
 
 pub(super) async fn handle(cx: &Context, request: Request) -> Response {
@@ -13,8 +14,12 @@ pub(super) async fn handle(cx: &Context, request: Request) -> Response {
     let (endpoints, mut groups) = (cx.endpoints(), cx.node.groups.list());
     let is_own =
         |group: &str| coordinator_of(&endpoints, group).is_some_and(|it| it.id == cx.broker_id);
+    let sees_all = cx.may(Operation::Describe, Resource::Cluster);
     groups.retain(|group| {
-        state_matches(group.state) && type_matches(group.group_type) && is_own(&group.id)
+        state_matches(group.state)
+            && type_matches(group.group_type)
+            && is_own(&group.id)
+            && (sees_all || cx.may(Operation::Describe, Resource::Group(&group.id)))
     });
     let groups = groups.into_iter().map(|group| Group {
         group_id: group.id.to_string(),

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use super::Context;
 use crate::partition::{Isolation, Partition};
 use crate::record::{Found, NO_TIMESTAMP};
+use crate::security::acl::Operation;
 use crate::wire::list_offsets::{Request, Response, ResponsePartition, ResponseTopic};
 use crate::wire::{ApiError, ErrorCode};
 
@@ -26,7 +27,7 @@ pub(super) async fn handle(cx: &Context, request: Request) -> Response {
     let isolation = Isolation::of(request.isolation_level);
     let mut response = Response::default();
     for wanted in &request.topics {
-        let topic = cx.node.partitions.topic(&wanted.name);
+        let topic = cx.topic(Operation::Describe, &wanted.name, None);
         let mut partitions = Vec::new();
         for asked in &wanted.partitions {
             let partition_index = asked.partition_index;

@@ -7,6 +7,7 @@ use super::Context;
 use super::find_coordinator::coordinator_of;
 use crate::disk;
 use crate::group::whole_name_pattern;
+use crate::security::acl::{Operation, Resource};
 use crate::txn::{Phase, Status};
 use crate::wire::ErrorCode;
 use crate::wire::list_transactions::{Request, Response, ResponseTransactionState};
@@ -30,6 +31,7 @@ pub(super) async fn handle(cx: &Context, request: Request) -> Response {
             && (producers.is_empty() || producers.contains(&status.producer.id))
             && (age_min < 0 || age(status) > age_min)
     });
+    listed.retain(|(id, _)| cx.may(Operation::Describe, Resource::TransactionalId(id)));
 
     // Clients ask every broker and join the answers.
     let (endpoints, broker_id) = (cx.endpoints(), cx.broker_id);

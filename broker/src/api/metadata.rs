@@ -10,20 +10,21 @@ use crate::catalog::NO_LEADER;
 use crate::lifecycle::{NewTopic, check_topic_name};
 use crate::log::LogId;
 use crate::partition::Topic;
+use crate::security::acl::{Operation, Resource};
 use crate::wire::metadata::{
     Broker, Request, RequestTopic, Response, ResponsePartition, ResponseTopic,
 };
 use crate::wire::{ApiError, ErrorCode};
 
-/// There are no ACLs, so a client may do all that Kafka knows for the resource. A bit for each.
-pub(super) const TOPIC_OPERATIONS: i32 = 0b1101_1111_1000;
-pub(super) const CLUSTER_OPERATIONS: i32 = 0b1_1111_1010_0000;
-
 pub(super) async fn handle(cx: &Context, request: Request) -> Response {
     let node = &cx.node;
     let mut topics = Vec::new();
     match request.topics.filter(|topics| cx.version > 0 || !topics.is_empty()) {
-        None => topics.extend(node.partitions.topics().iter().map(|topic| describe(node, topic))),
+        None => {
+            let mut all = node.partitions.topics();
+            all.retain(|topic| cx.may(Operation::Describe, Resource::Topic(&topic.entry.name)));
+            topics.extend(all.iter().map(|topic| describe(node, topic)));
+        }
         Some(wanted) => {
             let may_create = request.allow_auto_topic_creation && node.settings.auto_create_topics;
             let (mut seen, mut found) = (HashSet::new(), Vec::new());
@@ -45,8 +46,12 @@ pub(super) async fn handle(cx: &Context, request: Request) -> Response {
         }
     }
     if request.include_topic_authorized_operations {
-        for named in topics.iter_mut().filter(|topic| topic.name.is_some()) {
-            named.topic_authorized_operations = TOPIC_OPERATIONS;
+        for topic in &mut topics {
+            if let Some(name) = &topic.name
+                && topic.error_code != ErrorCode::TOPIC_AUTHORIZATION_FAILED
+            {
+                topic.topic_authorized_operations = cx.authorized_operations(Resource::Topic(name));
+            }
         }
     }
     let endpoints = cx.endpoints();
@@ -64,7 +69,7 @@ pub(super) async fn handle(cx: &Context, request: Request) -> Response {
         ..Response::default()
     };
     if request.include_cluster_authorized_operations {
-        response.cluster_authorized_operations = CLUSTER_OPERATIONS;
+        response.cluster_authorized_operations = cx.authorized_operations(Resource::Cluster);
     }
     response
 }
@@ -75,13 +80,19 @@ async fn find(
     id: Uuid,
     may_create: bool,
 ) -> Result<Arc<Topic>, ApiError> {
-    let Some(name) = name else { return cx.node.partitions.topic_by_id(id) };
-    let is_internal = name == offsets_topic::NAME;
+    let Some(name) = name else { return cx.topic(Operation::Describe, "", Some(id)) };
+    cx.require(Operation::Describe, Resource::Topic(name))?;
+    let is_internal = offsets_topic::is_internal(name);
     // Behind a closed gate it is only unknown: a consumer must go on asking, in case it arrives.
     let may_create = (may_create || is_internal) && cx.node.gate.reason().is_none();
     if may_create && cx.node.partitions.topic(name).is_err() {
-        let plain = || NewTopic { name: name.to_owned(), ..NewTopic::default() };
-        let new = if is_internal { offsets_topic::new_topic() } else { plain() };
+        // Kafka would have made the internal topic by itself, so it takes no right to create.
+        let new = if is_internal {
+            offsets_topic::new_topic()
+        } else {
+            cx.require_for_topic_or_cluster(Operation::Create, name)?;
+            NewTopic { name: name.to_owned(), ..NewTopic::default() }
+        };
         if let Err(error) = cx.node.topics.create(new, false).await
             && error.code != ErrorCode::TOPIC_ALREADY_EXISTS
         {
@@ -124,7 +135,7 @@ fn describe(node: &Node, topic: &Topic) -> ResponseTopic {
     ResponseTopic {
         name: Some(topic.entry.name.clone()),
         topic_id: topic.entry.id,
-        is_internal: topic.entry.name == offsets_topic::NAME,
+        is_internal: offsets_topic::is_internal(&topic.entry.name),
         partitions: partitions.collect(),
         ..ResponseTopic::default()
     }

@@ -1,5 +1,7 @@
 //! The Kafka protocol's server side: connections, and one file for each API.
 
+mod access;
+mod acl_requests;
 mod add_offsets_to_txn;
 mod add_partitions_to_txn;
 mod admin;
@@ -12,11 +14,14 @@ mod config_resource;
 mod connection;
 mod consumer_group_describe;
 mod consumer_group_heartbeat;
+mod create_acls;
 mod create_partitions;
 mod create_topics;
+mod delete_acls;
 mod delete_groups;
 mod delete_records;
 mod delete_topics;
+mod describe_acls;
 mod describe_cluster;
 mod describe_configs;
 mod describe_groups;
@@ -115,7 +120,7 @@ impl Node {
         }
     }
 
-    /// Finds a topic the way the request's version names it.
+    /// As [`Context::topic`], where the client's right has been checked in another way.
     fn topic(&self, name: &str, id: Option<Uuid>) -> Result<Arc<Topic>, ApiError> {
         id.map_or_else(|| self.partitions.topic(name), |id| self.partitions.topic_by_id(id))
     }

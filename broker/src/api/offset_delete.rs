@@ -6,6 +6,8 @@
 use uuid::Uuid;
 
 use super::Context;
+use super::offset_commit::id_if_it_has;
+use crate::security::acl::Operation;
 use crate::wire::ErrorCode;
 use crate::wire::offset_delete::{
     Request, RequestTopic, Response, ResponsePartition, ResponseTopic,
@@ -16,17 +18,18 @@ pub(super) async fn handle(cx: &Context, request: Request) -> Response {
         return Response { error_code: ErrorCode::INVALID_GROUP_ID, ..Default::default() };
     }
     let found = Vec::from_iter(request.topics.iter().map(|topic| find(cx, topic)));
-    let partitions = found.iter().flatten().filter_map(|&(id, index)| Some((id?, index))).collect();
+    let partitions =
+        found.iter().flatten().filter_map(|&(id, index)| Some((id.ok()?, index))).collect();
     let subscribed = match cx.node.groups.delete_offsets(&request.group_id, partitions).await {
         Ok(subscribed) => subscribed,
         Err(error_code) => return Response { error_code, ..Default::default() },
     };
-    let answer = |(topic_id, partition_index): (Option<Uuid>, i32)| ResponsePartition {
+    let answer = |(topic_id, partition_index): (Result<Uuid, ErrorCode>, i32)| ResponsePartition {
         partition_index,
         error_code: match topic_id {
-            None => ErrorCode::UNKNOWN_TOPIC_OR_PARTITION,
-            Some(id) if subscribed.contains(&id) => ErrorCode::GROUP_SUBSCRIBED_TO_TOPIC,
-            Some(_) => ErrorCode::NONE,
+            Err(error_code) => error_code,
+            Ok(id) if subscribed.contains(&id) => ErrorCode::GROUP_SUBSCRIBED_TO_TOPIC,
+            Ok(_) => ErrorCode::NONE,
         },
     };
     let topics = request.topics.into_iter().zip(found).map(|(topic, partitions)| ResponseTopic {
@@ -36,12 +39,9 @@ pub(super) async fn handle(cx: &Context, request: Request) -> Response {
     Response { topics: topics.collect(), ..Default::default() }
 }
 
-/// Each partition's index, with its topic's id if it exists.
-fn find(cx: &Context, asked: &RequestTopic) -> Vec<(Option<Uuid>, i32)> {
-    let catalog = cx.node.catalog.read();
-    let topic = catalog.topic(&asked.name);
-    let id_for = |index: i32| {
-        topic.filter(|it| (0..it.partitions.len() as i32).contains(&index)).map(|it| it.id)
-    };
-    asked.partitions.iter().map(|it| (id_for(it.partition_index), it.partition_index)).collect()
+/// Each partition's index, with its topic's id.
+fn find(cx: &Context, asked: &RequestTopic) -> Vec<(Result<Uuid, ErrorCode>, i32)> {
+    let topic = cx.recorded_topic(Operation::Read, &asked.name, None);
+    let indexes = asked.partitions.iter().map(|it| it.partition_index);
+    indexes.map(|index| (id_if_it_has(&topic, index), index)).collect()
 }

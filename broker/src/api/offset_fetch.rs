@@ -11,6 +11,7 @@ use uuid::Uuid;
 
 use super::Context;
 use crate::group::GroupOffsets;
+use crate::security::acl::{Operation, Resource};
 use crate::wire::ErrorCode;
 use crate::wire::offset_fetch::{
     Request, RequestGroup, RequestTopic, Response, ResponseGroup, ResponsePartition, ResponseTopic,
@@ -22,17 +23,28 @@ pub(super) async fn handle(cx: &Context, mut request: Request) -> Response {
         let reading = Reading { offsets: &cx.node.groups.offsets(group), require_stable };
         topics.map_or_else(|| reading.all(cx), |topics| reading.named(cx, topics))
     };
+    let check = |group: &str| {
+        cx.require(Operation::Describe, Resource::Group(group)).map_err(|error| error.code)
+    };
     if cx.version < 8 {
-        return Response { topics: fetch(&request.group_id, request.topics), ..Default::default() };
+        let (error_code, topics) = match check(&request.group_id) {
+            Ok(()) => (ErrorCode::NONE, fetch(&request.group_id, request.topics)),
+            // These versions have no error of their own.
+            Err(code) if cx.version < 2 => {
+                (code, request.topics.into_iter().flatten().map(|it| failed(it, code)).collect())
+            }
+            Err(code) => (code, Vec::new()),
+        };
+        return Response { error_code, topics, ..Default::default() };
     }
     let mut seen = HashSet::new();
     request.groups.retain(|group| seen.insert(group.group_id.clone()));
     let groups = request.groups.into_iter().map(|group| {
         let RequestGroup { group_id, member_id, member_epoch, topics } = group;
-        let allowed = match member_id {
+        let allowed = check(&group_id).and_then(|()| match member_id {
             None if member_epoch < 0 => Ok(()),
             id => cx.node.groups.allow_fetch(&group_id, &id.unwrap_or_default(), member_epoch),
-        };
+        });
         let topics = if allowed.is_ok() { fetch(&group_id, topics) } else { Vec::new() };
         ResponseGroup { group_id, topics, error_code: allowed.err().unwrap_or_default() }
     });
@@ -46,16 +58,16 @@ struct Reading<'a> {
 
 impl Reading<'_> {
     fn named(&self, cx: &Context, topics: Vec<RequestTopic>) -> Vec<ResponseTopic> {
-        let (catalog, by_id) = (cx.node.catalog.read(), cx.version >= 10);
         let mut seen = HashSet::new();
-        let answer = |RequestTopic { name, topic_id, partition_indexes }| {
-            let topic = if by_id { catalog.topic_by_id(topic_id) } else { catalog.topic(&name) };
-            let partitions = partition_indexes.into_iter().filter_map(|index| match topic {
-                Some(it) => seen.insert((it.id, index)).then(|| self.partition(it.id, index)),
-                None if by_id => Some(no_offset(index, ErrorCode::UNKNOWN_TOPIC_ID)),
-                None => Some(no_offset(index, ErrorCode::NONE)),
-            });
-            ResponseTopic { name, topic_id, partitions: partitions.collect() }
+        let answer = |asked: RequestTopic| {
+            let id = (cx.version >= 10).then_some(asked.topic_id);
+            let id = match cx.recorded_topic(Operation::Describe, &asked.name, id) {
+                Ok(Some(topic)) => topic.id,
+                other => return failed(asked, other.err().unwrap_or_default()),
+            };
+            let indexes = asked.partition_indexes.into_iter().filter(|&it| seen.insert((id, it)));
+            let partitions = indexes.map(|index| self.partition(id, index)).collect();
+            ResponseTopic { name: asked.name, topic_id: asked.topic_id, partitions }
         };
         topics.into_iter().map(answer).collect()
     }
@@ -64,6 +76,7 @@ impl Reading<'_> {
         let catalog = cx.node.catalog.read();
         let topics = self.offsets.committed.iter().filter_map(|(&topic_id, committed)| {
             let name = catalog.topic_by_id(topic_id)?.name.clone();
+            cx.may(Operation::Describe, Resource::Topic(&name)).then_some(())?;
             let partitions = committed.keys().map(|&index| self.partition(topic_id, index));
             Some(ResponseTopic { name, topic_id, partitions: partitions.collect() })
         });
@@ -85,6 +98,11 @@ impl Reading<'_> {
             },
         }
     }
+}
+
+fn failed(asked: RequestTopic, error_code: ErrorCode) -> ResponseTopic {
+    let partitions = asked.partition_indexes.into_iter().map(|index| no_offset(index, error_code));
+    ResponseTopic { name: asked.name, topic_id: asked.topic_id, partitions: partitions.collect() }
 }
 
 fn no_offset(partition_index: i32, error_code: ErrorCode) -> ResponsePartition {

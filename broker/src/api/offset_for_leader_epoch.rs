@@ -1,11 +1,16 @@
 //! OffsetForLeaderEpoch, by which a consumer learns whether a crash cut the log behind it.
 
 use super::Context;
+use crate::security::acl::{Operation, Resource};
 use crate::wire::offset_for_leader_epoch::{Request, Response, ResponsePartition, ResponseTopic};
 
 pub(super) async fn handle(cx: &Context, request: Request) -> Response {
+    let sees_all = cx.may(Operation::ClusterAction, Resource::Cluster);
     let topics = request.topics.into_iter().map(|wanted| {
-        let topic = cx.node.partitions.topic(&wanted.topic);
+        let topic = match sees_all {
+            true => cx.node.topic(&wanted.topic, None),
+            false => cx.topic(Operation::Describe, &wanted.topic, None),
+        };
         let partitions = wanted.partitions.iter().map(|asked| {
             let mut answer = ResponsePartition { partition: asked.partition, ..Default::default() };
             match cx.partition(&topic, asked.partition, asked.current_leader_epoch) {

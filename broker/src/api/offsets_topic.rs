@@ -17,7 +17,7 @@ use crate::partition::{Acks, Partition, Topic};
 use crate::record::{Batch, NewRecord};
 use crate::wire::ApiError;
 
-pub(super) const NAME: &str = "__consumer_offsets";
+const NAME: &str = "__consumer_offsets";
 
 const INTERVAL: Duration = Duration::from_secs(1);
 const RECORDS_PER_BATCH: usize = 64;
@@ -30,6 +30,11 @@ struct Copied {
     offsets: Offsets,
     /// A tombstone needs the name of a topic that may be gone by then.
     topic_names: HashMap<Uuid, String>,
+}
+
+/// Whether the broker keeps the topic itself, with configs of its own choosing.
+pub(super) fn is_internal(name: &str) -> bool {
+    name == NAME
 }
 
 pub(super) fn new_topic() -> NewTopic {

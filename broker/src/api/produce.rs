@@ -10,12 +10,14 @@ use std::time::Duration;
 use bytes::Bytes;
 use tokio::time::{Instant, timeout_at};
 
+use super::access::is_refusal;
 use super::budget::Lease;
 use super::transactional::Transaction;
 use super::{Context, Node, offsets_topic};
 use crate::disk;
 use crate::partition::{Acks, Partition, Topic};
 use crate::record::{Batch, BatchError, Codec, Compression, DECOMPRESSED_BYTES_MAX, Offset, Rules};
+use crate::security::acl::{Operation, Resource};
 use crate::wire::produce::{Request, RequestPartition, Response, ResponsePartition, ResponseTopic};
 use crate::wire::{ApiError, ErrorCode};
 
@@ -59,13 +61,17 @@ pub(super) async fn append(cx: &Context, mut request: Request) -> Appending {
     let timeout = Duration::from_millis(request.timeout_ms.max(0) as u64).max(TIMEOUT_MIN);
     let (mut response, mut awaited) = (Response::default(), Vec::new());
     let mut allowance = REQUEST_DECOMPRESSED_BYTES_MAX;
-    let transaction = match request.transactional_id.take() {
+    let id = request.transactional_id.take();
+    let allowed =
+        id.iter().try_for_each(|id| cx.require(Operation::Write, Resource::TransactionalId(id)));
+    let transaction = match id.filter(|_| allowed.is_ok()) {
         // Boxed, so that other producers do not pay for its size.
         Some(id) => Some(Box::pin(Transaction::of(cx, &request, id)).await),
         None => None,
     };
     for wanted in request.topic_data {
-        let topic = cx.node.topic(&wanted.name, (version >= 13).then_some(wanted.topic_id));
+        let id = (version >= 13).then_some(wanted.topic_id);
+        let topic = allowed.clone().and_then(|()| cx.topic(Operation::Write, &wanted.name, id));
         let mut partition_responses = Vec::with_capacity(wanted.partition_data.len());
         for RequestPartition { index, records } in wanted.partition_data {
             let mut answer = ResponsePartition { index, ..ResponsePartition::default() };
@@ -143,6 +149,10 @@ async fn append_one(
     allowance: &mut u64,
     answer: &mut ResponsePartition,
 ) -> Result<Awaited, ApiError> {
+    // Before anything that would tell a stranger about the broker.
+    if let Some(refusal) = topic.as_ref().err().filter(|error| is_refusal(error)) {
+        return Err(refusal.clone());
+    }
     if cx.version < 3 {
         return Err(ApiError::new(
             ErrorCode::UNSUPPORTED_VERSION,
@@ -216,7 +226,7 @@ async fn append_one(
 /// What can be told from the header alone.
 fn admit(cx: &Context, topic: &Topic, batch: &Batch, codec: Codec) -> Result<(), ApiError> {
     let (size, config) = (batch.header.size, &topic.config);
-    let (code, message) = if topic.entry.name == offsets_topic::NAME {
+    let (code, message) = if offsets_topic::is_internal(&topic.entry.name) {
         (ErrorCode::INVALID_TOPIC_EXCEPTION, "only the broker writes to this topic".into())
     } else if size > config.max_message_bytes {
         let limit = config.max_message_bytes;

@@ -5,6 +5,7 @@ use super::Context;
 use crate::log::LogId;
 use crate::partition::Partition;
 use crate::record::Header;
+use crate::security::acl::{Operation, Resource};
 use crate::txn::{Participant, Participants, Producer, Turn};
 use crate::wire::produce::{Request, RequestPartition};
 use crate::wire::{ApiError, ErrorCode};
@@ -98,13 +99,15 @@ fn producer_of(batch: &Header) -> Producer {
     Producer { id: batch.producer_id, epoch: batch.producer_epoch }
 }
 
-/// The producer of the request's first transactional batch, and where it has batches for.
+/// The producer of the request's first transactional batch, and where it has batches for and
+/// may write.
 fn written_to(cx: &Context, request: &Request) -> Option<(Producer, Participants)> {
     let (mut producer, mut partitions) = (None, Participants::new());
     for wanted in &request.topic_data {
         let topic = cx.node.topic(&wanted.name, (cx.version >= 13).then_some(wanted.topic_id));
         for RequestPartition { index, records } in &wanted.partition_data {
             if let Ok(topic) = &topic
+                && cx.may(Operation::Write, Resource::Topic(&topic.entry.name))
                 && topic.partition(*index, cx.broker_id).is_ok()
                 && let Ok(batch) = Header::parse(records.as_deref().unwrap_or_default())
                 && batch.is_transactional()

@@ -7,6 +7,7 @@ use super::Context;
 use super::offset_commit::Screen;
 use super::transactional::Dialect;
 use crate::group::{CommitRequest, Identity, Offsets};
+use crate::security::acl::Operation;
 use crate::txn::{Participant, Producer};
 use crate::wire::txn_offset_commit::{
     Request, RequestTopic, Response, ResponsePartition, ResponseTopic,
@@ -18,13 +19,9 @@ const DIALECT: Dialect = Dialect { fenced_since: None, abortable_since: 4 };
 pub(super) async fn handle(cx: &Context, mut request: Request) -> Response {
     let (mut screen, asked) = (Screen::new(cx), std::mem::take(&mut request.topics));
     let mut topics = Vec::from_iter(asked.into_iter().map(|it| screen_topic(cx, it, &mut screen)));
-    let offsets = screen.offsets;
     // As in Kafka, a partition that exists begins the transaction, even if its offset is refused.
-    let mut partitions = topics.iter().flat_map(|topic| &topic.partitions);
-    if !offsets.is_empty()
-        || partitions.any(|it| it.error_code == ErrorCode::OFFSET_METADATA_TOO_LARGE)
-    {
-        let error_code = match DIALECT.code(cx, &commit(cx, request, offsets).await) {
+    if screen.has_met_partition {
+        let error_code = match DIALECT.code(cx, &commit(cx, request, screen.offsets).await) {
             ErrorCode::GROUP_ID_NOT_FOUND | ErrorCode::STALE_MEMBER_EPOCH if cx.version < 6 => {
                 ErrorCode::ILLEGAL_GENERATION
             }
@@ -59,6 +56,7 @@ async fn commit(cx: &Context, request: Request, offsets: Offsets) -> Result<(), 
 
 fn screen_topic(cx: &Context, asked: RequestTopic, screen: &mut Screen) -> ResponseTopic {
     let RequestTopic { name, topic_id, partitions } = asked;
+    let topic = cx.recorded_topic(Operation::Read, &name, (cx.version >= 6).then_some(topic_id));
     let partitions = partitions.into_iter().map(|asked| {
         let partition_index = asked.partition_index;
         let offset = offset_commit::RequestPartition {
@@ -68,7 +66,7 @@ fn screen_topic(cx: &Context, asked: RequestTopic, screen: &mut Screen) -> Respo
             committed_metadata: asked.committed_metadata,
             ..Default::default()
         };
-        let error_code = screen.admit(&name, (cx.version >= 6).then_some(topic_id), offset);
+        let error_code = screen.admit(&topic, offset);
         ResponsePartition { partition_index, error_code }
     });
     ResponseTopic { partitions: partitions.collect(), name, topic_id }

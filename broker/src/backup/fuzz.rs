@@ -63,6 +63,7 @@ fn samples() -> Vec<Vec<u8>> {
         topics: vec![Topic { entry, keeping: Keeping::Tiered, logs }],
         groups: Groups { time: 6, offsets }.into(),
         volumes: [(1, "rack".into())].into(),
+        acls: catalog::fuzz::sample_acls(),
         ..Manifest::default()
     };
     manifest.writer.cluster_id = "cluster".into();

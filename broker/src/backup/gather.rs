@@ -110,6 +110,7 @@ fn describe(
         policies: saved.policies,
         unfinished: Vec::new(),
         unseen: BTreeSet::new(),
+        acls: catalog.acls.clone(),
     };
     let loose = catalog.loose_objects.clone();
     // Commits wait for the catalog's readers, and configs take long to resolve.

@@ -14,6 +14,7 @@ use crate::group::Offsets;
 use crate::log::{History, LogId, Rewrite, Summary};
 use crate::policy::{Digest, Policy};
 use crate::record::Offset;
+use crate::security::acl::Acls;
 use crate::tier::{ObjectId, RemoteSegment};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -34,6 +35,8 @@ pub(crate) struct Manifest {
     /// The logs whose `known_end` is that of an earlier manifest. This alone causes no new one.
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
     pub unseen: BTreeSet<LogId>,
+    #[serde(default, skip_serializing_if = "Acls::is_empty")]
+    pub acls: Acls,
 }
 
 /// What sets a manifest apart from every other.

@@ -43,6 +43,7 @@ impl View {
         let own = self.blank.iter().cloned();
         own.chain([Record::BrokerConfigs(manifest.altered.clone())])
             .for_each(|it| contents.apply(it));
+        contents.acls = manifest.acls.clone();
         for (entry, logs) in &topics {
             contents.apply(Record::Topic(entry.clone()));
             for (id, log) in entry.logs().zip(*logs) {
@@ -57,6 +58,7 @@ impl View {
         }
         // Before the partitions grow, and after those that have been cut back have closed.
         catalog.replace(contents);
+        self.core.follow_acls();
 
         let live = settings.live(&manifest.altered);
         let topic_defaults = live.topic_defaults.of_other(&manifest.settings, &manifest.altered);

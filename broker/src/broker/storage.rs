@@ -19,6 +19,7 @@ use crate::metrics::Metrics;
 use crate::partition::Partitions;
 use crate::policy::{self, Places, Policies};
 use crate::record::Marker;
+use crate::security::acl::Authorizer;
 use crate::tier::{Reader, Store};
 use crate::txn::{MarkGroup, Transactions};
 
@@ -91,8 +92,19 @@ fn open_state(
     registry: &mut Registry,
 ) -> Result<State, StartError> {
     let catalog = Arc::new(Catalog::open(quorum, catalog::FILE_NAME)?);
-    let groups =
-        Groups::open(quorum, &settings.groups, catalog.clone(), clock.clone(), random.clone())?;
+    let authorizer = Arc::new(Authorizer::new(settings.acls.clone()));
+    // A read-only broker has its ACLs from the manifest.
+    if !settings.read_only {
+        authorizer.follow(catalog.read().acls.clone());
+    }
+    let groups = Groups::open(
+        quorum,
+        &settings.groups,
+        catalog.clone(),
+        authorizer.clone(),
+        clock.clone(),
+        random.clone(),
+    )?;
     let groups = Arc::new(groups);
     let transactions = Transactions::open(
         quorum,
@@ -117,6 +129,7 @@ fn open_state(
         tasks: Tasks::default(),
         settings,
         catalog,
+        authorizer,
         policies,
         store,
         clock,

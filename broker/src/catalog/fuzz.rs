@@ -3,10 +3,11 @@
 use uuid::Uuid;
 
 use super::*;
-use crate::config::{Overrides, TopicDefaults};
+use crate::config::{AclSettings, Overrides, TopicDefaults};
 use crate::disk::Stamp;
 use crate::disk::fuzz::{commits, replay};
 use crate::fuzz::Target;
+use crate::security::acl::*;
 use crate::tier::RemoteSegment;
 
 /// Commits, one on each line.
@@ -59,6 +60,8 @@ fn samples() -> Vec<Vec<u8>> {
         Record::MemberRemoved { id: 2 },
         Record::Forked(Fork { id: 3, at: Stamp { term: 1, index: 2 } }),
         Record::Pulse,
+        Record::Acls { deleted: Acls::new(), created: sample_acls() },
+        Record::Acls { deleted: sample_acls().into_iter().take(1).collect(), created: Acls::new() },
         Record::Tenancy(Tenancy::default().with(5, None, None)),
         Record::BrokerConfigs(altered),
         topic.clone(),
@@ -86,8 +89,36 @@ fn samples() -> Vec<Vec<u8>> {
     vec![commits(&cluster), commits(&extents), commits(&deletions)]
 }
 
+pub(crate) fn sample_acls() -> Acls {
+    let acl = |(pattern, name, host): (_, &str, &str)| Acl {
+        resource: ResourceKind::Topic,
+        pattern,
+        name: name.into(),
+        principal: "User:a".into(),
+        host: host.into(),
+        operation: Operation::Read,
+        permission: Permission::Allow,
+    };
+    [(Pattern::Literal, "*", "::1"), (Pattern::Prefixed, "té", "10.0.0.0/8")]
+        .map(acl)
+        .map(Arc::new)
+        .into()
+}
+
+/// Whatever rules are stored, questions about them are answered.
+fn ask_about(acls: &Acls) {
+    let authorizer = Authorizer::new(AclSettings { are_enforced: true, ..Default::default() });
+    authorizer.follow(acls.clone());
+    for acl in acls {
+        let who = Subject { principal: &acl.principal, address: [10, 0, 0, 1].into() };
+        let is_allowed = authorizer.allows(who, acl.operation, Resource::Topic(&acl.name));
+        assert!(!is_allowed || authorizer.allows_for_some_topic(who, acl.operation));
+    }
+}
+
 fn check(input: &[u8]) -> Option<()> {
     let [catalog, rebuilt] = replay::<Contents>(input)?;
+    ask_about(&catalog.acls);
     for (_, extent) in catalog.extents() {
         let (start, remote) = (extent.kept_start(), &extent.remote);
         assert!((0..=extent.log_start).contains(&start) && start <= extent.floor());

@@ -28,6 +28,7 @@ use crate::config::Altered;
 use crate::disk::{State, StateLog};
 use crate::log::LogId;
 use crate::record::is_offset;
+use crate::security::acl::Acls;
 use crate::tier::ObjectId;
 
 pub(crate) const FILE_NAME: &str = "catalog";
@@ -65,6 +66,7 @@ pub(crate) struct Contents {
     /// Objects that may exist but belong to no log, with the multipart upload to abort. An
     /// upload is listed from before its first byte until it is recorded as finished.
     pub loose_objects: BTreeMap<ObjectId, Option<String>>,
+    pub acls: Acls,
 }
 
 impl Contents {
@@ -236,6 +238,10 @@ impl State for Contents {
                 }
             }
             Record::ObjectDeleted { object } => _ = self.loose_objects.remove(&object),
+            Record::Acls { deleted, created } => {
+                deleted.iter().for_each(|acl| _ = self.acls.remove(acl));
+                self.acls.extend(created);
+            }
         }
     }
 
@@ -260,6 +266,7 @@ impl State for Contents {
             object,
             upload_id: upload_id.clone(),
         }));
+        records.extend(Record::creating(&self.acls));
         records
     }
 }

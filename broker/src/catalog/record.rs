@@ -10,6 +10,7 @@ use crate::clock::UnixMillis;
 use crate::config::{Altered, Overrides};
 use crate::log::LogId;
 use crate::record::Offset;
+use crate::security::acl::Acls;
 use crate::tier::{ObjectId, RemoteSegment};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -40,6 +41,13 @@ impl Topic {
 
     pub fn logs(&self) -> impl Iterator<Item = LogId> {
         (0..self.partitions.len() as i32).map(|partition| LogId { topic: self.id, partition })
+    }
+}
+
+impl Record {
+    /// None for no ACLs, so that a release from before them can read a catalog that has none.
+    pub fn creating(acls: &Acls) -> Option<Self> {
+        (!acls.is_empty()).then(|| Self::Acls { deleted: Acls::new(), created: acls.clone() })
     }
 }
 
@@ -120,5 +128,9 @@ pub(crate) enum Record {
     },
     ObjectDeleted {
         object: ObjectId,
+    },
+    Acls {
+        deleted: Acls,
+        created: Acls,
     },
 }

@@ -8,6 +8,7 @@
 //! A further table, [`throttles`], has those that only they can set.
 //! No secret leaves this module in a message, a `Debug` form or a description.
 
+mod acl;
 mod address;
 mod altered;
 mod broker_keys;
@@ -49,6 +50,7 @@ mod values;
 mod variables;
 mod volume;
 
+pub(crate) use acl::AclSettings;
 pub(crate) use address::{Address, Advertised, HostPort, PickedPorts};
 pub(crate) use altered::Altered;
 pub(crate) use describe::{Description, Source, Synonym};

@@ -10,8 +10,8 @@ use super::node::{CLUSTER_ID, check_cluster_id};
 use super::notices::Notices;
 use super::values::{Given, Values};
 use super::{
-    ConfigError, GroupSettings, HostPort, HttpToken, Listener, LostOffsets, PickedPorts, Sources,
-    TierLocation, TierSettings, TopicDefaults, VolumeSettings, lost, token,
+    AclSettings, ConfigError, GroupSettings, HostPort, HttpToken, Listener, LostOffsets,
+    PickedPorts, Sources, TierLocation, TierSettings, TopicDefaults, VolumeSettings, lost, token,
 };
 
 /// What "never", which Kafka's users write as the largest number, comes to.
@@ -41,6 +41,7 @@ pub(crate) struct Settings {
     pub volume_reserve_bytes: Option<u64>,
     pub tier: TierSettings,
     pub groups: GroupSettings,
+    pub acls: AclSettings,
     pub transactions: TransactionSettings,
     pub num_partitions: i32,
     pub default_replication_factor: i16,
@@ -115,6 +116,7 @@ impl Settings {
                 accept_missing_objects: given.typed("tier.accept.missing.objects"),
             },
             groups: GroupSettings::new(&given)?,
+            acls: AclSettings::new(&given)?,
             transactions: TransactionSettings {
                 max_timeout: millis(&given, "transaction.max.timeout.ms"),
                 id_expiration: millis(&given, "transactional.id.expiration.ms"),

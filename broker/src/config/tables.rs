@@ -1,5 +1,6 @@
 //! The tables of broker settings as one, whichever source a name comes from.
 
+use super::acl::ACL_KEYS;
 use super::broker_keys::BROKER_KEYS;
 use super::foreign::{self, Fate};
 use super::key::{Key, excerpt, misspelt, nearest, unknown};
@@ -15,6 +16,7 @@ pub(super) static TABLES: &[&[Key]] = &[
     NODE_KEYS,
     LISTENER_KEYS,
     TOKEN_KEYS,
+    ACL_KEYS,
     // The broker-wide names of topic configs follow, in `all_settings`.
 ];
 

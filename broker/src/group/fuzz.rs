@@ -69,8 +69,15 @@ fn record_samples() -> Vec<Vec<u8>> {
 
     let profile = Profile {
         rebalance_timeout_ms: 60_000,
-        subscription: Subscription { topics: ["t".into()].into(), pattern: Some("u.*".into()) }
-            .into(),
+        subscription: Subscription {
+            topics: ["t".into()].into(),
+            pattern: Some("u.*".into()),
+            subscriber: Some(Subscriber {
+                principal: "User:a".into(),
+                address: [10, 0, 0, 1].into(),
+            }),
+        }
+        .into(),
         assignor: Some(Assignor::Range),
         ..Profile::default()
     };
@@ -115,7 +122,8 @@ fn records(input: &[u8]) -> Option<()> {
     for seconds in [0, 11, 50, 200, 1_000, 1 << 23, 1 << 24] {
         let now =
             Now { instant: start + Duration::from_secs(seconds), wall: seconds as i64 * 1000 };
-        let world = World { now, catalog: &catalog, stored: &stored };
+        let world =
+            World { now, catalog: &catalog, authorizer: &Default::default(), stored: &stored };
         if seconds == 0 {
             coordinator.resume(world)
         } else {

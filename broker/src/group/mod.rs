@@ -46,7 +46,8 @@ pub(crate) use self::membership::Listing;
 pub(crate) use self::re2::whole_name_pattern;
 pub(crate) use self::request::{CommitRequest, Identity};
 pub(crate) use self::stored::{
-    Committed, ConsumerMember, GroupOffsets, Member, Offsets, Partitions, Protocol, group_by_topic,
+    Committed, ConsumerMember, GroupOffsets, Member, Offsets, Partitions, Protocol, Subscriber,
+    group_by_topic,
 };
 use self::stored::{Record, Stored};
 use self::turn::{Answer, Now, World};
@@ -54,6 +55,7 @@ use crate::catalog::Catalog;
 use crate::clock::{Clock, Random, UnixMillis};
 use crate::config::GroupSettings;
 use crate::disk::{self, Disk, Home, Mirror, Quorum, StateFile, StateLog};
+use crate::security::acl::Authorizer;
 use crate::wire::{ApiError, ErrorCode};
 
 pub(crate) const FILE_NAME: &str = "groups.state";
@@ -83,6 +85,7 @@ pub(crate) struct Groups {
     coordinator: Mutex<Coordinator>,
     log: StateLog<Stored>,
     catalog: Arc<Catalog>,
+    authorizer: Arc<Authorizer>,
     /// The log's count of refusals when the coordinator last agreed with it.
     refusals_seen: AtomicU64,
     offsets_check_interval: Duration,
@@ -107,6 +110,7 @@ impl Groups {
         quorum: &Arc<Quorum>,
         settings: &GroupSettings,
         catalog: Arc<Catalog>,
+        authorizer: Arc<Authorizer>,
         clock: Arc<dyn Clock>,
         random: Random,
     ) -> disk::Result<Self> {
@@ -117,6 +121,7 @@ impl Groups {
             coordinator: Mutex::new(coordinator),
             log,
             catalog,
+            authorizer,
             refusals_seen: 0.into(),
             offsets_check_interval: settings.offsets_check_interval,
             clock,
@@ -231,7 +236,7 @@ impl Groups {
         let refusals = self.log.status().refusals;
         let (catalog, stored) = (self.catalog.read(), self.log.read());
         let now = Now { instant: Instant::now(), wall: self.now() };
-        let world = World { now, catalog: &catalog, stored: &stored };
+        let world = World { now, catalog: &catalog, authorizer: &self.authorizer, stored: &stored };
         // What the log has refused never happened. Members go on as they would after a restart.
         if refusals != self.refusals_seen.load(Relaxed) && self.log.failure().is_none() {
             self.refusals_seen.store(refusals, Relaxed);

@@ -9,6 +9,7 @@ use super::stored::{Record, Stored};
 use crate::catalog::Contents;
 use crate::clock::{Random, UnixMillis};
 use crate::config::GroupSettings;
+use crate::security::acl::Authorizer;
 use crate::wire::ErrorCode;
 
 /// Timeouts run on elapsed time. Retention has to span restarts, so it runs on wall time.
@@ -23,6 +24,7 @@ pub(super) struct Now {
 pub(super) struct World<'a> {
     pub now: Now,
     pub catalog: &'a Contents,
+    pub authorizer: &'a Authorizer,
     /// Lacks the records that are still on their way to the disk.
     pub stored: &'a Stored,
 }
@@ -30,6 +32,7 @@ pub(super) struct World<'a> {
 pub(super) struct Turn<'a> {
     pub now: Now,
     pub catalog: &'a Contents,
+    pub authorizer: &'a Authorizer,
     pub settings: &'a GroupSettings,
     pub limits: &'a Limits,
     pub random: &'a Random,

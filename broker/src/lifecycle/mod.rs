@@ -3,6 +3,7 @@
 //! Every act is recorded in the catalog before anything is removed, so it can be interrupted at
 //! any point: the next pass, in this run or another, finishes it.
 
+mod acls;
 mod broker_configs;
 mod compaction;
 mod deletion;
@@ -57,6 +58,7 @@ use crate::log::LogId;
 use crate::metrics::Metrics;
 use crate::partition::{Partitions, Topic};
 use crate::policy::Policies;
+use crate::security::acl::Authorizer;
 use crate::tier::{ObjectId, Store, TierError};
 
 /// As in Kafka. It leaves a moment to stop a broker that was started with a wrong retention.
@@ -68,6 +70,7 @@ type Commits = HashMap<LogId, Vec<Commit>>;
 pub(crate) struct Core {
     pub settings: Arc<Settings>,
     pub catalog: Arc<Catalog>,
+    pub authorizer: Arc<Authorizer>,
     pub partitions: Partitions,
     /// Held from reading assignments, through recording new ones, until those are served.
     pub assigning: sync::Mutex<()>,

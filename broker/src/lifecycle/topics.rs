@@ -235,12 +235,10 @@ impl Topics {
                 ErrorCode::TOPIC_ALREADY_EXISTS,
                 format!("Topic '{name}' already exists."),
             )),
-            Some(other) => Err(ApiError::new(
+            // The client may have no right to know the other's name.
+            Some(_) => Err(ApiError::new(
                 ErrorCode::INVALID_TOPIC_EXCEPTION,
-                format!(
-                    "{name} collides with {}: metric names do not tell '.' from '_'",
-                    other.name
-                ),
+                format!("{name} collides with a topic: metric names do not tell '.' from '_'"),
             )),
         }
     }

@@ -84,6 +84,7 @@ impl Restore {
             Record::BrokerConfigs(altered),
         ];
         records.extend(members.iter().cloned().map(Record::Member));
+        records.extend(Record::creating(&plan.manifest.acls));
         for (topic, saved) in plan.topics.iter().zip(&plan.manifest.topics) {
             records.push(Record::Topic(topic.entry.clone()));
             records

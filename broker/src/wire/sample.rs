@@ -22,11 +22,14 @@ macro_rules! for_each_api {
         $check::<consumer_group_describe::Request, oracle::ConsumerGroupDescribeRequest> $arguments;
         $check::<consumer_group_heartbeat::Request, oracle::ConsumerGroupHeartbeatRequest>
             $arguments;
+        $check::<create_acls::Request, oracle::CreateAclsRequest> $arguments;
         $check::<create_partitions::Request, oracle::CreatePartitionsRequest> $arguments;
         $check::<create_topics::Request, oracle::CreateTopicsRequest> $arguments;
+        $check::<delete_acls::Request, oracle::DeleteAclsRequest> $arguments;
         $check::<delete_groups::Request, oracle::DeleteGroupsRequest> $arguments;
         $check::<delete_records::Request, oracle::DeleteRecordsRequest> $arguments;
         $check::<delete_topics::Request, oracle::DeleteTopicsRequest> $arguments;
+        $check::<describe_acls::Request, oracle::DescribeAclsRequest> $arguments;
         $check::<describe_cluster::Request, oracle::DescribeClusterRequest> $arguments;
         $check::<describe_configs::Request, oracle::DescribeConfigsRequest> $arguments;
         $check::<describe_groups::Request, oracle::DescribeGroupsRequest> $arguments;

@@ -13,9 +13,10 @@ pub(super) use sessions::Sessions;
 use self::gather::{Gathered, Wanted};
 use self::poll::poll;
 use super::Context;
-use crate::partition::Isolation;
-use crate::wire::ErrorCode;
-use crate::wire::fetch::{Request, Response, ResponsePartition, ResponseTopic};
+use crate::partition::{Isolation, Topic};
+use crate::security::acl::{Operation, Resource};
+use crate::wire::fetch::{Request, RequestTopic, Response, ResponsePartition, ResponseTopic};
+use crate::wire::{ApiError, ErrorCode};
 
 pub(super) async fn handle(cx: &Context, mut request: Request) -> Response {
     let sessions = &cx.node.fetch_sessions;
@@ -30,9 +31,13 @@ pub(super) async fn handle(cx: &Context, mut request: Request) -> Response {
 
 /// For every partition of the request, in its order.
 async fn answer(cx: &Context, request: &Request) -> Vec<ResponseTopic> {
+    let acls = cx.node.authorizer.edition();
     let wanted: Arc<[Wanted]> = resolve(cx, request).into();
     note_reader(cx, &wanted);
-    let gathered = poll(cx, &wanted, request).await;
+    let mut gathered = poll(cx, &wanted, request).await;
+    if cx.node.authorizer.edition() != acls {
+        withhold_refused(cx, request, &mut gathered);
+    }
     count_bytes(cx, &wanted, &gathered);
 
     let mut answers = gathered.partitions.into_iter();
@@ -66,7 +71,7 @@ fn uses_topic_ids(cx: &Context) -> bool {
 fn resolve(cx: &Context, request: &Request) -> Vec<Wanted> {
     let mut wanted = Vec::new();
     for asked in &request.topics {
-        let topic = cx.node.topic(&asked.topic, uses_topic_ids(cx).then_some(asked.topic_id));
+        let topic = find(cx, request, asked);
         wanted.extend(asked.partitions.iter().map(|asked| Wanted {
             // Only here does Kafka take any negative epoch for none.
             partition: match cx.partition(
@@ -87,6 +92,26 @@ fn resolve(cx: &Context, request: &Request) -> Vec<Wanted> {
         }));
     }
     wanted
+}
+
+/// Whoever says that it is a broker needs a broker's right, and then no other.
+fn find(cx: &Context, request: &Request, asked: &RequestTopic) -> Result<Arc<Topic>, ApiError> {
+    let id = uses_topic_ids(cx).then_some(asked.topic_id);
+    if request.replica_id < 0 && request.replica_state.replica_id < 0 {
+        return cx.topic(Operation::Read, &asked.topic, id);
+    }
+    cx.require(Operation::ClusterAction, Resource::Cluster)
+        .map_err(|error| ApiError { code: ErrorCode::TOPIC_AUTHORIZATION_FAILED, ..error })?;
+    cx.node.topic(&asked.topic, id)
+}
+
+/// A right that is lost during the wait must not yield what has arrived since.
+fn withhold_refused(cx: &Context, request: &Request, gathered: &mut Gathered) {
+    for (wanted, answer) in resolve(cx, request).into_iter().zip(&mut gathered.partitions) {
+        if let Err(error_code @ ErrorCode::TOPIC_AUTHORIZATION_FAILED) = wanted.partition {
+            *answer = ResponsePartition { error_code, ..ResponsePartition::default() };
+        }
+    }
 }
 
 /// Before the wait, so that a reader who has caught up counts too. One outside the log does not.

@@ -14,6 +14,7 @@ use super::uses_topic_ids;
 use crate::api::Context;
 use crate::lifecycle::TOPIC_NAME_BYTES_MAX;
 use crate::partition::Trace;
+use crate::security::Principal;
 use crate::wire::ErrorCode;
 use crate::wire::fetch::{Request, Response};
 
@@ -44,6 +45,8 @@ struct Slot {
     /// `None` while a fetch has it.
     session: Option<Session>,
     partitions: usize,
+    /// Nobody else may go on with it, or close it.
+    owner: Principal,
     connection: Trace,
     last_used: Instant,
 }
@@ -58,7 +61,7 @@ impl Sessions {
         let key = (cx.broker_id, request.session_id);
         if matches!(request.session_epoch, OPENING | SESSIONLESS) {
             if request.session_id != NO_SESSION {
-                self.0.lock().remove(key);
+                self.0.lock().close(cx, key);
             }
             return Ok(None);
         }
@@ -97,6 +100,11 @@ impl Sessions {
     }
 
     fn open(&self, cx: &Context, request: &Request, response: &Response) -> Option<i32> {
+        // Otherwise a client without any right could take up all the slots.
+        let mut answers = response.responses.iter().flat_map(|topic| &topic.partitions);
+        if cx.node.authorizer.is_enforcing() && answers.all(|it| it.error_code != ErrorCode::NONE) {
+            return None;
+        }
         let partitions = request.topics.iter().map(|topic| topic.partitions.len()).sum();
         // The lock is not held while the session is built, and nothing is built to be thrown away.
         let has_room = self.0.lock().make_room(cx, partitions);
@@ -107,7 +115,13 @@ impl Sessions {
         let id = std::iter::repeat_with(|| (cx.node.random.u64() >> 33) as i32)
             .find(|&id| id != NO_SESSION && !cache.slots.contains_key(&(cx.broker_id, id)))?;
         let (connection, last_used) = (cx.presence.trace(), Instant::now());
-        let slot = Slot { session: Some(session), partitions, connection, last_used };
+        let slot = Slot {
+            session: Some(session),
+            partitions,
+            owner: cx.principal.clone(),
+            connection,
+            last_used,
+        };
         cache.insert((cx.broker_id, id), slot);
         Some(id)
     }
@@ -115,7 +129,8 @@ impl Sessions {
 
 impl Cache {
     fn take(&mut self, cx: &Context, key: (i32, i32), epoch: i32) -> Result<Session, ErrorCode> {
-        let slot = self.slots.get_mut(&key).ok_or(ErrorCode::FETCH_SESSION_ID_NOT_FOUND)?;
+        let slot = self.slots.get_mut(&key).filter(|slot| slot.owner == cx.principal);
+        let slot = slot.ok_or(ErrorCode::FETCH_SESSION_ID_NOT_FOUND)?;
         slot.session.as_ref().map_or(Ok(()), |session| session.check(epoch, uses_topic_ids(cx)))?;
         let mut session = slot.session.take().ok_or(ErrorCode::INVALID_FETCH_SESSION_EPOCH)?;
         if !slot.connection.is_of(&cx.presence) {
@@ -123,6 +138,12 @@ impl Cache {
             session.forget_what_was_told();
         }
         Ok(session)
+    }
+
+    fn close(&mut self, cx: &Context, key: (i32, i32)) {
+        if self.slots.get(&key).is_some_and(|slot| slot.owner == cx.principal) {
+            self.remove(key);
+        }
     }
 
     /// Says whether another session fits. One that is in use is never evicted for it.

@@ -169,7 +169,7 @@ pub(super) fn profile_of(member: Member, catalog: &Contents) -> Option<(Profile,
         rebalance_timeout_ms: member.rebalance_timeout_ms,
         subscription: Arc::new(Subscription {
             topics: said.topics.into_iter().collect(),
-            pattern: None,
+            ..Subscription::default()
         }),
         assignor: None,
         classic: Some(ClassicProfile { session_timeout_ms, protocols }),

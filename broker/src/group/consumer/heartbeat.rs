@@ -8,7 +8,7 @@ use super::ConsumerGroup;
 use super::target::SCAN_INTERVAL;
 use crate::config::Assignor;
 use crate::group::request::Identity;
-use crate::group::stored::{MemberId, Partitions, Profile, Subscription};
+use crate::group::stored::{MemberId, Partitions, Profile, Subscriber, Subscription};
 use crate::group::turn::Turn;
 use crate::wire::{ApiError, ErrorCode};
 
@@ -32,6 +32,8 @@ pub(crate) struct HeartbeatRequest {
     pub topics: Option<BTreeSet<String>>,
     /// Empty for none.
     pub pattern: Option<String>,
+    /// Who sends it, if ACLs are enforced.
+    pub subscriber: Option<Subscriber>,
     pub assignor: Option<Assignor>,
     pub owned: Option<Partitions>,
 }
@@ -68,7 +70,7 @@ impl ConsumerGroup {
         let may_have_missed = is_full || known_epoch != self.members[&id].epoch;
         self.refresh_targets(turn);
         let mut has_changed = self.reconcile(&id, known_epoch, owned.as_ref());
-        has_changed |= names_subscription && self.revoke_unsubscribed(&id, turn.catalog);
+        has_changed |= names_subscription && self.revoke_unsubscribed(&id, turn);
         self.extend_session(&id, turn);
         if self.members[&id].revoking.is_empty() {
             self.duties.cancel(&id);
@@ -172,6 +174,10 @@ impl HeartbeatRequest {
         }
         if let Some(pattern) = self.pattern {
             Arc::make_mut(&mut subscription).pattern = Some(pattern).filter(|it| !it.is_empty());
+        }
+        let subscriber = self.subscriber.filter(|_| subscription.pattern.is_some());
+        if subscription.subscriber != subscriber {
+            Arc::make_mut(&mut subscription).subscriber = subscriber;
         }
         Profile {
             instance_id: self.instance_id.or(known.instance_id),

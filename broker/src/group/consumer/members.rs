@@ -110,6 +110,7 @@ impl Profile {
         let topics = self.subscription.topics.iter().map(|name| ENTRY_BYTES / 2 + name.len());
         let protocols = self.classic.iter().flat_map(|it| &it.protocols).map(Protocol::bytes);
         let parts = texts.into_iter().flatten().map(String::len).chain(topics).chain(protocols);
+        let parts = parts.chain(self.subscription.subscriber.iter().map(|it| it.principal.len()));
         MEMBER_BYTES + id.len() + self.client_id.len() + parts.sum::<usize>()
     }
 

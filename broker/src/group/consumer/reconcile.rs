@@ -5,8 +5,8 @@ use std::collections::HashSet;
 use uuid::Uuid;
 
 use super::ConsumerGroup;
-use crate::catalog::Contents;
 use crate::group::stored::{ConsumerMember, MemberId, Partitions, TopicPartition};
+use crate::group::turn::Turn;
 
 impl ConsumerGroup {
     /// Takes the member as far as it can go now. It has sent `known_epoch`, and `owned` unless that
@@ -48,12 +48,12 @@ impl ConsumerGroup {
 
     /// A member that is held up by a revocation loses the topics that it has left all the same.
     /// Returns whether there were any.
-    pub(super) fn revoke_unsubscribed(&mut self, id: &MemberId, catalog: &Contents) -> bool {
+    pub(super) fn revoke_unsubscribed(&mut self, id: &MemberId, turn: &Turn) -> bool {
         let member = &self.members[id];
         if member.revoking.is_empty() || !self.patterns.are_resolved() {
             return false;
         }
-        let topics = self.topics_of(&member.profile.subscription, catalog);
+        let topics = self.topics_of(&member.profile.subscription, turn);
         let wanted = HashSet::<Uuid>::from_iter(topics.map(|topic| topic.id));
         let unwanted = Vec::from_iter(member.assigned().filter(|it| !wanted.contains(&it.0)));
         if !unwanted.is_empty() {

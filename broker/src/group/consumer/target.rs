@@ -8,11 +8,12 @@ use uuid::Uuid;
 
 use super::ConsumerGroup;
 use super::members::PARTITION_BYTES;
-use crate::catalog::{Contents, Topic};
+use crate::catalog::Topic;
 use crate::config::Assignor;
 use crate::group::assignor::{self, Pool};
-use crate::group::stored::{MemberId, Subscription};
+use crate::group::stored::{MemberId, Subscriber, Subscription};
 use crate::group::turn::Turn;
+use crate::security::acl::{Operation, Resource, Subject};
 
 /// The pause between two stretches of a scan for patterns.
 pub(super) const SCAN_INTERVAL: Duration = Duration::from_millis(50);
@@ -24,8 +25,8 @@ const REST_PER_ITEM: Duration = Duration::from_micros(10);
 
 #[derive(Clone, Copy)]
 pub(super) struct Review {
-    /// The catalog's.
-    fingerprint: u128,
+    /// The catalog's fingerprint, and the edition of the ACLs.
+    basis: (u128, u64),
     /// The room that new targets would have taken, if the group did not have it.
     wanted_bytes: Option<usize>,
 }
@@ -42,17 +43,16 @@ impl ConsumerGroup {
         if self.is_scanning(turn) {
             self.rests_until = Some(turn.now.instant + SCAN_INTERVAL);
         }
-        let fingerprint = turn.catalog.fingerprint();
+        let basis = (turn.catalog.fingerprint(), turn.authorizer.edition());
         let is_due = self.review.is_none_or(|last| {
-            last.fingerprint != fingerprint
-                || last.wanted_bytes.is_some_and(|it| self.has_room(it, turn))
+            last.basis != basis || last.wanted_bytes.is_some_and(|it| self.has_room(it, turn))
         });
         if is_due && self.patterns.are_resolved() {
             let wanted_bytes = self.review_targets(turn).err();
             if wanted_bytes.is_some() {
                 tracing::warn!(group = ?self.id, "cannot assign: the subscriptions are too large");
             }
-            self.review = Some(Review { fingerprint, wanted_bytes });
+            self.review = Some(Review { basis, wanted_bytes });
         }
     }
 
@@ -99,8 +99,10 @@ impl ConsumerGroup {
         let mut fingerprint = 0_u128;
         let audiences = audiences.into_iter().map(|(subscription, members)| {
             let mut topics = BTreeMap::new();
-            for topic in self.topics_of(subscription, turn.catalog) {
-                fingerprint = fingerprint.wrapping_add(topic.fingerprint());
+            // A topic that the ACLs take from one subscriber and show to another is a change too.
+            let weight = subscription.subscriber.as_ref().map_or(1, Subscriber::weight);
+            for topic in self.topics_of(subscription, turn) {
+                fingerprint = fingerprint.wrapping_add(topic.fingerprint().wrapping_mul(weight));
                 topics.insert(topic.id, topic.partitions.len() as i32);
             }
             (members, topics)
@@ -130,11 +132,19 @@ impl ConsumerGroup {
     pub(super) fn topics_of<'a>(
         &'a self,
         subscription: &'a Subscription,
-        catalog: &'a Contents,
-    ) -> impl Iterator<Item = &'a Arc<Topic>> {
+        turn: &Turn<'a>,
+    ) -> impl Iterator<Item = &'a Arc<Topic>> + use<'a> {
+        let &Turn { catalog, authorizer, .. } = turn;
+        let may_see = move |topic: &&Arc<Topic>| match &subscription.subscriber {
+            Some(Subscriber { principal, address }) => {
+                let who = Subject { principal, address: *address };
+                authorizer.allows(who, Operation::Describe, Resource::Topic(&topic.name))
+            }
+            None => !authorizer.is_enforcing(),
+        };
         let matched = subscription.pattern.iter().flat_map(|it| self.patterns.matches(it));
         let named = subscription.topics.iter().filter_map(|name| catalog.topic(name));
-        named.chain(matched.filter_map(|&id| catalog.topic_by_id(id)))
+        named.chain(matched.filter_map(|&id| catalog.topic_by_id(id)).filter(may_see))
     }
 
     fn assign(&mut self, pools: &[Pool], order: &[MemberId], turn: &Turn) -> Result<(), usize> {
@@ -153,5 +163,13 @@ impl ConsumerGroup {
             }
         }
         Ok(())
+    }
+}
+
+impl Subscriber {
+    /// Odd, so that a fingerprint loses nothing by it.
+    fn weight(&self) -> u128 {
+        let Self { principal, address } = self;
+        u128::from(crc32c::crc32c(format!("{principal} {address}").as_bytes())) | 1
     }
 }

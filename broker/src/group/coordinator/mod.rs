@@ -197,6 +197,7 @@ impl Coordinator {
         let mut turn = Turn {
             now: world.now,
             catalog: world.catalog,
+            authorizer: world.authorizer,
             settings: &self.settings,
             limits: &self.limits,
             random: &self.random,

@@ -1,6 +1,7 @@
 //! A group under the consumer protocol, as it is stored.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::net::IpAddr;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
@@ -69,6 +70,15 @@ pub(crate) struct Profile {
 pub(crate) struct Subscription {
     pub topics: BTreeSet<String>,
     pub pattern: Option<String>,
+    /// Set where ACLs are enforced, since a pattern then matches only what its member may see.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub subscriber: Option<Subscriber>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub(crate) struct Subscriber {
+    pub principal: String,
+    pub address: IpAddr,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

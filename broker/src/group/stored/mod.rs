@@ -19,7 +19,7 @@ use self::consumer::by_topic;
 pub(super) use self::consumer::{
     ClassicProfile, Epochs, Profile, Roster, Subscription, TopicPartition,
 };
-pub(crate) use self::consumer::{ConsumerMember, Partitions, group_by_topic};
+pub(crate) use self::consumer::{ConsumerMember, Partitions, Subscriber, group_by_topic};
 pub(super) use self::offsets::{ByPartition, Pending, entries};
 pub(crate) use self::offsets::{Committed, GroupOffsets, Offsets};
 use super::limits::ENTRY_BYTES;

@@ -83,8 +83,12 @@ fn the_records_of_single_offsets_keep_their_text() {
 fn the_records_of_a_consumer_group_keep_their_text() {
     let profile = Profile {
         rebalance_timeout_ms: 60_000,
-        subscription: Subscription { topics: ["t".into()].into(), pattern: Some("u.*".into()) }
-            .into(),
+        subscription: Subscription {
+            topics: ["t".into()].into(),
+            pattern: Some("u.*".into()),
+            subscriber: None,
+        }
+        .into(),
         assignor: Some(Assignor::Range),
         classic: Some(ClassicProfile { session_timeout_ms: 10_000, protocols: Vec::new() }),
         ..Default::default()

@@ -173,6 +173,7 @@ struct Scene {
     coordinator: Coordinator,
     stored: Stored,
     catalog: Contents,
+    authorizer: Authorizer,
     settings: GroupSettings,
     limits: Limits,
     random: Random,
@@ -188,11 +189,17 @@ impl Scene {
         let (stored, random) = (Stored::default(), Random::seeded(1));
         let coordinator = Coordinator::restore(&stored, settings.clone(), limits, random.clone());
         let now = Now { instant: Instant::now(), wall: 1_700_000_000_000 };
-        Self { coordinator, stored, catalog: Contents::default(), settings, limits, random, now }
+        let (catalog, authorizer) = Default::default();
+        Self { coordinator, stored, catalog, authorizer, settings, limits, random, now }
     }
 
     fn step<T>(&mut self, event: impl FnOnce(&mut Coordinator, World) -> T) -> T {
-        let world = World { now: self.now, catalog: &self.catalog, stored: &self.stored };
+        let world = World {
+            now: self.now,
+            catalog: &self.catalog,
+            authorizer: &self.authorizer,
+            stored: &self.stored,
+        };
         let result = event(&mut self.coordinator, world);
         self.coordinator.check_invariants();
         for record in self.coordinator.take_records() {

@@ -7,7 +7,14 @@ use crate::disk::MemoryDisk;
 fn open(disk: &MemoryDisk, clock: Arc<ManualClock>) -> Arc<Groups> {
     let catalog = Catalog::open(&Quorum::alone(&MemoryDisk::default(), "/"), "catalog").unwrap();
     let quorum = Quorum::alone(disk, "/");
-    let groups = Groups::open(&quorum, &settings(), catalog.into(), clock, Random::seeded(1));
+    let groups = Groups::open(
+        &quorum,
+        &settings(),
+        catalog.into(),
+        Arc::default(),
+        clock,
+        Random::seeded(1),
+    );
     let groups = Arc::new(groups.unwrap());
     let timer = groups.clone();
     tokio::spawn(async move { timer.run().await });

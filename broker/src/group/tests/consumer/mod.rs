@@ -59,8 +59,14 @@ impl Consumer {
 
     /// A heartbeat that says nothing new.
     fn bare(&self) -> HeartbeatRequest {
-        let HeartbeatRequest { member_id, instance_id, .. } = self.joining.clone();
-        HeartbeatRequest { member_id, instance_id, epoch: self.epoch, ..Default::default() }
+        let HeartbeatRequest { member_id, instance_id, subscriber, .. } = self.joining.clone();
+        HeartbeatRequest {
+            member_id,
+            instance_id,
+            subscriber,
+            epoch: self.epoch,
+            ..Default::default()
+        }
     }
 
     /// Returns the indexes of what it owns afterwards.

@@ -151,7 +151,12 @@ fn the_assignor_is_the_one_that_most_members_ask_for() {
 fn a_record_that_builds_on_a_refused_one_is_not_applied() {
     let (mut scene, mut a, mut b) = in_mid_handover();
     let before = scene.stored.snapshot();
-    let world = World { now: scene.now, catalog: &scene.catalog, stored: &scene.stored };
+    let world = World {
+        now: scene.now,
+        catalog: &scene.catalog,
+        authorizer: &scene.authorizer,
+        stored: &scene.stored,
+    };
     a.owned = of_t(&[0, 1]);
     scene.coordinator.consumer_heartbeat(GROUP, a.full(), world).unwrap();
     assert_eq!(scene.coordinator.take_records().len(), 1);
@@ -165,7 +170,12 @@ fn nor_is_one_that_builds_on_the_refused_first_record_after_a_restart() {
     let [a] = scene.converge([consumer("a")]);
     scene.restart();
     let before = scene.stored.snapshot();
-    let world = World { now: scene.now, catalog: &scene.catalog, stored: &scene.stored };
+    let world = World {
+        now: scene.now,
+        catalog: &scene.catalog,
+        authorizer: &scene.authorizer,
+        stored: &scene.stored,
+    };
     scene
         .coordinator
         .consumer_heartbeat(GROUP, HeartbeatRequest { epoch: -1, ..a.bare() }, world)

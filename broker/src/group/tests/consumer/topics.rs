@@ -1,6 +1,8 @@
 //! Subscriptions, by name and by pattern, while topics come, grow and go.
 
 use super::*;
+use crate::config::AclSettings;
+use crate::security::acl::{Acl, Operation, Pattern, Permission, ResourceKind};
 
 #[test]
 fn creating_growing_and_deleting_a_topic_each_bump_the_epoch() {
@@ -41,6 +43,42 @@ fn names_and_a_pattern_add_up_and_change_apart() {
     assert_eq!(change(None, Some("")), 4);
     assert_eq!(change(None, Some("old.*")), 12);
     assert_eq!(change(Some([].into()), None), 8);
+}
+
+#[test]
+fn a_pattern_matches_only_what_its_member_may_describe() {
+    let mut scene = Scene::new();
+    scene.authorizer = Authorizer::new(AclSettings { are_enforced: true, ..Default::default() });
+    let [first, second] = ["first", "second"].map(|name| scene.set_topic(name, 1));
+    scene.set_topic("hidden", 1);
+    let show = |scene: &Scene, to_a: &str, to_b: &str| {
+        let acls = [("User:a", to_a), ("User:b", to_b)].map(|(principal, name)| Acl {
+            resource: ResourceKind::Topic,
+            pattern: Pattern::Literal,
+            name: name.into(),
+            principal: principal.into(),
+            host: "10.0.0.1".into(),
+            operation: Operation::Read,
+            permission: Permission::Allow,
+        });
+        scene.authorizer.follow(acls.map(Arc::new).into());
+    };
+    let members = ["a", "b"].map(|id| {
+        let subscriber =
+            Subscriber { principal: format!("User:{id}"), address: [10, 0, 0, 1].into() };
+        consumer(id).matching(".*").with(|it| it.subscriber = Some(subscriber))
+    });
+    show(&scene, "first", "second");
+    let [a, b] = scene.converge(members);
+    assert_eq!((&a.owned, &b.owned), (&[(first, 0)].into(), &[(second, 0)].into()));
+
+    let epoch = a.epoch;
+    scene.restart();
+    let [a, b] = scene.converge([a, b]);
+    assert_eq!(a.epoch, epoch);
+    show(&scene, "second", "first");
+    let [a, b] = scene.converge([a, b]);
+    assert_eq!((a.owned, b.owned), ([(second, 0)].into(), [(first, 0)].into()));
 }
 
 #[test]
