@@ -20,6 +20,7 @@ mod harness;
 mod http_access;
 mod idempotence;
 mod inspection;
+mod kafka_habits;
 mod metadata;
 mod offsets;
 mod offsets_topic;

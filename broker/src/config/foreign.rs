@@ -36,7 +36,7 @@ pub(super) static FOREIGN: &[(Fate, &str)] = &[
     (
         Refused("Ottla runs no Java classes, and would let through what this one may refuse."),
         "create.topic.policy.class.name alter.config.policy.class.name client.quota.callback.class
-         principal.builder.class security.providers ssl.engine.factory.class
+         principal.builder.class security.providers ssl.provider ssl.engine.factory.class
          *sasl.server.callback.handler.class *sasl.login.callback.handler.class *sasl.login.class
          *sasl.client.callback.handler.class",
     ),
@@ -63,6 +63,11 @@ pub(super) static FOREIGN: &[(Fate, &str)] = &[
     (
         Refused("Ottla sends no key with its objects; set the bucket's own encryption."),
         "confluent.tier.s3.sse.customer.encryption.key",
+    ),
+    (
+        Refused("as in Kafka, it can be set only on the running broker; use kafka-configs."),
+        "leader.replication.throttled.rate follower.replication.throttled.rate
+         replica.alter.log.dirs.io.max.bytes.per.second",
     ),
     (
         Cluster,
@@ -96,6 +101,11 @@ pub(super) static FOREIGN: &[(Fate, &str)] = &[
         NoEffect("the metrics are at /metrics."),
         "metric.reporters metrics.* kafka.metrics.* kafka.csv.metrics.* auto.include.jmx.reporter
          telemetry.max.bytes",
+    ),
+    (
+        NoEffect("it is for Java's TLS."),
+        "ssl.allow.dn.changes ssl.allow.san.changes ssl.keymanager.algorithm
+         ssl.trustmanager.algorithm ssl.secure.random.implementation",
     ),
     (NoEffect("the tier is built in."), "remote.log.metadata.* remote.log.storage.manager.* rsm.* rlmm.*"),
     (NoEffect("`env`, `file` and `dir` are always there."), "config.providers config.providers.*"),

@@ -73,6 +73,10 @@ impl Sources {
                 "cannot read {path}: {error}; give --config a TOML file or a server.properties"
             ))
         })?;
+        if bytes.trim_ascii().is_empty() {
+            // As a template that has failed leaves it.
+            self.notices.warnings.push(format!("{} is empty, and sets nothing", path.display()));
+        }
         self.file_contents(path, &bytes)
     }
 

@@ -1,10 +1,13 @@
 //! What a module is loaded with: which topics it governs, its parameters and its limits.
 
 use std::collections::BTreeMap;
+use std::io::ErrorKind;
+use std::path::{Path, PathBuf};
 
 use ottla_policy_sdk::ByteSize;
 use regex_lite::{Regex, RegexBuilder};
-use serde::{Deserialize, Serialize};
+use serde::de::IntoDeserializer;
+use serde::{Deserialize, Deserializer, Serialize};
 use toml::{Table, Value};
 
 use crate::config::Toml;
@@ -47,10 +50,14 @@ pub(crate) enum Mode {
 #[serde(deny_unknown_fields)]
 struct File {
     topics: Option<Scope>,
-    #[serde(default)]
+    #[serde(default, deserialize_with = "in_any_case")]
     mode: Mode,
     parameters: Option<Table>,
     limits: Option<Limits>,
+}
+
+fn in_any_case<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Mode, D::Error> {
+    Mode::deserialize(String::deserialize(deserializer)?.trim().to_lowercase().into_deserializer())
 }
 
 /// The limits of a call before they grow with its facts. A unit of fuel is about an instruction.
@@ -152,6 +159,15 @@ impl Settings {
 }
 
 impl Wishes {
+    /// The settings that stand beside `module`. Without them it would govern every topic, so
+    /// the names that Windows gives count too, and so does a link that leads nowhere. Blocks.
+    pub fn file_beside(module: &Path) -> Option<PathBuf> {
+        let is_absent =
+            |it: &Path| it.symlink_metadata().is_err_and(|it| it.kind() == ErrorKind::NotFound);
+        let names = ["toml", "TOML", "toml.txt"].into_iter().map(|it| module.with_extension(it));
+        names.filter(|it| it != module).find(|it| !is_absent(it))
+    }
+
     pub fn from_file(contents: &[u8]) -> Result<Self, String> {
         let toml = Toml::decode(contents).map_err(|error| error.to_string())?;
         // A write that failed or has just begun leaves this, and it would mean every topic.
@@ -225,6 +241,16 @@ mod tests {
     fn parameters_become_text() {
         let settings = parse("[parameters]\na = 1\nb = ['x', 2.5]\nc = true").unwrap();
         assert_eq!(Vec::from_iter(settings.parameters.values()), ["1", "x,2.5", "true"]);
+    }
+
+    #[test]
+    fn a_file_as_people_save_it_is_understood() {
+        let text = "\u{feff}mode = 'Shadow'\r\n[parameters]\r\na = True\r\nb = 10m\r\n\
+                    [limits]\r\nmemory = 32MiB";
+        let file = Vec::from_iter(text.encode_utf16().flat_map(u16::to_le_bytes));
+        let Wishes { parameters, limits, mode, .. } = Wishes::from_file(&file).unwrap();
+        assert_eq!(Vec::from_iter(parameters.unwrap().values()), ["true", "10m"]);
+        assert_eq!((mode, limits.unwrap().memory), (Mode::Shadow, ByteSize::mib(32)));
     }
 
     #[test]

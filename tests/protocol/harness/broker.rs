@@ -50,8 +50,13 @@ impl Setup {
 
     /// Gives a flag, in place of its earlier value.
     pub fn flag(mut self, name: &str, value: impl AsRef<OsStr>) -> Self {
-        self.flags.retain(|(earlier, _)| earlier != name);
+        self = self.without_flag(name);
         self.flags.push((name.to_owned(), value.as_ref().to_owned()));
+        self
+    }
+
+    pub fn without_flag(mut self, name: &str) -> Self {
+        self.flags.retain(|(earlier, _)| earlier != name);
         self
     }
 

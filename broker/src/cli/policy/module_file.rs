@@ -28,9 +28,8 @@ impl ModuleFile {
     /// The policy's name, the module and its settings.
     pub(super) fn read(&self) -> Result<(String, Vec<u8>, Wishes), Box<dyn Error>> {
         let wasm = read_file(&self.file).map_err(|cause| self.blame(cause))?;
-        let settings = self.file.with_extension("toml");
         let mut wishes = Wishes::default();
-        if settings != self.file && settings.symlink_metadata().is_ok() {
+        if let Some(settings) = Wishes::file_beside(&self.file) {
             let read = read_file(&settings).and_then(|contents| Wishes::from_file(&contents));
             wishes = read.map_err(|cause| format!("{}: {cause}", settings.display()))?;
         }

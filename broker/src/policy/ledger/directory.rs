@@ -101,7 +101,9 @@ impl Directory {
     pub fn read(&self, name: &str) -> Option<Files> {
         let seen = self.watched.get(name)?.seen.as_ref()?;
         let wishes = seen.toml.is_some().then(|| {
-            let wishes = read(&self.file(name, "toml")).and_then(|text| Wishes::from_file(&text));
+            let file = Wishes::file_beside(&self.file(name, "wasm"));
+            let wishes = read(&file.unwrap_or_else(|| self.file(name, "toml")))
+                .and_then(|text| Wishes::from_file(&text));
             wishes.map(Wishes::completed).map_err(|cause| format!("{name}.toml: {cause}"))
         });
         let wasm = read(&self.file(name, "wasm"));
@@ -141,11 +143,8 @@ impl Directory {
             let times = [file.mtime(), file.mtime_nsec(), file.ctime(), file.ctime_nsec()];
             Ok((file.ino(), file.len(), times))
         };
-        // A link that leads nowhere is a fault, and not the same as having no settings.
-        let toml = self.file(name, "toml");
-        let absent =
-            fs::symlink_metadata(&toml).is_err_and(|e| e.kind() == io::ErrorKind::NotFound);
-        Stamps { wasm: stamp(&self.file(name, "wasm")), toml: (!absent).then(|| stamp(&toml)) }
+        let module = self.file(name, "wasm");
+        Stamps { wasm: stamp(&module), toml: Wishes::file_beside(&module).map(|it| stamp(&it)) }
     }
 }
 

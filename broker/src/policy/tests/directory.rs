@@ -197,6 +197,15 @@ fn tidying_up_after_an_unloading_does_not_bring_a_policy_back() {
 }
 
 #[test]
+fn settings_count_under_the_names_that_windows_gives_them() {
+    for name in ["puppet.TOML", "puppet.toml.txt"] {
+        let settings = b"topics = 'a'\nparameters.delete_below = 40";
+        let host = Host::start(&[("puppet.wasm", PUPPET), (name, settings)]);
+        assert_eq!(host.deleted(["a", "b"]), [Some(40), Some(10)]);
+    }
+}
+
+#[test]
 fn settings_without_a_module_are_pointed_out_once() {
     let output = logged(|| Host::start(&[]).write("keep_newest.toml", "topics = 'a'"));
     assert_eq!(output.matches("keep_newest.toml has no effect").count(), 1);
