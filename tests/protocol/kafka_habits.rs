@@ -150,6 +150,8 @@ fn config_gives_each_value_with_its_source_and_writes_nothing() {
     ] {
         assert!(rows.iter().any(|it| it == row), "{text}");
     }
+    let clash = ottla(&setup, "config --http 0.0.0.0:9092", &[]).unwrap_err();
+    assert!(clash.contains("the HTTP port and listener PLAINTEXT both have port 9092"), "{clash}");
     assert_eq!(names_in(setup.root()), ["server.properties"]);
 }
 

@@ -8,6 +8,7 @@ use crate::disk::ReadOnlyDisk;
 
 /// It takes no lock and no port, and asks no store, so the broker may be running. Blocks.
 pub(crate) fn check(settings: &Settings) -> Result<(), StartError> {
+    settings.check_http_port()?;
     let volumes = match settings.read_only {
         true if settings.tier.is_default => return Err(FollowError::NoTier.into()),
         true => 1,

@@ -70,6 +70,10 @@ pub(super) static FOREIGN: &[(Fate, &str)] = &[
          replica.alter.log.dirs.io.max.bytes.per.second",
     ),
     (
+        Refused("it is Bitnami's; use listener.name.NAME.ssl.client.auth."),
+        "tls.*.client.auth",
+    ),
+    (
         Cluster,
         "process.roles controller.* controlled.shutdown.* zookeeper.* metadata.* internal.metadata.*
          inter.broker.* security.inter.broker.protocol sasl.mechanism.inter.broker.protocol
@@ -126,7 +130,7 @@ pub(super) static FOREIGN: &[(Fate, &str)] = &[
     (
         NoEffect("it is a client's setting, which Kafka's broker passes over too."),
         "bootstrap.servers security.protocol sasl.mechanism acks max.request.size
-         max.partition.fetch.bytes fetch.message.max.bytes auto.offset.reset",
+         max.partition.fetch.bytes fetch.min.bytes fetch.message.max.bytes auto.offset.reset",
     ),
     (NoEffect("it is for a part of Confluent Platform."), "confluent.* kafka.rest.*"),
 ];

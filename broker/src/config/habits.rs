@@ -193,6 +193,7 @@ fn a_fault_in_the_properties_is_named_with_its_line() {
         ("log.dirs=${DATA}", "write ${env:DATA}"),
         ("tier.s3.secret.access.key=\nhunter2", "line 2: not a setting"),
         ("tier.s3.secret.access.key=\nhunter2.Hunter2==", "line 2: not a setting"),
+        ("num.partitions=3\\\ntier.s3.session.token = hunter2", "line 1: the value has another"),
         ("cluster.id=a/b", "letters, digits"),
     ] {
         assert_refused(load(file, &[]), expected);
@@ -214,6 +215,7 @@ fn what_would_be_unsafe_to_pass_over_is_refused() {
         "KAFKA_PRINCIPAL_BUILDER_CLASS=hunter2",
         "KAFKA_MAX_CONNECTIONS_PER_IP=10",
         "KAFKA_PROCESS_ROLES=\"controller\"",
+        "KAFKA_TLS_EXTERNAL_CLIENT_AUTH=required",
         "KAFKA_ADVERTISED_HOST_NAME=kafka",
         "remote.log.storage.manager.class.name=a.B",
     ] {
@@ -242,6 +244,11 @@ fn other_programs_variables_stop_nothing_and_are_not_shown() {
             "KAFKA_PORT_9092_TCP_ADDR=hunter2",
             "KAFKA_UI_SERVICE_HOST=hunter2",
             "OTTLA_SERVICE_PORT_HTTP=hunter2",
+            "KAFKA_UI_PORT=tcp://hunter2:8080",
+            "KAFKA_HOSTNAME=hunter2",
+            "KAFKA_SASL_USER=hunter2",
+            "KAFKA_FETCH_MIN_BYTES=hunter2",
+            "OTTLA_TIER_URL=hunter2",
             "KAFKA_BROKER_IP=hunter2",
             "KAFKA_BOOTSTRAP_SERVERS=hunter2",
             "KAFKA_SASL_PASSWORD=hunter2",
@@ -259,6 +266,7 @@ fn other_programs_variables_stop_nothing_and_are_not_shown() {
         "CLUSTER_ID",
         "KAFKA_SASL_PASSWORD",
         "KAFKA_TOPIC",
+        "OTTLA_TIER_URL",
     ] {
         assert!(warnings.contains(expected), "{warnings}");
     }

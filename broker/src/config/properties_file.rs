@@ -7,7 +7,7 @@ use super::key::excerpt;
 use super::properties::{Property, parse};
 use super::saved::check_lookalikes;
 use super::sources::{OPTIONS, find};
-use super::tables::{Meaning, meaning, suggestion};
+use super::tables::{Meaning, all_settings, meaning, suggestion};
 use super::values::Origin;
 use super::{ConfigError, Kind, Sources};
 
@@ -56,6 +56,12 @@ fn check(name: &str, value: &str) -> Result<(), &'static str> {
         return Ok(());
     }
     check_lookalikes(value)?;
+    // That one may be a secret, which a message about this value would show.
+    let names = all_settings().flat_map(|key| key.names);
+    let mut heads = value.match_indices('=').map(|(at, _)| value[..at].trim_end());
+    if heads.any(|head| names.clone().any(|name| head.ends_with(name))) {
+        return Err("the value has another setting in it; take the \\ off the end of the line");
+    }
     match value.contains(" #") || value.contains("\t#") {
         true => Err("a # after a value would be a part of it; give the comment a line of its own"),
         false => Ok(()),

@@ -10,7 +10,7 @@ use super::node::{CLUSTER_ID, check_cluster_id};
 use super::notices::Notices;
 use super::values::{Given, Values};
 use super::{
-    AclSettings, ConfigError, GroupSettings, HostPort, HttpToken, Listener, LostOffsets,
+    AclSettings, Address, ConfigError, GroupSettings, HostPort, HttpToken, Listener, LostOffsets,
     PickedPorts, Sources, TierLocation, TierSettings, TopicDefaults, VolumeSettings, lost, token,
 };
 
@@ -161,6 +161,18 @@ impl Settings {
             }
         }
         Self::new(sources).unwrap()
+    }
+
+    /// A start finds this out when it binds them.
+    pub fn check_http_port(&self) -> Result<(), ConfigError> {
+        let mut addresses = self.volumes.iter().flat_map(|volume| &volume.addresses);
+        match addresses.find(|it| it.listen.overlaps(&self.http)) {
+            Some(Address { listener, listen, .. }) => Err(ConfigError(format!(
+                "the HTTP port and listener {listener} both have port {}; choose another with --http",
+                listen.port
+            ))),
+            None => Ok(()),
+        }
     }
 
     /// Checks what depends on the number of volumes, which only the catalog knows.

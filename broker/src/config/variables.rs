@@ -13,13 +13,16 @@ use super::key::{excerpt, flatten, misspelt, nearest};
 use super::node::{CLUSTER_ID, check_cluster_id};
 use super::sources::OPTIONS;
 use super::tables::{LISTENER_PREFIX, Meaning, all_settings, meaning, misspelling_of};
-use super::values::Origin;
+use super::values::{Given, Origin};
 use super::{ConfigError, Kind, Sources};
 
 /// Those of Java, of the images' scripts, of Kubernetes' links to services, and of applications.
-const NO_SETTINGS: &str = "\
-    *_OPTS *_HOME *_VERSION KAFKA_JMX_* *_LOG4J_* KAFKA_DEBUG *_PORT *_PORT_* *_HOST *_URL KAFKA_BROKER_IP KAFKA_NODE_IP KAFKA_CLUSTER_IP \
-    KAFKA_BOOTSTRAP_* KAFKA_BROKER KAFKA_BROKERS KAFKA_ENABLE_KRAFT OTTLA_CONFIG OTTLA_LOG OTTLA_BIN";
+const NO_SETTINGS: &str = "
+    *_OPTS KAFKA_HOME KAFKA_VERSION KAFKA_JMX_* *_LOG4J_* KAFKA_DEBUG KAFKA_ENABLE_KRAFT
+    *_SERVICE_HOST *_SERVICE_PORT* *_PORT_*_TCP* *_PORT_*_UDP*
+    KAFKA_BOOTSTRAP_* KAFKA_BROKER KAFKA_BROKERS KAFKA_BROKER_IP KAFKA_NODE_IP KAFKA_CLUSTER_IP
+    KAFKA_HOST KAFKA_HOSTNAME KAFKA_HOST_NAME KAFKA_PORT KAFKA_SASL_USER
+    OTTLA_CONFIG OTTLA_LOG OTTLA_ADMIN OTTLA_CA_CERT OTTLA_BIN";
 
 /// Where the images look for the files that the next table's variables name.
 const SECRETS_DIR: &str = "/etc/kafka/secrets";
@@ -56,13 +59,13 @@ impl Sources {
             variables.into_iter().filter_map(|(name, it)| Some((name.into_string().ok()?, it)));
         let variables = BTreeMap::from_iter(named);
         ConfigError::of_all(variables.iter().map(|(name, value)| self.add_variable(name, value)))?;
-        // The machine's `AWS_REGION` gives way to a region that is meant for the broker.
         for key in all_settings() {
-            let is_named = |origin: &Origin| matches!(origin, Origin::Variable(_));
-            if self.settings.ranked(key.names).iter().any(|it| is_named(&it.origin)) {
-                continue;
-            }
-            for name in key.variables.iter().rev() {
+            let is_variable = |it: &&Given| matches!(it.origin, Origin::Variable(_));
+            let is_given = self.settings.ranked(key.names).iter().any(is_variable);
+            // The machine's `AWS_REGION` gives way to a region that is meant for the broker.
+            for name in
+                key.variables.iter().rev().filter(|it| !(is_given && it.starts_with("AWS_")))
+            {
                 if let Some(value) = variables.get(*name).filter(|it| !is_empty(it)) {
                     self.add_setting(key.names[0], text(name, value)?, origin(name))?;
                 }
@@ -86,16 +89,13 @@ impl Sources {
         if let Some(&(_, name, form)) = IMAGE_VARIABLES.iter().find(|it| it.0 == variable) {
             return self.add_from_image(name, form, &lossy, variable);
         }
-        let is_no_setting = NO_SETTINGS.split(' ').any(|pattern| fits(pattern, variable));
+        let is_link = variable.ends_with("_PORT") && lossy.contains("://");
         match (name, meaning) {
             (Some(name), Meaning::Setting(_)) => {
                 self.add_from_kafka(&name, text(variable, value)?, origin(variable))
             }
-            // Kubernetes sets that one for a service named `kafka`.
-            (Some(name), Meaning::Foreign(_)) if variable != "KAFKA_PORT" => {
-                self.add_setting(&name, &lossy, origin(variable))
-            }
-            _ if is_no_setting => Ok(()),
+            _ if is_link || NO_SETTINGS.split_whitespace().any(|it| fits(it, variable)) => Ok(()),
+            (Some(name), Meaning::Foreign(_)) => self.add_setting(&name, &lossy, origin(variable)),
             (name, _) => self.add_stranger(variable, name.as_deref()),
         }
     }
