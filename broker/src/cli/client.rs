@@ -61,9 +61,19 @@ fn parse(text: &str) -> Result<Url, String> {
 
 impl Client {
     pub fn request(&self, method: Method, path: &[&str]) -> Request {
+        self.request_from_root(method, &[&["api", "v1"], path].concat())
+    }
+
+    /// Whether the broker serves clients, and its words on that.
+    pub fn readiness(&self) -> Result<(bool, String), String> {
+        let (is_ready, body) = self.request_from_root(Method::GET, &["readyz"]).answer()?;
+        Ok((is_ready, String::from_utf8_lossy(&body).into()))
+    }
+
+    fn request_from_root(&self, method: Method, path: &[&str]) -> Request {
         let mut url = self.admin.clone();
         if let Ok(mut segments) = url.path_segments_mut() {
-            segments.pop_if_empty().extend(["api", "v1"]).extend(path);
+            segments.pop_if_empty().extend(path);
         }
         Request { client: self.clone(), method, url, body: Vec::new() }
     }
@@ -111,16 +121,7 @@ impl Request {
 
     pub fn send<T: DeserializeOwned>(self) -> Result<T, String> {
         let broker = self.url.origin().ascii_serialization();
-        let trusted = self.client.trusted()?;
-        let (is_success, body) = self.exchange(trusted).map_err(|error| {
-            let causes = std::iter::successors(Some(&*error), |&error| error.source());
-            let cause = causes.last().map(ToString::to_string).unwrap_or_default();
-            let remedy = match cause.contains("certificate") {
-                true => "name its issuer with --ca-cert, and a host that it has with --admin",
-                false => "start the broker, or name it with --admin",
-            };
-            format!("no answer from {broker}: {cause}; {remedy}")
-        })?;
+        let (is_success, body) = self.answer()?;
         let unexpected = || {
             let text = String::from_utf8_lossy(&body);
             format!(
@@ -132,6 +133,21 @@ impl Request {
             return serde_json::from_slice(&body).map_err(|_| unexpected());
         }
         Err(serde_json::from_slice(&body).map_or_else(|_| unexpected(), |it: Refusal| it.error))
+    }
+
+    /// Whether the status is a success, and the body.
+    fn answer(self) -> Result<(bool, bytes::Bytes), String> {
+        let broker = self.url.origin().ascii_serialization();
+        let trusted = self.client.trusted()?;
+        self.exchange(trusted).map_err(|error| {
+            let causes = std::iter::successors(Some(&*error), |&error| error.source());
+            let cause = causes.last().map(ToString::to_string).unwrap_or_default();
+            let remedy = match cause.contains("certificate") {
+                true => "name its issuer with --ca-cert, and a host that it has with --admin",
+                false => "start the broker, or name it with --admin",
+            };
+            format!("no answer from {broker}: {cause}; {remedy}")
+        })
     }
 
     #[expect(deprecated, reason = "the other provider, aws-lc, takes minutes to build")]

@@ -63,4 +63,14 @@ mod tests {
             assert_eq!(raised(Rlimit { current, maximum }, ceiling), expected);
         }
     }
+
+    #[cfg(target_os = "linux")]
+    #[test]
+    fn a_name_that_starts_with_an_at_sign_is_an_abstract_socket() {
+        use std::os::{linux::net::SocketAddrExt, unix::net::SocketAddr};
+        let name = format!("ottla-test-{}", fastrand::u64(..));
+        let manager = UnixDatagram::bind_addr(&SocketAddr::from_abstract_name(&name).unwrap());
+        notify(format!("@{name}").as_ref(), b"READY=1").unwrap();
+        assert_eq!(manager.unwrap().recv(&mut [0; 100]).unwrap(), 7);
+    }
 }

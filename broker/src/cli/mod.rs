@@ -5,6 +5,7 @@ mod client;
 mod completions;
 mod config;
 mod daemon;
+mod health;
 mod inspect;
 mod logging;
 mod output;
@@ -39,6 +40,8 @@ enum Command {
     Serve(serve::Arguments),
     /// Check what `serve` would go by, and print each value with its source
     Config(config::Arguments),
+    /// Say what is wrong with a running broker, and fail unless it serves clients
+    Health(client::Client),
     /// Rebuild a lost broker's data directory from its tier
     Restore(restore::Arguments),
     /// Write, try out, load and follow WebAssembly policies
@@ -60,6 +63,7 @@ pub fn run_command_line() -> ExitCode {
     let result = match CommandLine::parse().command {
         Some(Command::Serve(arguments)) => serve::run(arguments),
         Some(Command::Config(arguments)) => config::run(arguments),
+        Some(Command::Health(client)) => health::run(&client),
         Some(Command::Restore(arguments)) => restore::run(arguments),
         Some(Command::Policy(command)) => policy::run(command),
         Some(Command::Volume(command)) => volume::run(command),
