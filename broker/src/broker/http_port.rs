@@ -6,11 +6,10 @@ use std::sync::Arc;
 use prometheus_client::registry::Registry;
 use tokio::net::TcpListener;
 
-use super::StartError;
+use super::{StartError, Writer};
 use crate::api::Node;
 use crate::config::Settings;
 use crate::http::Guard;
-use crate::lifecycle::Lifecycle;
 use crate::{cluster, disk, http};
 
 pub(super) struct HttpPort {
@@ -31,13 +30,13 @@ impl HttpPort {
         Ok(Some(Self { listener, address, guard }))
     }
 
-    pub fn serve(self, node: &Node, lifecycle: Arc<Lifecycle>, registry: Registry) {
-        node.tasks.spawn(http::serve(
-            self.listener,
-            self.guard,
-            registry,
-            node.cluster.clone(),
-            lifecycle,
-        ));
+    pub fn serve(self, node: &Node, writer: Option<&Writer>, registry: Registry) {
+        let parts = http::Parts {
+            cluster: node.cluster.clone(),
+            lifecycle: node.topics.lifecycle.clone(),
+            groups: node.groups.clone(),
+            rounds: writer.map(|it| it.rounds.clone()),
+        };
+        node.tasks.spawn(http::serve(self.listener, self.guard, registry, parts));
     }
 }

@@ -83,7 +83,7 @@ impl Broker {
         let http_address = http_port.as_ref().map(|port| port.address);
         let new_token = http_port.as_ref().and_then(|port| port.guard.new_token().cloned());
         if let Some(port) = http_port {
-            port.serve(&node, lifecycle, registry);
+            port.serve(&node, writer.as_ref(), registry);
         }
         let connections_max = node.settings.max_connections.min(descriptors.for_clients());
         let listeners = Listeners::start(node.clone(), connections_max);

@@ -14,7 +14,7 @@ const DRILL: &str = "this broker is a restore drill, and only serves reads; to p
 
 pub(super) struct Writer {
     pub backup: Arc<Backup>,
-    rounds: Arc<Rounds>,
+    pub rounds: Arc<Rounds>,
 }
 
 impl Writer {

@@ -26,6 +26,13 @@ pub(crate) struct VolumeStatus {
     /// Of its segments.
     pub used_bytes: Option<u64>,
     pub capacity_bytes: Option<u64>,
+    /// Of its capacity, which other files may take from as well.
+    pub free_bytes: Option<u64>,
+    #[serde(default)]
+    pub bytes_in_per_second: u64,
+    /// What consumers get from the tier is not in this.
+    #[serde(default)]
+    pub bytes_out_per_second: u64,
     pub replicas: usize,
     /// Of its replicas: those that lead, are not in sync, and belong to a partition with no leader.
     pub leaders: usize,
@@ -69,6 +76,10 @@ impl Cluster {
                 reason: reason.flatten().filter(|_| state == VolumeState::Failed),
                 used_bytes: seat.working().map(|volume| volume.log_bytes()),
                 capacity_bytes: facts.online.then_some(facts.capacity.as_u64()),
+                free_bytes: (facts.online)
+                    .then_some(facts.capacity.as_u64().saturating_sub(facts.used.as_u64())),
+                bytes_in_per_second: facts.written_per_second.as_u64(),
+                bytes_out_per_second: facts.read_per_second.as_u64(),
                 replicas: own.len(),
                 leaders: own.iter().filter(|it| it.leader == id).count(),
                 out_of_sync: own.iter().filter(|it| !it.in_sync.contains(&id)).count(),

@@ -2,6 +2,7 @@
 //! API and Cruise Control's.
 
 mod admin;
+mod browse;
 mod cruise;
 #[cfg(any(test, fuzzing))]
 pub(crate) mod fuzz;
@@ -27,25 +28,32 @@ pub(crate) use admin::Undeletion;
 pub(crate) use guard::Guard;
 pub(crate) use volumes::Scrub;
 
+use crate::backup::Rounds;
 use crate::cluster::Cluster;
+use crate::group::Groups;
 use crate::lifecycle::{Core, Lifecycle};
 
 const INDEX: &str = "Ottla\n\n/metrics\n/healthz\n/api/v1/policies\n/api/v1/decisions\n\
                      /api/v1/volumes\n/kafkacruisecontrol/state\n";
 const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 
+/// What the routes report on, and act on.
+#[derive(Clone)]
+pub(crate) struct Parts {
+    pub cluster: Arc<Cluster>,
+    pub lifecycle: Arc<Lifecycle>,
+    pub groups: Arc<Groups>,
+    /// A read-only broker has none.
+    pub rounds: Option<Arc<Rounds>>,
+}
+
 /// Serves until it is dropped.
-pub(crate) async fn serve(
-    listener: TcpListener,
-    guard: Guard,
-    registry: Registry,
-    cluster: Arc<Cluster>,
-    lifecycle: Arc<Lifecycle>,
-) {
+pub(crate) async fn serve(listener: TcpListener, guard: Guard, registry: Registry, parts: Parts) {
+    let Parts { cluster, lifecycle, .. } = parts.clone();
     let core = cluster.core.clone();
     let router = Router::new()
         .route("/", get(INDEX))
-        .nest("/api/v1", admin::router(core.clone(), lifecycle))
+        .nest("/api/v1", admin::router(core.clone(), lifecycle).merge(browse::router(parts)))
         .nest("/api/v1/volumes", volumes::router(cluster.clone()))
         .merge(cruise::router(cluster.clone()))
         .layer(middleware::from_fn_with_state(core.clone(), check_gate))

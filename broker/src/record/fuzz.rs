@@ -164,6 +164,7 @@ fn assert_oracle_reads(batch: &Batch, seen: &[Seen]) {
             let unpacked = Unpacked::new(&batch.header, &batch.records).unwrap();
             for (ours, theirs) in unpacked.records().map(Result::unwrap).zip(&set.records) {
                 let (value, headers) = ours.contents().unwrap();
+                let headers = Vec::from_iter(headers.map(Result::unwrap));
                 assert_eq!((ours.key, value), (theirs.key.as_deref(), theirs.value.as_deref()));
                 let is_ours = |(key, value): (&StrBytes, &Option<Bytes>)| {
                     headers.contains(&(key.as_bytes(), value.as_deref()))

@@ -23,6 +23,7 @@ pub(crate) use codec::{Codec, Compression};
 pub(crate) use compose::NewRecord;
 pub(crate) use header::{HEADER_BYTES, Header};
 pub(crate) use marker::Marker;
+pub(crate) use records::Stored;
 pub(crate) use unpacked::Unpacked;
 
 use crate::clock::UnixMillis;

@@ -35,13 +35,23 @@ pub(crate) struct Stored<'a> {
 type RecordHeader<'a> = (&'a [u8], Option<&'a [u8]>);
 
 impl<'a> Stored<'a> {
-    /// Its value and its headers.
-    pub fn contents(&self) -> Result<(Option<&'a [u8]>, Vec<RecordHeader<'a>>)> {
+    /// Its value and its headers, of which there may be millions.
+    pub fn contents(
+        &self,
+    ) -> Result<(Option<&'a [u8]>, impl ExactSizeIterator<Item = Result<RecordHeader<'a>>> + use<'a>)>
+    {
         let mut record = Input { source: self.rest, position: 0 };
         let (_offset_delta, _key, value) = (record.varint()?, record.field()?, record.field()?);
-        let headers = (0..record.varint()?)
-            .map(|_| Ok((record.field()?.unwrap_or_default(), record.field()?)));
-        Ok((value, headers.collect::<Result<_>>()?))
+        let count = usize::try_from(record.varint()?).unwrap_or(0);
+        let header = move |_| Ok((record.field()?.unwrap_or_default(), record.field()?));
+        Ok((value, (0..count).map(header)))
+    }
+}
+
+impl Header {
+    /// The timestamp that consumers see on one of its records.
+    pub fn time_of(&self, record: &Stored) -> UnixMillis {
+        if self.has_log_append_time() { self.max_timestamp } else { record.timestamp }
     }
 }
 

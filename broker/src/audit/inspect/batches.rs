@@ -99,17 +99,13 @@ impl Inspection<'_> {
         for record in unpacked.records().take_while(|_| shows_records) {
             let record = record.and_then(|it| {
                 let (value, headers) = it.contents()?;
-                let headers = headers.into_iter().map(|it| (Contents(it.0), it.1.map(Contents)));
+                let headers = headers.map(|it| it.map(|it| (Contents(it.0), it.1.map(Contents))));
                 Ok(RecordItem {
                     offset: it.offset,
-                    timestamp: if header.has_log_append_time() {
-                        header.max_timestamp
-                    } else {
-                        it.timestamp
-                    },
+                    timestamp: header.time_of(&it),
                     key: it.key.map(Contents),
                     value: value.map(Contents),
-                    headers: headers.collect(),
+                    headers: headers.collect::<Result<_, BatchError>>()?,
                 })
             });
             match record {

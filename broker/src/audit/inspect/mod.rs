@@ -12,7 +12,7 @@ use std::ops::Range;
 use std::path::Path;
 
 pub(crate) use item::{
-    BackupItem, BatchItem, CodecItem, Item, PartitionItem, RecordItem, Total, ratio,
+    BackupItem, BatchItem, CodecItem, Contents, Item, PartitionItem, RecordItem, Total, ratio,
 };
 
 use super::{AuditError, Result};

@@ -138,7 +138,7 @@ impl Rounds {
     }
 
     /// The tier inside the data directory is none.
-    fn has_backup(&self) -> bool {
+    pub fn has_backup(&self) -> bool {
         !self.core.settings.tier.is_default && !self.backup.is_drill()
     }
 

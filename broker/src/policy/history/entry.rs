@@ -67,6 +67,8 @@ pub(crate) struct Search {
     pub policy: Option<String>,
     pub decision: Option<Decision>,
     pub limit: Option<usize>,
+    /// The most that are shown of each entry.
+    pub verdicts: Option<usize>,
 }
 
 impl Search {

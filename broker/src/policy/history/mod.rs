@@ -104,8 +104,9 @@ impl History {
                 if let Some(mut entry) = unpack::<Entry>(frame)
                     && search.sifts(&mut entry)
                 {
-                    entry.verdicts_omitted = entry.verdicts.len().saturating_sub(verdicts_left);
-                    entry.verdicts.truncate(verdicts_left);
+                    let shown = search.verdicts.unwrap_or(usize::MAX).min(verdicts_left);
+                    entry.verdicts_omitted = entry.verdicts.len().saturating_sub(shown);
+                    entry.verdicts.truncate(shown);
                     entry.verdicts.shrink_to_fit();
                     verdicts_left -= entry.verdicts.len();
                     entries_left -= 1;
