@@ -146,6 +146,7 @@ async fn start(disk: &MemoryDisk, bucket: &InMemory) -> Broker {
         random: Random::seeded(1),
         store: Some(Store::over(bucket.clone(), "cluster".into(), "memory".into())),
         open_files_max: descriptors.for_segments(),
+        embedder: Default::default(),
     };
     Broker::start_in(Settings::new(sources).unwrap(), surroundings, descriptors).await.unwrap()
 }

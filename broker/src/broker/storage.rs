@@ -17,7 +17,7 @@ use crate::lifecycle::{Core, Tasks};
 use crate::log::Files;
 use crate::metrics::Metrics;
 use crate::partition::Partitions;
-use crate::policy::{self, Places, Policies};
+use crate::policy::{self, Embedder, Places, Policies};
 use crate::record::Marker;
 use crate::security::acl::Authorizer;
 use crate::tier::{Reader, Store};
@@ -31,12 +31,14 @@ pub(crate) struct Surroundings {
     /// In place of the one that the settings name.
     pub store: Option<Store>,
     pub open_files_max: usize,
+    pub embedder: Embedder,
 }
 
 impl Surroundings {
     pub fn real(open_files_max: usize) -> Self {
         let (disk, clock) = (Arc::new(OsDisk), Arc::new(SystemClock));
-        Self { disk, clock, random: Random::from_entropy(), store: None, open_files_max }
+        let (random, embedder) = (Random::from_entropy(), Embedder::default());
+        Self { disk, clock, random, store: None, open_files_max, embedder }
     }
 }
 
@@ -88,7 +90,7 @@ fn open_state(
     settings: Arc<Settings>,
     quorum: &Arc<Quorum>,
     store: Arc<Store>,
-    Surroundings { clock, random, .. }: Surroundings,
+    Surroundings { clock, random, embedder, .. }: Surroundings,
     registry: &mut Registry,
 ) -> Result<State, StartError> {
     let catalog = Arc::new(Catalog::open(quorum, catalog::FILE_NAME)?);
@@ -113,7 +115,7 @@ fn open_state(
         clock.clone(),
         mark_group(groups.clone()),
     )?;
-    let policies = open_policies(&settings, quorum, clock.clone(), registry)?;
+    let policies = open_policies(&settings, quorum, embedder, clock.clone(), registry)?;
     let metrics = Metrics::register(registry);
     let reader = Reader::new(store.clone(), settings.tier.cache_bytes, metrics.clone());
     let source = groups.clone();
@@ -167,6 +169,7 @@ fn list_partitions(
 fn open_policies(
     settings: &Settings,
     quorum: &Arc<Quorum>,
+    embedder: Embedder,
     clock: Arc<dyn Clock>,
     registry: &mut Registry,
 ) -> Result<Policies, policy::OpenError> {
@@ -181,5 +184,5 @@ fn open_policies(
         decision_log_dir: &data_dir.join("decisions"),
         decision_log_bytes: settings.decision_log_bytes,
     };
-    Policies::open(places, clock, registry)
+    Policies::open(places, embedder, clock, registry)
 }

@@ -12,6 +12,7 @@ use super::ask::compression::{self, Brief};
 use super::ask::{Answer, AppendFacts, Question};
 use super::comparison::Difference;
 use super::module::{Call, Duty, Module};
+use super::native::Native;
 use super::pool::{Instance, Slot};
 use super::roster::Roster;
 use super::sampler::Sampled;
@@ -148,12 +149,15 @@ impl Module {
         if self.is_resting(duty) {
             return None;
         }
+        if let Some(native) = self.native() {
+            return self.ask_natively(native, duty, topic, batch, recorded);
+        }
         let mut seat = self.pool.seat();
         let (mut full, entries) = (None, &self.conduct(Decision::Compression).sampled_entries);
         let brief = self.seated(&mut seat).and_then(|instance| {
             let (number, batches) = instance.slot(self, topic)?;
             let brief = compression::ask_briefly(&mut instance.session, number, batch)?;
-            if (batches.is_power_of_two() || batches % BATCHES_PER_ENTRY == 0) && entries.allows() {
+            if is_entry_due(batches) && entries.allows() {
                 full = Some(compression::explain(&mut instance.session, &topic.topic, brief)?);
             }
             Ok(brief)
@@ -168,6 +172,30 @@ impl Module {
         self.count(duty, fuel, failure);
         recorded.extend(full.map(|answer| self.call_about(topic, batch, answer, fuel)));
         brief.ok()
+    }
+
+    #[inline(never)]
+    fn ask_natively(
+        self: &Arc<Self>,
+        native: &Native,
+        duty: Duty,
+        topic: &BatchTopic,
+        batch: &Batch,
+        recorded: &mut Vec<Call>,
+    ) -> Option<Brief> {
+        let outcome = native.on_append(&topic.topic, batch);
+        self.count(duty, 0, outcome.as_ref().err().map(|it| (it, Some(&*topic.topic.name))));
+        let is_due = outcome.is_err() || is_entry_due(self.meters(duty.decision).calls.get());
+        if is_due && self.conduct(duty.decision).sampled_entries.allows() {
+            let answer = match &outcome {
+                Ok((brief, reason)) => {
+                    vec![compression::verdict(&topic.topic, brief.encoding, reason)].into()
+                }
+                Err(failure) => failure.clone().into(),
+            };
+            recorded.push(self.call_about(topic, batch, answer, 0));
+        }
+        outcome.ok().map(|(brief, _)| brief)
     }
 
     fn seated<'a>(&self, seat: &'a mut Option<Box<Instance>>) -> Result<&'a mut Instance, Failure> {
@@ -217,6 +245,10 @@ impl Module {
         let question = Arc::new(Question::Append(AppendFacts { topic, batch }));
         Call { module: self.clone(), parameters, question, answer, fuel }
     }
+}
+
+fn is_entry_due(batches: u64) -> bool {
+    batches.is_power_of_two() || batches.is_multiple_of(BATCHES_PER_ENTRY)
 }
 
 impl Instance {

@@ -5,7 +5,7 @@
 //! - [`decide`] and [`append`] take the broker's questions, and [`trial`] those of an operator;
 //! - the [`ledger`] knows which versions are loaded, and the [`history`] what they answered;
 //! - an [`outcome`] is settled among the [`roster`]'s running [`module`]s;
-//! - [`ask`] checks one answer, which came out of the sandbox in [`wasm`].
+//! - [`ask`] checks one answer, which came out of the sandbox in [`wasm`] or from [`native`] code.
 
 mod append;
 mod ask;
@@ -17,10 +17,12 @@ mod digest;
 #[cfg(any(test, fuzzing))]
 pub(crate) mod fuzz;
 mod gauges;
+mod given;
 mod health;
 mod history;
 mod ledger;
 mod module;
+mod native;
 mod outcome;
 mod pool;
 mod report;
@@ -53,6 +55,7 @@ pub(crate) use decision::Decision;
 pub(crate) use digest::Digest;
 use gauges::Load;
 pub(crate) use gauges::{SAMPLE_BYTES, sample};
+pub(crate) use given::{Body, Embedder, Given, NotLoaded};
 use history::History;
 pub(crate) use history::{Entry, Search};
 use ledger::directory::Directory;
@@ -63,12 +66,14 @@ pub(crate) use ledger::{
 };
 use ledger::{Ledger, Upload};
 pub(crate) use module::DEFAULT_NAME;
+pub(crate) use native::{Native, Natives, Value as NativeValue};
 use report::Metrics;
 use roster::{FormerScopes, Roster};
 use sampler::Sampler;
 pub(crate) use settings::{Limits, Mode, Parameters, Scope, Settings, Wishes};
 pub use trial::Workbench;
 pub(crate) use trial::{Candidate, Comparison, Cost, Inspection, Report};
+pub(crate) use wasm::forgo_signals;
 use wasm::{Cache, Code, Failure};
 
 use crate::clock::Clock;
@@ -111,15 +116,19 @@ pub(crate) enum OpenError {
     #[error("cannot run WebAssembly on this machine: {0}")]
     Runtime(Failure),
     #[error(transparent)]
+    Given(#[from] NotLoaded),
+    #[error(transparent)]
     Storage(#[from] StorageError),
 }
 
 /// Every method here blocks, except [`Self::tick`] and [`Self::load`].
 impl Policies {
     /// Starts what was loaded before, then what has changed in the policy directory, which is made
-    /// if need be. A bad module is logged, and does not stop the start.
+    /// if need be. A bad module is logged, and does not stop the start, unless the `embedder`
+    /// gives it.
     pub fn open(
         places: Places,
+        embedder: Embedder,
         clock: Arc<dyn Clock>,
         registry: &mut Registry,
     ) -> Result<Self, OpenError> {
@@ -129,9 +138,16 @@ impl Policies {
             cause,
         };
         policy_dir.map_or(Ok(()), std::fs::create_dir_all).map_err(unusable)?;
+        let cache_dir = embedder.cache_dir.as_deref().unwrap_or(cache_dir);
         let cache = Arc::new(policy_dir.map(|it| Cache::open(cache_dir, it)).unwrap_or_default());
         let metrics = Metrics::register(registry);
-        let mut ledger = Ledger::open(quorum, cache.clone(), metrics.clone(), clock.clone())?;
+        let mut ledger = Ledger::open(
+            quorum,
+            cache.clone(),
+            embedder.all_natives(),
+            metrics.clone(),
+            clock.clone(),
+        )?;
         let roster = ledger.roster();
         // The other defaults compile on first use, but a batch must not wait for that.
         let compression = Decision::Compression;
@@ -161,6 +177,7 @@ impl Policies {
         if let Some(directory) = &*policies.directory.lock() {
             changed.iter().for_each(|name| policies.follow(directory, name));
         }
+        embedder.given.into_iter().try_for_each(|given| policies.install_given(given))?;
         Ok(policies)
     }
 
@@ -202,7 +219,7 @@ impl Policies {
     /// Makes a module a policy's active version or its shadow, as `wishes` say.
     pub fn install(&self, name: &str, wasm: &[u8], wishes: Wishes) -> Result<(), ChangeError> {
         let code = Code::compile(wasm, &self.cache)?;
-        self.change(|ledger| ledger.load(name, Upload { wasm, code }, wishes))
+        self.change(|ledger| ledger.load(name, Upload { wasm, program: code.into() }, wishes))
     }
 
     pub fn take(&self, name: &str, step: &Step) -> Result<(), ChangeError> {

@@ -8,6 +8,7 @@ use parking_lot::Mutex;
 use super::ask::{self, Answer, Question};
 use super::comparison::Difference;
 use super::health::Health;
+use super::native::Native;
 use super::pool::Pool;
 use super::report::{Meters, Metrics, Reporter};
 use super::wasm::bindings::{Interface, compression, hotset, placement, retention};
@@ -29,7 +30,20 @@ const DEFAULTS: [&[u8]; 4] = [
 enum Source {
     /// Compiled when first needed, once for all brokers in the process.
     Default(Decision, Arc<Cache>),
-    Custom(Code),
+    Custom(Program),
+}
+
+/// What a custom policy runs as.
+#[derive(Clone)]
+pub(super) enum Program {
+    Wasm(Code),
+    Native(Native),
+}
+
+impl From<Code> for Program {
+    fn from(code: Code) -> Self {
+        Self::Wasm(code)
+    }
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -87,9 +101,18 @@ impl Module {
     }
 
     /// Starts it once for each decision. Only that shows that its types and parameters are right.
-    pub fn custom(name: &str, role: Role, code: Code, settings: Settings) -> Result<Self, Failure> {
+    pub fn custom(
+        name: &str,
+        role: Role,
+        program: Program,
+        settings: Settings,
+    ) -> Result<Self, Failure> {
         settings.check().map_err(Failure::Unusable)?;
-        let mut module = Self::new(name, role, Source::Custom(code), settings);
+        let mut module = Self::new(name, role, Source::Custom(program), settings);
+        if module.native().is_some() {
+            let refusal = Failure::Parameters("a native policy takes none; set its fields".into());
+            return module.settings.parameters.is_empty().then_some(module).ok_or(refusal);
+        }
         for decision in module.decisions().to_vec() {
             module.parameter_names.extend(module.try_out(decision)?);
         }
@@ -145,8 +168,14 @@ impl Module {
                 let compile = || Code::compile(DEFAULTS[*decision as usize], cache);
                 COMPILED[*decision as usize].get_or_init(compile).as_ref().map_err(Clone::clone)
             }
-            Source::Custom(code) => Ok(code),
+            Source::Custom(Program::Wasm(code)) => Ok(code),
+            Source::Custom(Program::Native(_)) => Err(Failure::Unusable("it is native".into())),
         }
+    }
+
+    #[inline]
+    pub fn native(&self) -> Option<&Native> {
+        if let Source::Custom(Program::Native(native)) = &self.source { Some(native) } else { None }
     }
 
     pub fn digest(&self) -> &Digest {
@@ -154,14 +183,16 @@ impl Module {
         match self.source {
             Source::Default(decision, _) => OF_DEFAULTS[decision as usize]
                 .get_or_init(|| Digest::of(DEFAULTS[decision as usize])),
-            Source::Custom(ref code) => &code.digest,
+            Source::Custom(Program::Wasm(ref code)) => &code.digest,
+            Source::Custom(Program::Native(ref native)) => &native.digest,
         }
     }
 
     pub fn decisions(&self) -> &[Decision] {
         match &self.source {
             Source::Default(decision, _) => std::slice::from_ref(decision),
-            Source::Custom(code) => &code.decisions,
+            Source::Custom(Program::Wasm(code)) => &code.decisions,
+            Source::Custom(Program::Native(native)) => std::slice::from_ref(&native.decision),
         }
     }
 
@@ -217,6 +248,9 @@ impl Module {
             return (Failure::Resting.into(), 0);
         }
         let (answer, fuel) = match question {
+            _ if let Some(native) = self.native() => {
+                (native.answer(question).unwrap_or_else(Answer::from), 0)
+            }
             Question::Hotset(facts) => self.once(parameters, |it| ask::hotset::ask(it, facts)),
             Question::Retention(facts) => {
                 self.once(parameters, |it| ask::retention::ask(it, facts))

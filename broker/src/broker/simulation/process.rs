@@ -72,6 +72,7 @@ impl World {
             random: Random::seeded(fastrand::u64(..)),
             store: Some(Store::over(link, "prefix".into(), "bucket".into())),
             open_files_max: self.plan.open_files_max,
+            embedder: Default::default(),
         }
     }
 

@@ -123,6 +123,7 @@ impl Site {
                 }
             }),
             open_files_max: 8,
+            embedder: Default::default(),
         }
     }
 

@@ -26,6 +26,10 @@ pub fn ask_on_upload(session: &mut Session, facts: &UploadFacts) -> Result<Answe
     let sent = Facts::from(encode::upload(facts));
     let answer =
         session.call(&sent, |policy, store| policy.call_on_upload(store, &sent.columns))?;
+    check_upload(facts, answer)
+}
+
+pub fn check_upload(facts: &UploadFacts, answer: compression::Answer) -> Result<Answer, Failure> {
     refuse_extensions(&answer.extensions)?;
     let checked = answer.encoding.map(check).transpose();
     let encoding = checked.map_err(|fault| invalid(&fault, &answer.reason))?;
@@ -101,7 +105,7 @@ fn action(encoding: Option<Encoding>) -> Action {
     encoding.map_or(Action::Keep, Action::Encode)
 }
 
-fn invalid(fault: &str, reason: &str) -> Failure {
+pub fn invalid(fault: &str, reason: &str) -> Failure {
     Failure::Answer(format!("{fault} (its reason: {})", printable(reason)))
 }
 

@@ -69,7 +69,8 @@ impl Ledger {
         (policy.files, policy.overruled) = (Some(fingerprint.clone()), None);
         self.faults.remove(name);
         let loaded = code.map_err(ChangeError::from).and_then(|code| {
-            let upload = Upload { wasm: files.wasm.as_deref().unwrap_or_default(), code };
+            let upload =
+                Upload { wasm: files.wasm.as_deref().unwrap_or_default(), program: code.into() };
             self.load_over(name, policy, upload, wishes.map_err(ChangeError::Refused)?, true)
         });
         let Err(cause) = loaded else { return };

@@ -23,7 +23,8 @@ pub(crate) use policy::{Policy, Version};
 use store::Store;
 pub(crate) use store::{FILE_NAME, MODULES_DIR, check_files, check_format, restore};
 
-use super::module::{DEFAULT_NAME, Module, Role};
+use super::module::{DEFAULT_NAME, Module, Program, Role};
+use super::native::Natives;
 use super::report::Metrics;
 use super::roster::{Pause, Roster};
 use super::wasm::{Cache, Code, Failure};
@@ -38,6 +39,7 @@ const POLICIES_MAX: usize = 64;
 pub(super) struct Ledger {
     store: Store,
     cache: Arc<Cache>,
+    natives: Natives,
     metrics: Metrics,
     clock: Arc<dyn Clock>,
     /// By [`Decision`].
@@ -61,10 +63,10 @@ pub(crate) enum ChangeError {
     Storage(#[from] StorageError),
 }
 
-/// A compiled module.
+/// A new version: what is stored of it, and what runs.
 pub(super) struct Upload<'a> {
     pub wasm: &'a [u8],
-    pub code: Code,
+    pub program: Program,
 }
 
 /// What an operator can do to a loaded policy.
@@ -79,13 +81,14 @@ impl Ledger {
     pub fn open(
         quorum: &Arc<Quorum>,
         cache: Arc<Cache>,
+        natives: Natives,
         metrics: Metrics,
         clock: Arc<dyn Clock>,
     ) -> disk::Result<Self> {
         let defaults = Decision::ALL.map(|it| Module::default_for(it, &cache).published(&metrics));
         let (store, (running, faults, generation)) = (Store::open(quorum)?, Default::default());
         let mut ledger =
-            Self { store, cache, metrics, clock, defaults, running, faults, generation };
+            Self { store, cache, natives, metrics, clock, defaults, running, faults, generation };
         for (name, policy) in ledger.store.policies().clone() {
             for mode in [Mode::Active, Mode::Shadow] {
                 let Some(version) = policy.version(mode) else { continue };
@@ -138,13 +141,13 @@ impl Ledger {
         &self,
         name: &str,
         role: Role,
-        code: Code,
+        program: Program,
         wishes: Wishes,
     ) -> Result<Module, ChangeError> {
         check_name(name)?;
         let inherits = wishes.parameters.is_none();
         let settings = wishes.clone().over(self.policy(name).settings(wishes.mode));
-        let start = |settings| Module::custom(name, role, code.clone(), settings);
+        let start = |settings| Module::custom(name, role, program.clone(), settings);
         match start(settings.clone()) {
             // It may be quite another module under the same name. But one that takes some of the
             // present parameters must not quietly fall back on its defaults.
@@ -167,7 +170,7 @@ impl Ledger {
         &mut self,
         name: &str,
         mut policy: Policy,
-        Upload { wasm, code }: Upload,
+        Upload { wasm, program }: Upload,
         wishes: Wishes,
         from_file: bool,
     ) -> Result<(), ChangeError> {
@@ -176,7 +179,7 @@ impl Ledger {
             return Err(ChangeError::Refused(format!("{POLICIES_MAX} are loaded; unload one")));
         }
         let mode = wishes.mode;
-        let module = self.try_out(name, Role::Loaded(mode), code, wishes)?;
+        let module = self.try_out(name, Role::Loaded(mode), program, wishes)?;
         let version = Version {
             module: module.digest().clone(),
             decisions: module.decisions().into(),
@@ -245,9 +248,10 @@ impl Ledger {
         for mode in [Mode::Active, Mode::Shadow] {
             let fresh = fresh.take_if(|module| module.role == Role::Loaded(mode));
             let is_broken = matches!(self.running.get(&(name.into(), mode)), Some(Err(_)));
+            // A native value may differ from the one before in more than its version shows.
+            let is_due = fresh.as_ref().is_some_and(|it| is_broken || it.native().is_some());
             match (present.version(mode), next.version(mode)) {
-                (Some(old), Some(new))
-                    if old.behaves_like(new) && !(is_broken && fresh.is_some()) => {}
+                (Some(old), Some(new)) if old.behaves_like(new) && !is_due => {}
                 (_, Some(new)) => replaced
                     .push((mode, Some(fresh.map_or_else(|| self.revive(name, mode, new), Ok)?))),
                 (_, None) => replaced.push((mode, None)),
@@ -258,11 +262,13 @@ impl Ledger {
             self.metrics.forget(name, mode);
             match module {
                 Some(module) => {
+                    module.native().into_iter().for_each(|it| self.natives.add(it.clone()));
                     self.running.insert((name.into(), mode), Ok(module.published(&self.metrics)))
                 }
                 None => self.running.remove(&(name.into(), mode)),
             };
         }
+        self.natives.retain(|digest| self.store.used().any(|used| used == digest));
         self.settle_fault(name);
         Ok(())
     }
@@ -271,8 +277,11 @@ impl Ledger {
     fn revive(&self, name: &str, mode: Mode, version: &Version) -> Result<Module, Failure> {
         let wasm =
             self.store.module(&version.module).map_err(|it| Failure::Unusable(it.to_string()))?;
-        let code = Code::compile(&wasm, &self.cache)?;
-        Module::custom(name, Role::Loaded(mode), code, version.settings.clone())
+        let program = match self.natives.find(&wasm) {
+            Some(native) => Program::Native(native?),
+            None => Code::compile(&wasm, &self.cache)?.into(),
+        };
+        Module::custom(name, Role::Loaded(mode), program, version.settings.clone())
     }
 
     fn policy(&self, name: &str) -> Policy {

@@ -97,7 +97,7 @@ impl Store {
         Ok(())
     }
 
-    fn used(&self) -> impl Iterator<Item = &Digest> {
+    pub fn used(&self) -> impl Iterator<Item = &Digest> {
         self.policies().values().flat_map(Policy::versions).map(|version| &version.module)
     }
 

@@ -43,7 +43,7 @@ fn a_compiled_module_is_unmoved_by_facts_that_are_newer_than_it() {
     let settings =
         wishes("parameters = { delete_below = 20, append_codec = 3 }").over(Default::default());
     let code = Code::compile(FROZEN, &Cache::default()).unwrap();
-    let module = Module::custom("frozen", Role::Candidate, code, settings).unwrap();
+    let module = Module::custom("frozen", Role::Candidate, code.into(), settings).unwrap();
     let mut sandbox = module.start::<retention::Guest>(&module.settings.parameters).unwrap();
     let sent = Facts::from(columns);
     let answer = sandbox.call(&sent, |policy, store| policy.call_decide(store, &sent.columns));

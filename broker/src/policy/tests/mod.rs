@@ -85,8 +85,13 @@ impl Host {
             decision_log_bytes: DECISION_LOG_BYTES,
         };
         let mut registry = Registry::default();
-        let policies =
-            Policies::open(places, ManualClock::at(NOW.as_millis()), &mut registry).unwrap();
+        let policies = Policies::open(
+            places,
+            Default::default(),
+            ManualClock::at(NOW.as_millis()),
+            &mut registry,
+        )
+        .unwrap();
         Self { root, disk, registry, policies }
     }
 

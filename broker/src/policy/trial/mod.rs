@@ -46,7 +46,9 @@ impl Policies {
         wishes: Wishes,
     ) -> Result<Candidate, ChangeError> {
         let code = Code::compile(wasm, &self.cache)?;
-        Ok(Candidate(self.ledger.lock().try_out(name, Role::Candidate, code, wishes)?.into()))
+        Ok(Candidate(
+            self.ledger.lock().try_out(name, Role::Candidate, code.into(), wishes)?.into(),
+        ))
     }
 
     /// Whether a candidate, or the version that it would replace, has a say in a decision.

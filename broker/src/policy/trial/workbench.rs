@@ -86,7 +86,8 @@ impl Workbench {
 
     fn start(name: &str, code: Code, wishes: Wishes) -> Result<Self, Failure> {
         Ok(Self(
-            Module::custom(name, Role::Candidate, code, wishes.over(Settings::default()))?.into(),
+            Module::custom(name, Role::Candidate, code.into(), wishes.over(Settings::default()))?
+                .into(),
         ))
     }
 

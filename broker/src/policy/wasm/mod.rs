@@ -6,5 +6,5 @@ mod component;
 mod sandbox;
 
 pub(super) use cache::Cache;
-pub(crate) use sandbox::Failure;
 pub(super) use sandbox::{Code, Sandbox};
+pub(crate) use sandbox::{Failure, forgo_signals};

@@ -3,6 +3,8 @@
 //! Whatever a module does, a call comes back, with an answer or a [`Failure`] that names the cause.
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, LazyLock};
 
 use wasmtime::component::{Component, InstancePre, Linker, WasmStr};
@@ -53,11 +55,20 @@ pub(crate) enum Failure {
     Resting,
 }
 
+static USES_SIGNALS: AtomicBool = AtomicBool::new(true);
+
+/// Wasmtime catches a module's faults with handlers for SIGSEGV, SIGILL and SIGFPE, which a library
+/// has no right to install. Called before anything is compiled, this has the code check for itself.
+pub(crate) fn forgo_signals() {
+    USES_SIGNALS.store(false, Relaxed);
+}
+
 /// Shared by all brokers in the process. It holds no state of theirs.
 static LINKER: LazyLock<Result<Linker<State>, Failure>> = LazyLock::new(|| {
     let mut config = Config::new();
     config
         .consume_fuel(true)
+        .signals_based_traps(USES_SIGNALS.load(Relaxed))
         .max_wasm_stack(STACK_BYTES)
         .concurrency_support(false)
         .wasm_backtrace_max_frames(None)
