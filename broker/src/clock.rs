@@ -21,6 +21,17 @@ pub(crate) fn show_time(time: UnixMillis) -> String {
 
 pub(crate) trait Clock: Send + Sync {
     fn now(&self) -> UnixMillis;
+
+    /// By how many milliseconds a test has put it ahead of the clients' clocks.
+    fn lead(&self) -> i64 {
+        0
+    }
+
+    /// What this clock showed at a client's `timestamp`, on a record that was `written` by this
+    /// clock. Without that, a record would be as old as the lead as soon as it arrived.
+    fn translate(&self, timestamp: UnixMillis, _written: UnixMillis) -> UnixMillis {
+        timestamp
+    }
 }
 
 pub(crate) struct SystemClock;

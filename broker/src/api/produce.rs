@@ -174,7 +174,7 @@ async fn append_one(
     let rules = Rules {
         now,
         log_append_time: config.log_append_time,
-        timestamp_before_max_ms: config.timestamp_before_max_ms,
+        timestamp_before_max_ms: config.timestamp_before_max_ms.saturating_add(node.clock.lead()),
         timestamp_after_max_ms: config.timestamp_after_max_ms,
         keys_required: config.compact,
         record_bytes_max: if codec == Codec::None {

@@ -12,6 +12,10 @@ impl Descriptors {
         Self(getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX).min(1 << 20) as usize)
     }
 
+    pub fn half(self) -> Self {
+        Self(self.0 / 2)
+    }
+
     pub fn for_clients(self) -> usize {
         self.0 / 2
     }

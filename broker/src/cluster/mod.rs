@@ -62,7 +62,7 @@ pub(crate) use plan::{
     GoalReport, Intent, Obstacle, Occasion, Plan, PlanError, PlannedMove, Skipped, Waivers,
     balancedness,
 };
-pub(crate) use ports::{Accepted, Endpoint, ListenError, Ports, listen};
+pub(crate) use ports::{Accepted, Endpoint, ListenError, Ports, bound_to, listen};
 pub(crate) use preflight::preflight;
 pub(crate) use scrub::ScrubReport;
 pub(crate) use snapshot::{Load, PartitionView, Snapshot, VolumeView};

@@ -155,6 +155,11 @@ impl Ports {
         self.gather(listener, |port| port.is_listening().then_some(port.address))
     }
 
+    /// Of all listeners, whether or not they listen.
+    pub fn bound(&self) -> Vec<SocketAddr> {
+        self.all.lock().values().map(|port| port.address).collect()
+    }
+
     /// With these in its settings, the next broker has the same ports.
     pub fn picked(&self) -> PickedPorts {
         self.all.lock().iter().map(|(&id, port)| (id, port.address.port())).collect()
@@ -267,7 +272,7 @@ async fn bind(
     binding.await.map_err(|cause| ListenError::new(address, flag, cause))
 }
 
-fn bound_to(address: SocketAddr) -> io::Result<TcpSocket> {
+pub(crate) fn bound_to(address: SocketAddr) -> io::Result<TcpSocket> {
     let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
     socket.set_reuseaddr(true)?;
     socket.bind(address).map(|()| socket)
@@ -276,6 +281,10 @@ fn bound_to(address: SocketAddr) -> io::Result<TcpSocket> {
 impl ListenError {
     fn new(address: &impl ToString, flag: &'static str, cause: io::Error) -> Self {
         Self { address: address.to_string(), flag, cause }
+    }
+
+    pub fn is_in_use(&self) -> bool {
+        self.cause.kind() == io::ErrorKind::AddrInUse
     }
 
     fn remedy(&self) -> &'static str {

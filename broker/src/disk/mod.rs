@@ -18,6 +18,7 @@ mod scratch;
 mod state_file;
 mod state_log;
 mod threads;
+mod unsynced;
 
 use std::fmt;
 use std::io::{self, IoSlice};
@@ -40,6 +41,7 @@ pub(crate) use scratch::ScratchDisk;
 pub(crate) use state_file::{Position, Stamp, State, StateFile, state_lines};
 pub(crate) use state_log::StateLog;
 pub(crate) use threads::{cores, run, spawn};
+pub(crate) use unsynced::UnsyncedDisk;
 
 pub(crate) type Result<T, E = StorageError> = std::result::Result<T, E>;
 

@@ -55,15 +55,26 @@ impl Groups {
         self.change(|coordinator, world| coordinator.delete_offsets(group, partitions, world)).await
     }
 
-    /// Takes one group at a time, so that no heartbeat or commit waits for all of them.
     pub(super) async fn keep_expiring_offsets(&self) {
         loop {
             tokio::time::sleep(self.offsets_check_interval).await;
-            let groups = self.coordinator.lock().ids();
-            for group in groups {
-                self.step(|coordinator, world| coordinator.expire_offsets(&group, world));
-                tokio::task::yield_now().await;
-            }
+            self.expire_offsets().await;
+        }
+    }
+
+    /// Drops the groups and the offsets that have expired by now, and waits until that is stored.
+    pub async fn expire_at_once(&self) {
+        self.step(|coordinator, world| coordinator.handle_timeouts(world));
+        self.expire_offsets().await;
+        self.flush().await;
+    }
+
+    /// Takes one group at a time, so that no heartbeat or commit waits for all of them.
+    async fn expire_offsets(&self) {
+        let groups = self.coordinator.lock().ids();
+        for group in groups {
+            self.step(|coordinator, world| coordinator.expire_offsets(&group, world));
+            tokio::task::yield_now().await;
         }
     }
 

@@ -58,6 +58,7 @@ impl Lifecycle {
 
     /// Compacts each partition that is due, once.
     pub async fn compaction_pass(&self) {
+        let _compacting = self.compacting.lock().await;
         let is_compacted = |topic: &Topic| topic.config.compact;
         let now = self.core.clock.now();
         self.compaction_put_off.lock().retain(|_, until| now < *until);
@@ -114,7 +115,7 @@ impl Compacting<'_> {
         let (stable, key_bytes) =
             (partition.compactable_end(), core.partitions.live().cleaner.key_bytes);
         let pass =
-            Pass::new(&log, stable, &self.topic.config, key_bytes, &core.random, core.clock.now());
+            Pass::new(&log, stable, &self.topic.config, key_bytes, &core.random, &*core.clock);
         let Some(mut pass) = pass else { return Ok(()) };
         while !pass.is_done() {
             drop(self.settled()?);

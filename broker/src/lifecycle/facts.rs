@@ -67,8 +67,9 @@ impl Core {
         partition: &Partition,
         segment: &Segment,
     ) -> disk::Result<sdk::UploadFacts> {
-        let about =
+        let mut about =
             segment_facts(segment).with_last_read(partition.reads.last_read(segment.base_offset));
+        self.translate(&mut about);
         let facts =
             sdk::UploadFacts::new(self.now(), topic.facts.clone(), partition.id.partition, about)
                 .with_compressed_bytes(ByteSize::new(segment.summary().compressed_size))
@@ -78,6 +79,13 @@ impl Core {
 
     pub(super) fn now(&self) -> Timestamp {
         Timestamp::from_millis(self.clock.now())
+    }
+
+    fn translate(&self, segment: &mut sdk::Segment) {
+        if let Some(largest) = &mut segment.largest_timestamp {
+            let written = segment.last_write.as_millis();
+            *largest = Timestamp::from_millis(self.clock.translate(largest.as_millis(), written));
+        }
     }
 
     fn partition_facts(&self, topic: &Topic, partition: &Partition) -> sdk::Partition {
@@ -102,6 +110,7 @@ impl Core {
         drop(catalog);
         for segment in &mut facts.segments {
             segment.last_read = partition.reads.last_read(segment.base_offset);
+            self.translate(segment);
         }
         facts.log_start_offset = log_start;
         facts.local_start_offset = local_start.max(log_start);

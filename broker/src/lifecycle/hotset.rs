@@ -14,7 +14,8 @@ use crate::disk;
 use crate::partition::{Partition, Topic};
 
 impl Lifecycle {
-    pub async fn hotset_pass(self: &Arc<Self>) -> disk::Result<()> {
+    /// Returns what the policies want, which errands then see to.
+    pub async fn hotset_pass(self: &Arc<Self>) -> disk::Result<Vec<HotsetAction>> {
         self.drop_disabled_tiers().await?;
         let core = self.core.clone();
         let (actions, shown) = disk::run(move || {
@@ -27,18 +28,19 @@ impl Lifecycle {
         // Errands under way learn of a change of mind, even from an answer that omits them.
         let mut errands = self.errands.lock();
         errands.values_mut().for_each(|it| (it.evict_below, it.upload_below) = (None, None));
-        for action in actions {
+        for action in &actions {
             let Some((_, partition)) = shown.find(&action.topic, action.partition) else {
                 continue;
             };
             if action.roll {
                 partition.roll(partition.leader().log.active().base_offset);
             }
-            if self.core.tenure.is_held() && errands.insert(partition.id, action).is_none() {
+            if self.core.tenure.is_held() && errands.insert(partition.id, action.clone()).is_none()
+            {
                 self.core.tasks.spawn(self.clone().run_errands(partition.clone()));
             }
         }
-        Ok(())
+        Ok(actions)
     }
 
     /// Whether `topic` may go on to `config`. An upload that is under way counts as in the tier.
@@ -62,6 +64,7 @@ impl Lifecycle {
         let may_go_on = || partition.closed().is_none() && self.core.tenure.is_held();
         while may_go_on() && self.run_errand(&partition).await {}
         self.errands.lock().remove(&partition.id);
+        self.errand_ended.notify_waiters();
     }
 
     /// Evicts or uploads one segment, and says whether it did.

@@ -4,6 +4,7 @@
 //! any point: the next pass, in this run or another, finishes it.
 
 mod acls;
+mod at_once;
 mod broker_configs;
 mod compaction;
 mod deletion;
@@ -42,6 +43,7 @@ use tokio::time::{Instant, sleep_until};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
+pub(crate) use at_once::PassError;
 pub(crate) use deletion::Deletion;
 pub(crate) use in_use::InUse;
 pub(crate) use placement::Ongoing;
@@ -136,6 +138,10 @@ pub(crate) struct Lifecycle {
     /// The latest wishes of the hotset policy, for each partition that has a task seeing to them.
     errands: Mutex<HashMap<LogId, HotsetAction>>,
     errand_slots: Semaphore,
+    errand_ended: Notify,
+    /// Held through a hotset or retention pass, since a caller can ask for one out of turn.
+    passing: sync::Mutex<()>,
+    compacting: sync::Mutex<()>,
     /// Loose in the catalog, but not to be swept.
     uploading: Arc<Mutex<HashSet<ObjectId>>>,
     sweep_wanted: Arc<Notify>,
@@ -176,6 +182,9 @@ impl Lifecycle {
             errands: Mutex::default(),
             uploading: Arc::default(),
             errand_slots: Semaphore::new(core.settings.tier.upload_concurrency),
+            errand_ended: Notify::new(),
+            passing: sync::Mutex::default(),
+            compacting: sync::Mutex::default(),
             sweep_wanted: Arc::default(),
             sweeping: sync::Mutex::default(),
             moving_starts: sync::Mutex::default(),
@@ -210,11 +219,12 @@ impl Lifecycle {
                 return;
             }
             let pass = async {
+                let _passing = self.passing.lock().await;
                 self.roll_aged_segments(|_| true).await;
                 if is_retention_due {
                     self.retention_pass().await
                 } else {
-                    self.hotset_pass().await
+                    self.hotset_pass().await.map(drop)
                 }
             };
             if let Err(error) = pass.await {

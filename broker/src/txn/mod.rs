@@ -213,6 +213,13 @@ impl Transactions {
         _ = self.log.commit(Vec::new()).await;
     }
 
+    /// Handles the timeouts that are due now, and waits briefly for their markers.
+    pub async fn expire_at_once(&self) {
+        self.handle_timeouts().await;
+        let decided = Vec::from_iter(self.log.read().decided.iter().cloned());
+        join_all(decided.iter().map(|id| self.await_markers(id))).await;
+    }
+
     /// What cannot be stored now is still overdue at the next tick.
     async fn handle_timeouts(&self) {
         if self.log.failure().is_some() {

@@ -14,13 +14,13 @@ use super::keys::Keys;
 use super::plan;
 use super::sieve::{Sieve, Verdict};
 use super::source::{Source, Sourced};
-use crate::clock::{Random, UnixMillis};
+use crate::clock::{Clock, Random};
 use crate::config::TopicConfig;
 use crate::disk::Result;
 use crate::log::draft::PIECE_BYTES;
 use crate::log::summary::Rewrite;
 use crate::log::{Log, Piece, Segment, Summary};
-use crate::record::{Batch, Offset};
+use crate::record::{Batch, NO_TIMESTAMP, Offset};
 
 pub(crate) struct Pass {
     log: Arc<Log>,
@@ -56,14 +56,18 @@ impl Pass {
         config: &TopicConfig,
         key_bytes: usize,
         random: &Random,
-        now: UnixMillis,
+        clock: &dyn Clock,
     ) -> Option<Self> {
         let is_fit = |segment: &Arc<Segment>| {
             let Summary { closed, end_offset, .. } = segment.summary();
             closed && end_offset <= stable_offset && !segment.is_damaged.load(Relaxed)
         };
         let segments = Vec::from_iter(log.segments_from(0).into_iter().take_while(is_fit));
-        let dirty = plan::dirty_offsets(&summaries(&segments), config, now)?;
+        let (mut summaries, now) = (summaries(&segments), clock.now());
+        for it in summaries.iter_mut().filter(|it| it.max_timestamp != NO_TIMESTAMP) {
+            it.max_timestamp = clock.translate(it.max_timestamp, it.last_write);
+        }
+        let dirty = plan::dirty_offsets(&summaries, config, now)?;
         let (source, keys) = (Source::new(log, &segments, dirty.start), Keys::within(key_bytes));
         let sieve = Sieve::new(dirty, keys, config.compaction.delete_retention_ms, now);
         let (log, config, random) = (log.clone(), config.clone(), random.clone());

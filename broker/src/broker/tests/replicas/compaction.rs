@@ -402,7 +402,7 @@ async fn a_marker_that_must_stay_at_the_end_does_not_keep_a_pass_due() {
         broker.compact().await;
         site.clock.advance(DAY);
     }
-    let (random, now) = (&broker.core.random, broker.core.clock.now());
-    assert!(crate::log::Pass::new(&log, 2, &topic.config, 1 << 20, random, now).is_none());
+    let (random, clock) = (&broker.core.random, &*broker.core.clock);
+    assert!(crate::log::Pass::new(&log, 2, &topic.config, 1 << 20, random, clock).is_none());
     assert_eq!(broker.markers().await, [1]);
 }
