@@ -1,7 +1,10 @@
+from contextlib import closing
+
 import pytest
 
 pytest.register_assert_rewrite("clients", "helpers", "records")
 
+from acl_scene import SuperUser, GuardedKafka, GuardedOttla  # noqa: E402
 from clients import PROGRAMS, all_clients, names_with  # noqa: E402
 from harness import Kafka, Minio, Ottla, Server  # noqa: E402
 from harness.java import javac  # noqa: E402
@@ -61,6 +64,20 @@ def own_broker(request, tmp_path):
     start = BROKERS[request.config.getoption("broker")]
     with start(tmp_path / "broker", SETTINGS) as broker:
         yield broker
+
+
+@pytest.fixture(scope="session")
+def guarded_broker(request, tmp_path_factory):
+    """It enforces ACLs. Shared, so each test begins by saying what its one user may do."""
+    start = GuardedKafka if request.config.getoption("broker") == "kafka" else GuardedOttla
+    with start(tmp_path_factory.mktemp("guarded")) as broker:
+        yield broker
+
+
+@pytest.fixture(scope="session")
+def super_user(guarded_broker):
+    with closing(SuperUser(guarded_broker.address)) as connection:
+        yield connection
 
 
 @pytest.fixture

@@ -16,6 +16,13 @@ from harness import TOOLS, run
 
 NUMBERS = {"bool": ">?", "int8": ">b", "int16": ">h", "int32": ">i", "int64": ">q"}
 EMPTY = {"string": "", "bytes": b"", "records": b"", "uuid": UUID(int=0)}
+# Of versions that Ottla still serves, by the field that each comes after.
+DROPPED_FIELDS = {
+    ("DescribeConfigsResponse", "Results", "Configs", "ReadOnly"): ("IsDefault", "bool", "0"),
+    ("ListOffsetsRequest", "Topics", "Partitions", "Timestamp"): ("MaxNumOffsets", "int32", "0"),
+    ("ListOffsetsResponse", "Topics", "Partitions", "ErrorCode"): ("Offsets", "[]int64", "0"),
+    ("OffsetCommitRequest", "Topics", "Partitions", "CommittedOffset"): ("Time", "int64", "1"),
+}
 
 
 def jar():
@@ -27,7 +34,14 @@ def schemas():
     with zipfile.ZipFile(jar()) as archive:
         files = [it for it in archive.namelist() if re.fullmatch(r"common/message/\w+\.json", it)]
         texts = [re.sub(r"(?m)^\s*//.*", "", archive.read(it).decode()) for it in files]
-    return {schema["name"]: schema for schema in map(json.loads, texts)}
+    found = {schema["name"]: schema for schema in map(json.loads, texts)}
+    for (name, *path, after), (dropped, kind, version) in DROPPED_FIELDS.items():
+        fields = found[name]["fields"]
+        for step in path:
+            fields = next(it for it in fields if it["name"] == step)["fields"]
+        place = [it["name"] for it in fields].index(after) + 1
+        fields.insert(place, {"name": dropped, "type": kind, "versions": version})
+    return found
 
 
 @cache

@@ -1,9 +1,12 @@
-"""The errors that the fixed seeds have to draw from both brokers. Every API must also succeed."""
+"""The errors that the fixed seeds have to draw from both brokers. Other APIs must also succeed."""
 
 UNKNOWN = "UNKNOWN_TOPIC_OR_PARTITION"
 BY_ID = f"{UNKNOWN} UNKNOWN_TOPIC_ID"
 MEMBERS = "UNKNOWN_MEMBER_ID ILLEGAL_GENERATION REBALANCE_IN_PROGRESS"
 PRODUCERS = "INVALID_PRODUCER_ID_MAPPING INVALID_PRODUCER_EPOCH"
+
+# These cannot succeed, as the two brokers are set up.
+SWITCHED_OFF = dict.fromkeys(("CreateAcls", "DeleteAcls", "DescribeAcls"), "SECURITY_DISABLED")
 
 ERROR_CODES = {
     "AddOffsetsToTxn": PRODUCERS,

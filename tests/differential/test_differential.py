@@ -8,7 +8,7 @@ import pytest
 from differential.brokers import start_brokers
 from differential.dialogue import Dialogue, Disagreement, Tally
 from differential.known import DIFFERENCES, STAGED
-from differential.reach import ERROR_CODES
+from differential.reach import ERROR_CODES, SWITCHED_OFF
 from differential.sequences.classic_groups import ClassicGroups
 from differential.sequences.configs import Configs
 from differential.sequences.consumer_groups import ConsumerGroups
@@ -73,6 +73,7 @@ def test_the_replies_agree(runner, sequence):
 def test_every_api_that_both_serve_succeeds_and_meets_its_errors(runner, tally):
     print(tally)
     wanted = {api: {"NONE", *ERROR_CODES.get(api, "").split()} for api in runner.brokers.versions}
+    wanted |= {api: {code} for api, code in SWITCHED_OFF.items()}
     assert ERROR_CODES.keys() <= wanted.keys()
     missed = {api: codes - tally.error_codes[api] for api, codes in wanted.items()}
     assert {api: codes for api, codes in missed.items() if codes} == {}

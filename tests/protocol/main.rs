@@ -2,6 +2,7 @@
 
 #![allow(clippy::unwrap_used, reason = "a panic is how a test fails")]
 
+mod acls;
 mod admin;
 mod broker_configs;
 mod compaction;

@@ -62,6 +62,12 @@ class Configs(Sequence):
 
     def set_up(self):
         super().set_up()
+        # Neither broker has an authorizer. tests/clients/test_acl_walk.py is for when they do.
+        terms = {"operation": 3, "permission_type": 3}
+        wanted = {"resource_type_filter": TOPIC, **terms}
+        self.ask("DescribeAcls", **wanted)
+        self.ask("DeleteAcls", filters=[wanted])
+        self.ask("CreateAcls", creations=[{"resource_type": TOPIC, **terms}])
         topic = self.describe(TOPIC, self.names[0], None, version=4)
         broker = self.describe(BROKER, "1", list(BROKER_KEYS), version=4)
         self.types = {it["name"]: it["config_type"] for it in topic + broker}
