@@ -39,6 +39,7 @@ mod simulated;
 mod text;
 mod throttle;
 mod tier;
+mod tls;
 mod txn;
 mod wire;
 

@@ -19,7 +19,8 @@ class Placement(NamedTuple):
 
 def connection(broker: Broker) -> dict[str, Any]:
     """Settings for a client that finds a restarted broker quickly, and without complaint."""
-    return {"bootstrap.servers": broker.bootstrap, "reconnect.backoff.max.ms": 200, "log_level": 2}
+    quick = {"bootstrap.servers": broker.bootstrap, "reconnect.backoff.max.ms": 200, "log_level": 2}
+    return quick | broker.client_settings
 
 
 def unique_name() -> str:

@@ -38,6 +38,8 @@ class Broker(Server):
         super().__init__(directory, ports)
         self.settings = dict(settings)
         self.bootstrap = ",".join(self.addresses)
+        # What librdkafka needs to be let in.
+        self.client_settings: dict[str, Any] = {}
 
     def segments(self, topic: str, volume: int | None = None) -> list[Path]:
         """The topic's `.log` files on one or all volumes, each replica's in order of offset."""

@@ -14,14 +14,13 @@ use std::time::Duration;
 
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
-use tokio::net::TcpStream;
-use tokio::net::tcp::OwnedWriteHalf;
 use tokio::sync::{Semaphore, mpsc};
 use tokio_util::sync::CancellationToken;
 
 use super::budget::Lease;
 use super::receive::Receiver;
 use super::send::send;
+use super::transport::{Incoming, Outgoing};
 use super::{Node, dispatch};
 use crate::config::Listener;
 use crate::partition::Presence;
@@ -78,17 +77,22 @@ impl Connection {
         self.progress() == progress && !self.awaits_group.load(Relaxed)
     }
 
-    pub async fn serve(&self, socket: TcpStream, stopping: CancellationToken) -> io::Result<()> {
-        socket.set_nodelay(true)?;
-        let (read_half, write_half) = socket.into_split();
+    pub async fn serve(
+        &self,
+        (incoming, mut outgoing): (Incoming, Outgoing),
+        stopping: &CancellationToken,
+    ) -> io::Result<()> {
         let places = Semaphore::new(PIPELINE_DEPTH as usize);
         // Never holds more than the pipeline has places.
         let (queue, queued) = mpsc::unbounded_channel();
-        let reading = self.read_requests(Receiver::new(read_half), &places, queue);
+        let reading = self.read_requests(Receiver::new(incoming), &places, queue);
         let writing = async {
-            let outcome = self.write_replies(write_half.into(), &places, queued).await;
+            let outcome = self.write_replies(&mut outgoing, &places, queued).await;
             // A request that is running is left to finish: it may be half-way through a change.
             places.close();
+            if outcome.is_ok() {
+                outgoing.close().await;
+            }
             outcome
         };
         let mut both = pin!(async {
@@ -138,7 +142,7 @@ impl Connection {
 
     async fn write_replies(
         &self,
-        socket: Arc<OwnedWriteHalf>,
+        outgoing: &mut Outgoing,
         places: &Semaphore,
         mut queued: mpsc::UnboundedReceiver<(Reply, u32)>,
     ) -> io::Result<()> {
@@ -164,7 +168,7 @@ impl Connection {
                     None => waiting = Some((reply, taken)),
                 }
             }
-            send(&socket, pieces, self.node.budget.reply_shortage()).await?;
+            send(outgoing, pieces, &self.node.budget).await?;
             self.progress.fetch_add(1, Relaxed);
             places.add_permits(freed as usize);
         }

@@ -14,6 +14,7 @@ use tokio_util::task::TaskTracker;
 
 use super::Node;
 use super::connection::Connection;
+use super::transport::Transports;
 use crate::cluster::Accepted;
 use crate::throttle::throttled;
 
@@ -27,6 +28,7 @@ const WARNING_INTERVAL: Duration = Duration::from_secs(60);
 #[derive(Clone)]
 pub(crate) struct Listeners {
     node: Arc<Node>,
+    transports: Arc<Transports>,
     places: Arc<Semaphore>,
     /// Quiet connections queue here, to give up their places in that order.
     place_wanted: Arc<Notify>,
@@ -36,9 +38,10 @@ pub(crate) struct Listeners {
 
 impl Listeners {
     pub fn start(node: Arc<Node>, connections_max: usize) -> Self {
+        let transports = Transports::new(vec![None; node.settings.listeners.len()]).into();
         let (places, (place_wanted, tasks, stopping)) =
             (Semaphore::new(connections_max).into(), Default::default());
-        let listeners = Self { node, places, place_wanted, tasks, stopping };
+        let listeners = Self { node, transports, places, place_wanted, tasks, stopping };
         let accepting =
             listeners.stopping.clone().run_until_cancelled_owned(listeners.clone().accept());
         listeners.tasks.spawn(accepting);
@@ -94,9 +97,15 @@ impl Listeners {
         let Accepted { socket, peer, broker_id, listener, closing } = accepted;
         let connection = Connection::new(self.node.clone(), peer, broker_id, listener);
         self.node.metrics.connections.inc();
+        let serving = async {
+            match closing.run_until_cancelled(self.transports.open(&connection, socket)).await {
+                Some(Some(halves)) => connection.serve(halves, &closing).await,
+                _ => Ok(()),
+            }
+        };
         let outcome = tokio::select! {
             biased;
-            outcome = connection.serve(socket, closing) => outcome,
+            outcome = serving => outcome,
             () = self.displaced(&connection) => Err(ErrorKind::ConnectionAborted.into()),
         };
         match outcome {

@@ -60,6 +60,7 @@ mod send;
 mod stall;
 mod sync_group;
 mod transactional;
+mod transport;
 mod txn_offset_commit;
 mod write_txn_markers;
 

@@ -1,16 +1,18 @@
 //! Reads request frames from a socket, each into a buffer of its own that the budget covers.
 
 use std::io::{self, ErrorKind};
+use std::mem::replace;
 use std::ops::RangeInclusive;
 
 use bytes::{BufMut, Bytes};
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, BufReader};
-use tokio::net::tcp::OwnedReadHalf;
 use tokio::time::timeout;
 
 use super::Node;
 use super::budget::{FREE_QUERY_BYTES, Lease};
 use super::stall::unless_stalled;
+use super::transport::Incoming;
+use crate::tls;
 use crate::wire::{Api, produce};
 
 /// Gathers small requests into one read. Larger ones go around it.
@@ -28,21 +30,31 @@ pub(super) struct Head {
     pub api_key: i16,
 }
 
-pub(super) struct Receiver(BufReader<OwnedReadHalf>);
+pub(super) struct Receiver {
+    stream: BufReader<Incoming>,
+    has_begun: bool,
+}
 
 impl Receiver {
-    pub fn new(socket: OwnedReadHalf) -> Self {
-        Self(BufReader::with_capacity(BUFFER_BYTES, socket))
+    pub fn new(incoming: Incoming) -> Self {
+        Self { stream: BufReader::with_capacity(BUFFER_BYTES, incoming), has_begun: false }
     }
 
     /// The start of the next frame, or `None` if the client has left or been idle too long.
     pub async fn head(&mut self, node: &Node) -> io::Result<Option<Head>> {
-        match timeout(node.settings.connection_max_idle, self.0.fill_buf()).await {
+        match timeout(node.settings.connection_max_idle, self.stream.fill_buf()).await {
             Err(_) | Ok(Ok([])) => return Ok(None),
             Ok(started) => _ = started?,
         }
         let (size, size_max) =
-            (unless_stalled(None, self.0.read_u32()).await?, node.settings.request_max_bytes);
+            (unless_stalled(None, self.stream.read_u32()).await?, node.settings.request_max_bytes);
+        if !replace(&mut self.has_begun, true)
+            && size.to_be_bytes().starts_with(&tls::HANDSHAKE_START)
+        {
+            let problem = "the client speaks TLS to a port without it; give it \
+                           security.protocol=PLAINTEXT or SASL_PLAINTEXT, or another port";
+            return Err(io::Error::new(ErrorKind::InvalidData, problem));
+        }
         let size = size as usize;
         if !(FRAME_BYTES_MIN..=size_max).contains(&size) {
             let problem = format!(
@@ -51,7 +63,7 @@ impl Receiver {
             );
             return Err(io::Error::new(ErrorKind::InvalidData, problem));
         }
-        Ok(Some(Head { size, api_key: unless_stalled(None, self.0.read_i16()).await? }))
+        Ok(Some(Head { size, api_key: unless_stalled(None, self.stream.read_i16()).await? }))
     }
 
     /// The whole frame, without its length.
@@ -88,7 +100,7 @@ impl Receiver {
 
     /// Ends if the client hangs up without having sent anything more.
     pub async fn hung_up(&mut self) {
-        if self.0.fill_buf().await.is_ok_and(|sent| !sent.is_empty()) {
+        if self.stream.fill_buf().await.is_ok_and(|sent| !sent.is_empty()) {
             std::future::pending().await
         }
     }
@@ -97,7 +109,7 @@ impl Receiver {
     async fn fill(&mut self, frame: &mut Vec<u8>, wanted: RangeInclusive<usize>) -> io::Result<()> {
         while frame.len() < *wanted.start() {
             let missing = wanted.end() - frame.len();
-            if self.0.read_buf(&mut frame.limit(missing)).await? == 0 {
+            if self.stream.read_buf(&mut frame.limit(missing)).await? == 0 {
                 return Err(ErrorKind::UnexpectedEof.into());
             }
         }

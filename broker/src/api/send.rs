@@ -1,30 +1,93 @@
-//! Writes responses to a socket. Batches in a file go from the page cache without a copy.
+//! Writes responses to a socket. Batches in a file go from the page cache without a copy,
+//! unless they have to be encrypted.
 
 use std::collections::VecDeque;
 use std::io::{self, ErrorKind, IoSlice};
 use std::sync::Arc;
 
 use bytes::Buf;
+use tokio::io::{AsyncWrite, AsyncWriteExt};
 use tokio::net::TcpStream;
 use tokio::net::tcp::OwnedWriteHalf;
 
+use super::budget::Budget;
 use super::stall::{Shortage, unless_stalled};
+use super::transport::Outgoing;
 use crate::disk::{self, FileRange};
 use crate::wire::Payload;
 
 /// `IOV_MAX`.
 const PIECES_PER_WRITE_MAX: usize = 1024;
-/// Where there is no `sendfile`, a file goes through memory in pieces of this size.
+/// Under TLS and where there is no `sendfile`, a file goes through memory in pieces of this size.
 const COPY_BYTES: usize = 256 << 10;
+/// The same while the budget has no room for that.
+const FREE_COPY_BYTES: usize = 16 << 10;
 
 pub(super) async fn send(
+    outgoing: &mut Outgoing,
+    pieces: VecDeque<Payload>,
+    budget: &Budget,
+) -> io::Result<()> {
+    match outgoing {
+        Outgoing::Plain(socket) => send_plain(socket, pieces, budget.reply_shortage()).await,
+        Outgoing::Encrypted(stream) => send_copies(stream, pieces, budget).await,
+    }
+}
+
+/// Gathering the pieces also makes full TLS records of the small ones.
+async fn send_copies(
+    stream: &mut (impl AsyncWrite + Unpin),
+    mut pieces: VecDeque<Payload>,
+    budget: &Budget,
+) -> io::Result<()> {
+    let wanted = pieces.iter().map(Payload::len).sum::<usize>().min(COPY_BYTES);
+    let lease = (wanted > FREE_COPY_BYTES).then(|| budget.try_copy(wanted)).flatten();
+    let mut buffer = vec![0; if lease.is_some() { wanted } else { wanted.min(FREE_COPY_BYTES) }];
+    let (shortage, has_files) = (Some(budget.reply_shortage()), has_files(&pieces));
+    while !pieces.is_empty() {
+        let gather = move || gather(&mut pieces, &mut buffer).map(|len| (pieces, buffer, len));
+        let len;
+        (pieces, buffer, len) = if has_files { disk::run(gather).await } else { gather() }?;
+        let mut unsent = &buffer[..len];
+        while !unsent.is_empty() {
+            if unless_stalled(shortage, stream.write_buf(&mut unsent)).await? == 0 {
+                return Err(ErrorKind::WriteZero.into());
+            }
+        }
+    }
+    unless_stalled(shortage, stream.flush()).await
+}
+
+/// Moves the start of `pieces` into `buffer`, and returns how much that is.
+fn gather(pieces: &mut VecDeque<Payload>, buffer: &mut [u8]) -> io::Result<usize> {
+    let mut filled = 0;
+    while let Some(first) = pieces.front().filter(|_| filled < buffer.len()) {
+        let len = first.len().min(buffer.len() - filled);
+        let room = &mut buffer[filled..][..len];
+        match first {
+            Payload::Memory(bytes) => room.copy_from_slice(&bytes[..len]),
+            Payload::File(range) => {
+                range.file.read_at(range.position, room).map_err(io::Error::other)?
+            }
+        }
+        advance(pieces, len);
+        filled += len;
+    }
+    Ok(filled)
+}
+
+fn has_files(pieces: &VecDeque<Payload>) -> bool {
+    pieces.iter().any(|piece| matches!(piece, Payload::File(_)))
+}
+
+async fn send_plain(
     socket: &Arc<OwnedWriteHalf>,
     mut pieces: VecDeque<Payload>,
     shortage: &Shortage,
 ) -> io::Result<()> {
     while !pieces.is_empty() {
         unless_stalled(Some(shortage), socket.writable()).await?;
-        if pieces.iter().any(|piece| matches!(piece, Payload::File(_))) {
+        if has_files(&pieces) {
             // The socket never blocks, but a page that is not cached does.
             let socket = socket.clone();
             pieces = disk::run(move || send_until_full(&socket, pieces)).await?;

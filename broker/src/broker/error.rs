@@ -7,6 +7,7 @@ use crate::disk::StorageError;
 use crate::http::token::TokenError;
 use crate::policy;
 use crate::tier::TierError;
+use crate::tls::TlsError;
 
 #[derive(Debug, thiserror::Error)]
 pub(crate) enum StartError {
@@ -21,6 +22,8 @@ pub(crate) enum StartError {
     Listen(#[from] ListenError),
     #[error(transparent)]
     Token(#[from] TokenError),
+    #[error(transparent)]
+    Tls(#[from] TlsError),
     #[error(transparent)]
     Survey(Refusal),
     #[error(transparent)]

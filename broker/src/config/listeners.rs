@@ -6,8 +6,9 @@ use super::Kind::{self, Text};
 use super::address::{Address, Advertised, HostPort, named};
 use super::key::{Key, excerpt};
 use super::settings::{loopback, read};
+use super::tls::HTTP_LISTENER;
 use super::values::{Given, Origin, Values};
-use super::{ConfigError, Settings};
+use super::{ConfigError, Settings, TlsSettings};
 
 const LISTENERS_MAX: usize = 16;
 const PROTOCOL_MAP: &str = "listener.security.protocol.map";
@@ -28,6 +29,7 @@ pub(crate) struct Listener {
     /// In upper case.
     pub name: String,
     pub protocol: Protocol,
+    pub tls: Option<TlsSettings>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -66,15 +68,16 @@ impl fmt::Display for Protocol {
 }
 
 impl Listener {
-    /// `given` has the settings as this listener sees them.
-    fn new(name: String, protocol: Protocol, _given: &Values) -> Result<Self, ConfigError> {
-        if protocol.has_tls() {
+    fn new(name: String, protocol: Protocol, all: &Values) -> Result<Self, ConfigError> {
+        let tls = protocol.has_tls().then(|| TlsSettings::new(all, &name, !protocol.has_sasl()));
+        let tls = tls.transpose()?;
+        if tls.is_some() || all.typed("http.tls") {
             return Err(ConfigError(format!("listener {name}: TLS is not supported")));
         }
         if protocol.has_sasl() {
             return Err(ConfigError(format!("listener {name}: SASL is not supported")));
         }
-        Ok(Self { name, protocol })
+        Ok(Self { name, protocol, tls })
     }
 
     /// At least one, and the first volume's address for each.
@@ -95,14 +98,16 @@ impl Listener {
                      to {PROTOCOL_MAP}, or name it in controller.listener.names"
                 ))
             })?;
-            Self::new(name.clone(), protocol, &given.for_listener(name))
+            Self::new(name.clone(), protocol, given)
         });
         let listeners = listeners.collect::<Result<Vec<_>, _>>()?;
 
         // With a slip in the name, a listener would go without the protection that was meant for it.
+        let has_https: bool = given.typed("http.tls");
         for (name, given) in given.of_listeners() {
             let mut unused = controllers.iter().chain(protocols.iter().map(|it| &it.0));
-            if !unused.any(|it| it == name) {
+            let is_http = name == HTTP_LISTENER && has_https;
+            if !is_http && !unused.any(|it| it == name) {
                 Address::position(&addresses, name).map_err(|it| given.origin.error(it))?;
             }
         }
@@ -111,11 +116,13 @@ impl Listener {
 
     /// What an operator should know if it listens on `address`.
     pub fn exposure(&self, address: &HostPort) -> Option<String> {
-        let is_open = !address.is_loopback() && !self.protocol.has_sasl();
+        let clients = self.tls.as_ref().and_then(|tls| tls.clients.as_ref());
+        let authenticates = self.protocol.has_sasl() || clients.is_some_and(|it| it.are_required);
+        let is_open = !address.is_loopback() && !authenticates;
         is_open.then(|| {
             format!(
                 "listener {} on {address} is open to the network without authentication: whoever \
-                 reaches it is let in. Listen on 127.0.0.1, or ask for SASL or a client \
+                 reaches it is let in. Listen on 127.0.0.1, or require SASL or a client \
                  certificate (docs/security.md)",
                 self.name
             )

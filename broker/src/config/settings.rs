@@ -11,7 +11,8 @@ use super::notices::Notices;
 use super::values::{Given, Values};
 use super::{
     AclSettings, Address, ConfigError, GroupSettings, HostPort, HttpToken, Listener, LostOffsets,
-    PickedPorts, Sources, TierLocation, TierSettings, TopicDefaults, VolumeSettings, lost, token,
+    PickedPorts, Sources, TierLocation, TierSettings, TlsSettings, TopicDefaults, VolumeSettings,
+    lost, token,
 };
 
 /// What "never", which Kafka's users write as the largest number, comes to.
@@ -26,6 +27,7 @@ pub(crate) struct Settings {
     /// An embedded broker does not, unless it asks to.
     pub serves_http: bool,
     pub http_token: Option<HttpToken>,
+    pub http_tls: Option<TlsSettings>,
     pub policy_dir: PathBuf,
     /// At least one.
     pub listeners: Vec<Listener>,
@@ -93,6 +95,7 @@ impl Settings {
             http: read(options.get("http"), str::parse)?.unwrap_or_else(|| loopback(9021)),
             serves_http: true,
             http_token: read(given.setting(token::NAME), str::parse)?,
+            http_tls: TlsSettings::of_http(&given)?,
             policy_dir: read(options.get("policy-dir"), path)?
                 .unwrap_or_else(|| data_dir.join("policies")),
             listeners,

@@ -7,6 +7,7 @@ use super::key::{Key, excerpt, misspelt, nearest, unknown};
 use super::listeners::LISTENER_KEYS;
 use super::node::NODE_KEYS;
 use super::throttles::THROTTLE_KEYS;
+use super::tls::TLS_KEYS;
 use super::token::TOKEN_KEYS;
 use super::topic_keys::TOPIC_KEYS;
 
@@ -15,6 +16,7 @@ pub(super) static TABLES: &[&[Key]] = &[
     BROKER_KEYS,
     NODE_KEYS,
     LISTENER_KEYS,
+    TLS_KEYS,
     TOKEN_KEYS,
     ACL_KEYS,
     // The broker-wide names of topic configs follow, in `all_settings`.
