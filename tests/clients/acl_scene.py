@@ -54,7 +54,9 @@ class GuardedOttla(Ottla):
 
 class GuardedKafka(BriefKafka):
     def __init__(self, directory):
-        super().__init__(directory, GUARDED | KAFKA_SETTINGS)
+        protocols = "CONTROLLER:PLAINTEXT,PLAINTEXT:PLAINTEXT,SASL_PLAINTEXT:SASL_PLAINTEXT"
+        settings = GUARDED | KAFKA_SETTINGS | {"listener.security.protocol.map": protocols}
+        super().__init__(directory, settings)
         self.door = free_address()
         listeners = f"\nlisteners=SASL_PLAINTEXT://{self.door},"
         self._config.write_text(self._config.read_text().replace("\nlisteners=", listeners))

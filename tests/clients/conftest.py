@@ -2,9 +2,9 @@ from contextlib import closing
 
 import pytest
 
-pytest.register_assert_rewrite("clients", "helpers", "records")
+pytest.register_assert_rewrite("acl_scene", "clients", "helpers", "records")
 
-from acl_scene import SuperUser, GuardedKafka, GuardedOttla  # noqa: E402
+from acl_scene import GuardedKafka, GuardedOttla, SuperUser  # noqa: E402
 from clients import PROGRAMS, all_clients, names_with  # noqa: E402
 from harness import Kafka, Minio, Ottla, Server  # noqa: E402
 from harness.java import javac  # noqa: E402
