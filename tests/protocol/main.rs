@@ -22,6 +22,7 @@ mod http_access;
 mod idempotence;
 mod inspection;
 mod kafka_habits;
+mod listeners;
 mod metadata;
 mod offsets;
 mod offsets_topic;
