@@ -122,8 +122,8 @@ class Story:
             raise Failure("retention ended before the read did: raise it with --retention-ms")
         check(received == records, f"{records:,} records were read")
 
-        from_tier = self.broker.metric("ottla_bytes_out_total", source="tier")
-        from_disk = self.broker.metric("ottla_bytes_out_total", source="disk")
+        from_tier = self.broker.metric("ottla_fetched_bytes_total", source="tier")
+        from_disk = self.broker.metric("ottla_fetched_bytes_total", source="disk")
         check(
             from_tier >= records * RECORD_BYTES and from_disk == 0,
             f"they came from the bucket ({from_tier:,.0f} bytes; disk: {from_disk:,.0f})",

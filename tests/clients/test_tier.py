@@ -117,7 +117,7 @@ def test_kill_9_during_writes_and_uploads_loses_nothing_and_leaves_nothing(tmp_p
         assert writer.acknowledged == writer.sent
         wait_until_tiered(broker, topic)
         check_holds(broker, topic, writer.sent)
-        assert broker.metric("ottla_bytes_out_total", source="tier") > 0
+        assert broker.metric("ottla_fetched_bytes_total", source="tier") > 0
 
         # A kill after S3 has named an upload and before the broker has recorded that name leaves
         # an upload that only a rule on the bucket can remove. No part is sent until then.

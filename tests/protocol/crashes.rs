@@ -130,7 +130,7 @@ fn nor_during_uploads_and_evictions_and_no_object_is_left_behind() {
     client.append("events", &Batch::of(["last"]));
     eventually("the closed segments leave the disk", || broker.setup.segments("events").len() == 1);
     assert_eq!(client.values("events").len() as i64, client.offset("events", LATEST));
-    assert!(broker.metric("ottla_bytes_out_total", &[r#"source="tier""#]) > 0.0);
+    assert!(broker.metric("ottla_fetched_bytes_total", &[r#"source="tier""#]) > 0.0);
 
     client.set_topic_config("events", "retention.ms", "1");
     eventually("all objects are gone", || broker.setup.objects().is_empty());

@@ -18,10 +18,12 @@ fn consumers_that_stop_reading_do_not_stop_producers() {
     // Each response is larger than a socket's buffers, and has a write queued behind it.
     let everything = Vec::from_iter((0..PARTITIONS).map(|partition| (partition, 0)));
     let stalled = [(); 3].map(|()| {
-        let sent_before = broker.metric("ottla_bytes_out_total", &[]);
+        let sent_before = broker.metric("ottla_fetched_bytes_total", &[]);
         let mut consumer = broker.client();
         consumer.send(FETCH_VERSION, &fetch_request("events", &everything));
-        eventually("it is served", || broker.metric("ottla_bytes_out_total", &[]) > sent_before);
+        eventually("it is served", || {
+            broker.metric("ottla_fetched_bytes_total", &[]) > sent_before
+        });
         let small = Batch::of([noise(0, 20_000)]);
         consumer.send(PRODUCE_VERSION, &produce_request("events", 1, small.encode()));
         consumer

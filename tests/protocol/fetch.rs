@@ -46,7 +46,7 @@ fn every_version_reads_at_both_isolation_levels() {
             bytes_out += partition.records.as_ref().unwrap().len();
         }
     }
-    assert_eq!(broker.metric("ottla_bytes_out_total", &[r#"source="disk""#]), bytes_out as f64);
+    assert_eq!(broker.metric("ottla_fetched_bytes_total", &[r#"source="disk""#]), bytes_out as f64);
 }
 
 #[test]

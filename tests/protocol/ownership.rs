@@ -47,8 +47,9 @@ fn a_frozen_broker_that_was_replaced_is_fenced_when_it_wakes_and_loses_nothing()
         values.extend(refusal.is_none().then(|| "late".into()));
         refusal == Some(PolicyViolation)
     });
-    let (status, reason) = old.request("GET /healthz HTTP/1.0\r\n", b"");
-    assert!(status == 503 && reason.contains(SUPERSEDED), "{reason}");
+    let (status, reason) = old.request("GET /readyz HTTP/1.0\r\n", b"");
+    assert!(status == 503 && reason.starts_with("unready\nfenced: "), "{reason}");
+    assert_eq!(old.get("/healthz"), "ok\n", "a restart would be refused");
     assert_eq!(old.metric("ottla_tier_fenced", &[]), 1.0);
     eventually("it says so", || old.log().contains("this broker is fenced"));
     assert!(client.values("t") == values);

@@ -75,7 +75,7 @@ fn a_batch_is_stored_as_sent_but_for_its_offset_and_leader_epoch() {
     };
     let stored = [stamp(first, 0), stamp(second, 2)].concat();
     assert_eq!(client.fetch("events", 0, 0).records.unwrap(), stored);
-    assert_eq!(broker.metric("ottla_bytes_in_total", &[]), stored.len() as f64);
+    assert_eq!(broker.metric("ottla_produced_bytes_total", &[]), stored.len() as f64);
     assert_eq!(std::fs::read(&broker.stop().segments("events")[0]).unwrap(), stored);
 }
 

@@ -318,6 +318,9 @@ fn it_keeps_its_last_view_while_the_tier_is_gone_too_new_or_another_clusters() {
         error(client.fetch(TOPIC, 0, 0).error_code) == Some(KafkaStorageError)
     });
     eventually("it says so", || age() >= 2.0 && reader.log().contains("has no manifest"));
+    let (status, verdict) = reader.request("GET /readyz HTTP/1.0\r\n", b"");
+    assert!(status == 503 && verdict.starts_with("unready\nview_stale: "), "{verdict}");
+    assert_eq!(reader.get("/healthz"), "ok\n");
     fs::create_dir(&tier).unwrap();
     assert!(reader_of(&writer).fail_to_start().contains("has no manifest"));
 
@@ -326,6 +329,7 @@ fn it_keeps_its_last_view_while_the_tier_is_gone_too_new_or_another_clusters() {
     renameat_with(CWD, &tier, CWD, &away, RenameFlags::EXCHANGE).unwrap();
     eventually("it follows again", || reader.log().contains("following the tier again"));
     eventually("its view is fresh", || age() < 2.0);
+    reader.get("/readyz");
 
     let mut bytes = fs::read(newest_manifest(&writer)).unwrap();
     bytes[11] = 2;

@@ -133,6 +133,7 @@ fn a_drill_leaves_a_live_broker_alone_until_it_takes_over() {
         let mut client = broker.client();
         assert_eq!(client.values(TOPIC), ["a", "b"]);
         assert_eq!(committed(&mut client, "billing"), 2);
+        broker.await_verdict("/readyz", 200, &["degraded", "drill"]);
         let refusal = client.produce(TOPIC, 0, &Batch::of(["x"]));
         assert_eq!(error(refusal.error_code), Some(PolicyViolation));
         assert_says(&refusal.error_message.unwrap(), &["--take-over"]);

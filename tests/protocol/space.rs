@@ -44,6 +44,7 @@ fn a_nearly_full_volume_refuses_writes_until_retention_frees_space() {
     assert_eq!(broker.metric("ottla_full_volumes", &[]), 1.0);
     assert_eq!(client.values("t"), values);
     assert_eq!(broker.get("/healthz"), "ok\n");
+    broker.await_verdict("/readyz", 503, &["unready", "volume_full"]);
     assert_eq!(client.append("t", &batch(values.len() as i32 - 1)), values.len() as i64 - 1);
     let stranger = client.new_producer();
     let [first, second] = [0, 1].map(|it| Batch::of([noise(0, 10)]).producer(stranger, 0, it));
@@ -51,6 +52,7 @@ fn a_nearly_full_volume_refuses_writes_until_retention_frees_space() {
 
     client.set_topic_config("t", "retention.bytes", "5000000");
     eventually("it has room again", || broker.metric("ottla_full_volumes", &[]) == 0.0);
+    assert_eq!(broker.get("/readyz"), "ok\n");
     assert_eq!(client.append("t", &next), values.len() as i64);
     assert_eq!(error(client.produce("t", 0, &second).error_code), Some(OutOfOrderSequenceNumber));
     assert_eq!(client.append("t", &first), values.len() as i64 + 1);

@@ -14,7 +14,7 @@ fn setup() -> Setup {
 }
 
 fn bytes_out(broker: &Broker, source: &str) -> usize {
-    broker.metric("ottla_bytes_out_total", &[&format!(r#"source="{source}""#)]) as usize
+    broker.metric("ottla_fetched_bytes_total", &[&format!(r#"source="{source}""#)]) as usize
 }
 
 /// Writes seven records to `events`, and waits until the first six are in the tier alone.

@@ -5,11 +5,12 @@ use std::ops::RangeInclusive;
 
 use bytes::Bytes;
 use futures_util::FutureExt;
+use tokio::time::Instant;
 
-use super::Context;
 use super::access::Guarded;
 use super::budget::{FREE_QUERY_BYTES, Lease};
 use super::connection::{Connection, Reply};
+use super::{Context, Node};
 use crate::wire::{self, Api, Frame, Payload, produce};
 
 macro_rules! apis {
@@ -21,6 +22,7 @@ macro_rules! apis {
         ];
 
         async fn answer(connection: &Connection, key: i16, frame: Bytes) -> io::Result<Frame> {
+            let arrived = Instant::now();
             match key {
                 $(wire::$api::Request::KEY => {
                     let (cx, correlation_id, request) = decode::<wire::$api::Request>(connection, frame)?;
@@ -29,7 +31,7 @@ macro_rules! apis {
                         Ok(request) => Box::pin(super::$api::handle(&cx, request)).await,
                         Err(refusal) => refusal,
                     };
-                    Ok(wire::encode_response::<wire::$api::Request>(correlation_id, cx.version, response))
+                    Ok(encode::<wire::$api::Request>((&cx.node, cx.version), arrived, correlation_id, response))
                 })*
                 _ => Err(refusal(format!("API {key} is not supported"))),
             }
@@ -125,18 +127,23 @@ pub(super) async fn start(connection: &Connection, frame: Bytes) -> io::Result<R
     let (key, version, correlation_id) = wire::peek_api(&frame).map_err(refusal)?;
     let (response, lease) = match key {
         produce::Request::KEY => {
+            let arrived = Instant::now();
             let (cx, _, request) = decode::<produce::Request>(connection, frame)?;
             let lease = super::produce::pay_for_reply(&cx, &request).await;
             let appending = super::produce::append(&cx, request).await;
-            let encode =
-                move |it| wire::encode_response::<produce::Request>(correlation_id, version, it);
-            let reply =
-                async move { Ok(appending.finish().await?.map(encode).unwrap_or_default()) };
+            let node = cx.node;
+            let reply = async move {
+                let Some(response) = appending.finish().await? else {
+                    node.metrics.requests.count::<produce::Request>(arrived.elapsed(), &[]);
+                    return Ok(Frame::new());
+                };
+                Ok(encode::<produce::Request>((&node, version), arrived, correlation_id, response))
+            };
             return Ok(Reply { frame: reply.boxed(), lease });
         }
         ApiVersions::KEY if !ApiVersions::VERSIONS.contains(&version) => {
             let response = super::api_versions::unsupported();
-            (wire::encode_response::<ApiVersions>(correlation_id, 0, response), Lease::default())
+            (wire::encode_response::<ApiVersions>(correlation_id, 0, response).0, Lease::default())
         }
         _ if is_description(key) => describe(connection, key, frame).await?,
         // The other members' requests may need the memory. Groups have bounds of their own.
@@ -181,6 +188,18 @@ fn decode<A: Api>(connection: &Connection, frame: Bytes) -> io::Result<(Context,
         is_large,
     };
     Ok((cx, header.correlation_id, request))
+}
+
+/// Also counts the request, which ends here as far as the metrics go.
+fn encode<A: Api>(
+    (node, version): (&Node, i16),
+    arrived: Instant,
+    correlation_id: i32,
+    response: A::Response,
+) -> Frame {
+    let (frame, errors) = wire::encode_response::<A>(correlation_id, version, response);
+    node.metrics.requests.count::<A>(arrived.elapsed(), &errors);
+    frame
 }
 
 /// The protocol has no reply to a request that cannot be read.

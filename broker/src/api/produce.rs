@@ -15,6 +15,7 @@ use super::budget::Lease;
 use super::transactional::Transaction;
 use super::{Context, Node, offsets_topic};
 use crate::disk;
+use crate::metrics::Count;
 use crate::partition::{Acks, Partition, Topic};
 use crate::record::{Batch, BatchError, Codec, Compression, DECOMPRESSED_BYTES_MAX, Offset, Rules};
 use crate::security::acl::{Operation, Resource};
@@ -215,8 +216,8 @@ async fn append_one(
     }
 
     if !appended.is_retry {
-        node.metrics.bytes_in.inc_by(header.size as u64);
-        node.metrics.records_in.inc_by(header.record_count as u64);
+        topic.tally.add(Count::ProducedBytes, header.size as u64);
+        topic.tally.add(Count::ProducedRecords, header.record_count as u64);
     }
     answer.base_offset = appended.base_offset;
     answer.log_append_time_ms = if config.log_append_time { appended.max_timestamp } else { -1 };

@@ -67,6 +67,7 @@ impl Backup {
                 if was_ours && self.core.tenure.fence().is_none() => {}
             _ => return Err(error),
         }
+        self.core.metrics.tier.failed_manifest.set(Some(&error));
         tracing::warn!(%error, "starting without the tier; segments stay on the disk");
         Ok(())
     }
@@ -146,7 +147,6 @@ impl Backup {
         let reason = format!("this broker is fenced, and only serves reads: {error}");
         core.tenure.set(Hold::Fenced(reason.clone()));
         core.gate.close(reason);
-        core.metrics.fenced.set(1);
         if is_lasting {
             _ = self.record_right(Right::Unproven).await;
         }

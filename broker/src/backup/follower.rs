@@ -6,8 +6,6 @@ use std::mem::discriminant;
 use std::sync::Arc;
 use std::time::Duration;
 
-use prometheus_client::metrics::gauge::Gauge;
-use prometheus_client::registry::Registry;
 use tokio::sync::Notify;
 use tokio::time::{Instant, sleep, timeout};
 
@@ -27,8 +25,6 @@ pub(crate) struct Follower {
     /// What was the newest just before the manifest that is shown was read.
     seen: Option<Label>,
     topics_deleted: Arc<Notify>,
-    age: Gauge,
-    written_at: Gauge,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -61,36 +57,23 @@ impl Follower {
     }
 
     /// Shows `first` in a broker that has just been founded.
-    pub async fn begin(
-        core: Arc<Core>,
-        first: Manifest,
-        topics_deleted: Arc<Notify>,
-        registry: &mut Registry,
-    ) -> Self {
-        let [age, written_at] = [
-            ("ottla_view_age_seconds", "Since the manifest that is served was last the newest"),
-            ("ottla_view_timestamp_seconds", "When the writer wrote the manifest that is served"),
-        ]
-        .map(|(name, help)| {
-            let gauge = Gauge::default();
-            registry.register(name, help, gauge.clone());
-            gauge
-        });
+    pub async fn begin(core: Arc<Core>, first: Manifest, topics_deleted: Arc<Notify>) -> Self {
         let view = View::new(core.clone()).into();
-        let mut follower = Self { core, view, seen: None, topics_deleted, age, written_at };
+        let mut follower = Self { core, view, seen: None, topics_deleted };
         follower.show(first).await;
         follower
     }
 
     /// Follows until it is dropped.
     pub async fn run(mut self) {
-        let (age, mut confirmed, mut complained) = (self.age.clone(), Instant::now(), None);
+        let (metrics, mut confirmed, mut complained) =
+            (self.core.metrics.clone(), Instant::now(), None);
         loop {
             sleep(LOOK_INTERVAL).await;
             let asked = Instant::now();
             let ageing = async {
                 loop {
-                    age.set(confirmed.elapsed().as_secs() as i64);
+                    metrics.tier.view_age.set(confirmed.elapsed().as_secs() as i64);
                     sleep(LOOK_INTERVAL).await;
                 }
             };
@@ -99,6 +82,7 @@ impl Follower {
                 () = ageing => continue,
                 outcome = self.look() => outcome,
             };
+            metrics.tier.failed_manifest.set(outcome.as_ref().err());
             match outcome {
                 Ok(()) => {
                     confirmed = asked;
@@ -135,7 +119,7 @@ impl Follower {
         let (Edition { number, time, .. }, view) = (manifest.edition, self.view.clone());
         disk::run(move || view.show(&manifest)).await;
         tracing::debug!(number, "serving a new manifest");
-        self.written_at.set(time / 1000);
+        self.core.metrics.tier.view_written_at.set(time / 1000);
         self.topics_deleted.notify_one();
     }
 }

@@ -12,6 +12,7 @@ use super::{Backup, BackupError, Manifest, WriterState};
 use crate::catalog::{Claim, Record, Right};
 use crate::disk;
 use crate::lifecycle::Hold;
+use crate::metrics::Count;
 use crate::tier::TierError;
 
 /// Between two manifests. A large one adds its size at the rate below.
@@ -104,6 +105,8 @@ impl Backup {
             let mut outcome = Ok(());
             if core.tenure.take_want() || stamp != stamp_now {
                 outcome = self.flush().await;
+                let failure = outcome.as_ref().err().filter(|_| core.tenure.fence().is_none());
+                core.metrics.tier.failed_manifest.set(failure);
                 stamp = outcome.is_ok().then_some(stamp_now).flatten();
             }
             match outcome {
@@ -130,7 +133,8 @@ impl Backup {
             if let Some(reason) = core.tenure.fence() {
                 return tracing::error!("{reason}");
             }
-            let before = std::mem::replace(&mut records, core.metrics.records_in.get());
+            let before =
+                std::mem::replace(&mut records, core.metrics.topics.total(Count::ProducedRecords));
             if records == before {
                 sleep(PAUSE).await;
             } else if self.look_for_fence().await.is_ok() || core.tenure.fence().is_none() {
@@ -179,7 +183,7 @@ impl Backup {
             *self.stored.lock() = Some(Arc::new(manifest.saved()));
             (desk.last, desk.last_bytes) = (Some(manifest.into()), bytes.len());
             core.tenure.set(Hold::Listed { listed, released });
-            core.metrics.manifests.inc();
+            core.metrics.tier.manifests.inc();
             self.lifecycle.wake_sweep();
         }
         self.record_right(Right::Presumed).await?;

@@ -1,10 +1,9 @@
-//! The HTTP port, which is taken before the storage is recovered, and served once that is done.
+//! The HTTP port, which answers probes while the storage is recovered, and all else after that.
 
 use std::net::SocketAddr;
 use std::sync::Arc;
 
-use prometheus_client::registry::Registry;
-use tokio::net::TcpListener;
+use prometheus_client::metrics::counter::Counter;
 
 use super::{StartError, Writer};
 use crate::api::Node;
@@ -13,9 +12,10 @@ use crate::http::Guard;
 use crate::{cluster, disk, http};
 
 pub(super) struct HttpPort {
-    listener: TcpListener,
+    pub server: http::Server,
     pub address: SocketAddr,
     pub guard: Guard,
+    wrong_tokens: Counter,
 }
 
 impl HttpPort {
@@ -27,16 +27,20 @@ impl HttpPort {
         let (listener, address) = cluster::listen(&settings.http, "--http").await?;
         let settings = settings.clone();
         let guard = disk::run(move || Guard::new(&settings, address.ip())).await?;
-        Ok(Some(Self { listener, address, guard }))
+        let wrong_tokens = Counter::default();
+        let server = http::start(listener, guard.clone(), wrong_tokens.clone());
+        tracing::info!(%address, "HTTP port open");
+        Ok(Some(Self { server, address, guard, wrong_tokens }))
     }
 
-    pub fn serve(self, node: &Node, writer: Option<&Writer>, registry: Registry) {
+    pub fn open(&self, node: &Node, writer: Option<&Writer>) {
         let parts = http::Parts {
             cluster: node.cluster.clone(),
             lifecycle: node.topics.lifecycle.clone(),
             groups: node.groups.clone(),
             rounds: writer.map(|it| it.rounds.clone()),
+            wrong_tokens: self.wrong_tokens.clone(),
         };
-        node.tasks.spawn(http::serve(self.listener, self.guard, registry, parts));
+        self.server.open(parts);
     }
 }

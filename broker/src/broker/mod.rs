@@ -36,7 +36,7 @@ pub(crate) struct Broker {
     /// A read-only broker has none.
     writer: Option<Writer>,
     listeners: Listeners,
-    http_address: Option<SocketAddr>,
+    http_port: Option<HttpPort>,
     /// The HTTP port's token, if this start has made it, so that nobody knows it yet.
     pub new_token: Option<HttpToken>,
 }
@@ -64,7 +64,7 @@ impl Broker {
         let survey = survey.or_of_cluster(followed.as_ref().map(|it| it.writer.cluster_id.clone()));
         let survey = survey.or_of_cluster(settings.cluster_id.clone());
         let http_port = HttpPort::bind(&settings).await?;
-        let Storage { cluster, groups, transactions, mut registry } =
+        let Storage { cluster, groups, transactions } =
             Storage::open(settings, survey, surroundings).await?;
 
         let lifecycle = Lifecycle::new(cluster.core.clone());
@@ -73,21 +73,20 @@ impl Broker {
         let node = Arc::new(Node::new(cluster, topics, groups, transactions, files_max));
         let writer = match followed {
             Some(manifest) => {
-                read_only::follow(&node, manifest, &mut registry).await;
+                read_only::follow(&node, manifest).await;
                 None
             }
-            None => Some(Writer::start(&node, &lifecycle, &mut registry).await?),
+            None => Some(Writer::start(&node, &lifecycle).await?),
         };
         upkeep::start(&node);
 
-        let http_address = http_port.as_ref().map(|port| port.address);
         let new_token = http_port.as_ref().and_then(|port| port.guard.new_token().cloned());
-        if let Some(port) = http_port {
-            port.serve(&node, writer.as_ref(), registry);
-        }
         let connections_max = node.settings.max_connections.min(descriptors.for_clients());
         let listeners = Listeners::start(node.clone(), connections_max);
-        Ok(Self { node, writer, listeners, http_address, new_token })
+        if let Some(port) = &http_port {
+            port.open(&node, writer.as_ref());
+        }
+        Ok(Self { node, writer, listeners, http_port, new_token })
     }
 
     /// Of the volumes that are online, by id.
@@ -96,11 +95,12 @@ impl Broker {
     }
 
     pub fn http_address(&self) -> Option<SocketAddr> {
-        self.http_address
+        self.http_port.as_ref().map(|port| port.address)
     }
 
     /// Uploads what remains, and syncs everything, so that the next start has nothing to recover.
     pub async fn stop(self) -> Result<(), StorageError> {
+        self.http_port.iter().for_each(|port| port.server.narrow());
         self.listeners.stop().await;
         if let Some(writer) = &self.writer {
             writer.stop(&self.node.tasks).await;
@@ -108,6 +108,10 @@ impl Broker {
         self.node.tasks.stop().await;
         let node = self.node.clone();
         disk::run(move || node.policies.flush()).await;
-        self.node.cluster.stop().await
+        let outcome = self.node.cluster.stop().await;
+        if let Some(port) = self.http_port {
+            port.server.stop().await;
+        }
+        outcome
     }
 }

@@ -5,8 +5,6 @@
 
 use std::sync::Arc;
 
-use prometheus_client::registry::Registry;
-
 use super::{StartError, Surroundings};
 use crate::api::Node;
 use crate::backup::{FollowError, Follower, Manifest};
@@ -32,8 +30,8 @@ pub(super) async fn prepare(
     Ok(Follower::find(surroundings.store.insert(store)).await?)
 }
 
-pub(super) async fn follow(node: &Node, first: Manifest, registry: &mut Registry) {
+pub(super) async fn follow(node: &Node, first: Manifest) {
     node.gate.close(REFUSAL);
     let (core, deleted) = (node.cluster.core.clone(), node.topics.deleted.clone());
-    node.tasks.spawn(Follower::begin(core, first, deleted, registry).await.run());
+    node.tasks.spawn(Follower::begin(core, first, deleted).await.run());
 }

@@ -3,7 +3,6 @@
 use std::sync::Arc;
 
 use futures_util::FutureExt;
-use prometheus_client::registry::Registry;
 
 use super::StartError;
 use crate::backup;
@@ -46,7 +45,6 @@ pub(crate) struct Storage {
     pub cluster: Arc<Cluster>,
     pub groups: Arc<Groups>,
     pub transactions: Arc<Transactions>,
-    pub registry: Registry,
 }
 
 impl Storage {
@@ -66,19 +64,15 @@ impl Storage {
         let founding = Founding::begin(survey, &settings, disk, random).await?;
 
         let (quorum, store) = (founding.quorum.clone(), store.of_cluster(&founding.cluster_id));
-        let ((core, groups, transactions), registry) = disk::run(move || {
-            let mut registry = Registry::default();
-            let opened = open_state(settings, &quorum, store.into(), surroundings, &mut registry);
-            opened.map(|state| (state, registry))
-        })
-        .await?;
+        let (core, groups, transactions) =
+            disk::run(move || open_state(settings, &quorum, store.into(), surroundings)).await?;
         let cluster =
             founding.finish(core.clone(), groups.clone(), transactions.clone(), files).await?;
         let cluster_id = core.catalog.read().cluster_id.clone();
         let Settings { data_dir, read_only, .. } = &*core.settings;
         let data_dir = (!read_only).then(|| tracing::field::display(data_dir.display()));
         tracing::info!(cluster_id, data_dir, tier = core.store.location, "storage opened");
-        Ok(Self { cluster, groups, transactions, registry })
+        Ok(Self { cluster, groups, transactions })
     }
 }
 
@@ -91,7 +85,6 @@ fn open_state(
     quorum: &Arc<Quorum>,
     store: Arc<Store>,
     Surroundings { clock, random, embedder, .. }: Surroundings,
-    registry: &mut Registry,
 ) -> Result<State, StartError> {
     let catalog = Arc::new(Catalog::open(quorum, catalog::FILE_NAME)?);
     let authorizer = Arc::new(Authorizer::new(settings.acls.clone()));
@@ -115,8 +108,8 @@ fn open_state(
         clock.clone(),
         mark_group(groups.clone()),
     )?;
-    let policies = open_policies(&settings, quorum, embedder, clock.clone(), registry)?;
-    let metrics = Metrics::register(registry);
+    let policies = open_policies(&settings, quorum, embedder, clock.clone())?;
+    let metrics = Metrics::new(crate::metrics::NAMES_MAX);
     let reader = Reader::new(store.clone(), settings.tier.cache_bytes, metrics.clone());
     let source = groups.clone();
     let core = Core {
@@ -171,7 +164,6 @@ fn open_policies(
     quorum: &Arc<Quorum>,
     embedder: Embedder,
     clock: Arc<dyn Clock>,
-    registry: &mut Registry,
 ) -> Result<Policies, policy::OpenError> {
     let Settings { policy_dir, data_dir, read_only, .. } = settings;
     if !read_only && *policy_dir != data_dir.join("policies") && !policy_dir.exists() {
@@ -184,5 +176,5 @@ fn open_policies(
         decision_log_dir: &data_dir.join("decisions"),
         decision_log_bytes: settings.decision_log_bytes,
     };
-    Policies::open(places, embedder, clock, registry)
+    Policies::open(places, embedder, clock)
 }

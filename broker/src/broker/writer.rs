@@ -3,8 +3,6 @@
 
 use std::sync::Arc;
 
-use prometheus_client::registry::Registry;
-
 use crate::api::Node;
 use crate::backup::{Backup, BackupError, Rounds};
 use crate::lifecycle::{Lifecycle, Tasks};
@@ -18,11 +16,7 @@ pub(super) struct Writer {
 }
 
 impl Writer {
-    pub async fn start(
-        node: &Node,
-        lifecycle: &Arc<Lifecycle>,
-        registry: &mut Registry,
-    ) -> Result<Self, BackupError> {
+    pub async fn start(node: &Node, lifecycle: &Arc<Lifecycle>) -> Result<Self, BackupError> {
         let backup = Backup::new(node.cluster.core.clone(), lifecycle.clone());
         backup.claim_at_start().await?;
         node.cluster.start();
@@ -34,7 +28,6 @@ impl Writer {
         }
         backup.start();
         let rounds = Rounds::new(backup.clone(), node.groups.clone(), node.transactions.clone());
-        rounds.register(registry);
         rounds.start();
         Ok(Self { backup, rounds })
     }

@@ -38,6 +38,7 @@ mod status;
 mod survey;
 mod tending;
 mod throttle;
+mod vitals;
 mod watch;
 mod witness;
 
@@ -68,6 +69,7 @@ pub(crate) use scrub::ScrubReport;
 pub(crate) use snapshot::{Load, PartitionView, Snapshot, VolumeView};
 pub(crate) use status::{VolumeState, VolumeStatus};
 pub(crate) use survey::{Refusal, Survey};
+pub(crate) use vitals::{Vitals, VolumeVitals};
 
 use witness::Testimony;
 

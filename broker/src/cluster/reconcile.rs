@@ -50,7 +50,6 @@ impl Cluster {
         if !is_recorded {
             self.serve_without_catalog(assigning);
         }
-        self.count_partitions();
         outcome.map(drop)
     }
 

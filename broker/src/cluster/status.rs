@@ -60,9 +60,6 @@ impl Cluster {
             let HostPort { host, port } = endpoints.first()?.address();
             let names = self.core.settings.listeners.iter().map(|it| it.name.clone());
             let state = self.state_of(id);
-            let reason = self.post(id, |post| {
-                post.absence.clone().or_else(|| Some(post.fuse()?.failure()?.to_string()))
-            });
             let all = topics.iter().flat_map(|topic| &topic.entry.partitions);
             let own = Vec::from_iter(all.filter(|it| it.replicas.contains(&id)));
             Some(VolumeStatus {
@@ -73,7 +70,7 @@ impl Cluster {
                 port,
                 listeners: names.zip(endpoints.iter().map(|it| it.address().to_string())).collect(),
                 state,
-                reason: reason.flatten().filter(|_| state == VolumeState::Failed),
+                reason: self.failure_of(id).filter(|_| state == VolumeState::Failed),
                 used_bytes: seat.working().map(|volume| volume.log_bytes()),
                 capacity_bytes: facts.online.then_some(facts.capacity.as_u64()),
                 free_bytes: (facts.online)
@@ -93,24 +90,14 @@ impl Cluster {
         self.volumes().into_iter().find(|it| it.id == id).ok_or(VolumeError::Unknown(id))
     }
 
-    /// Brings the gauges up to date.
-    pub(super) fn count_partitions(&self) {
-        let (topics, metrics) = (self.core.partitions.topics(), &self.core.metrics);
-        let all = || topics.iter().flat_map(|topic| &topic.entry.partitions);
-        let leaderless = all().filter(|it| it.leader == NO_LEADER).count();
-        // As in Kafka, a replica that a move is adding is not missed.
-        let short = all().filter(|it| it.in_sync.len() < it.factor());
-        let states = Vec::from_iter(
-            self.core.partitions.volumes.all().iter().map(|it| self.state_of(it.settings.id)),
-        );
-        let volumes = |state| states.iter().filter(|&&it| it == state).count() as i64;
-        metrics.leaderless_partitions.set(leaderless as i64);
-        metrics.under_replicated_partitions.set(short.count() as i64);
-        metrics.failed_volumes.set(volumes(VolumeState::Failed));
-        metrics.offline_volumes.set(volumes(VolumeState::Offline));
+    /// Why the volume is not online, if that is known.
+    pub(super) fn failure_of(&self, id: i32) -> Option<String> {
+        self.post(id, |post| {
+            post.absence.clone().or_else(|| Some(post.fuse()?.failure()?.to_string()))
+        })?
     }
 
-    fn state_of(&self, id: i32) -> VolumeState {
+    pub(super) fn state_of(&self, id: i32) -> VolumeState {
         match self.core.catalog.read().members.get(&id).map(|member| member.standing) {
             _ if self.core.partitions.volumes.is_working(id) => VolumeState::Online,
             Some(Standing::Offline) => VolumeState::Offline,

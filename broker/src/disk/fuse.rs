@@ -112,8 +112,12 @@ impl Fuse {
 
     /// Returns for how many ticks the oldest prompt work has been under way.
     pub fn tick(&self) -> u64 {
-        let mut under_way = self.under_way.lock();
-        under_way.ticks += 1;
+        self.under_way.lock().ticks += 1;
+        self.ticks_waited()
+    }
+
+    pub fn ticks_waited(&self) -> u64 {
+        let under_way = self.under_way.lock();
         under_way.begun.iter().flatten().min().map_or(0, |begun| under_way.ticks - begun)
     }
 

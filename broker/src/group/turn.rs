@@ -10,6 +10,7 @@ use crate::catalog::Contents;
 use crate::clock::{Random, UnixMillis};
 use crate::config::GroupSettings;
 use crate::security::acl::Authorizer;
+use crate::throttle::throttled;
 use crate::wire::ErrorCode;
 
 /// Timeouts run on elapsed time. Retention has to span restarts, so it runs on wall time.
@@ -57,7 +58,7 @@ impl Turn<'_> {
         } else if after > self.limits.group_bytes {
             Err(ErrorCode::GROUP_MAX_SIZE_REACHED)
         } else if after > self.allowance_bytes {
-            tracing::warn!(?group, "refused a request: groups hold all the memory they may");
+            throttled!(warn, %group, "refused a request: groups hold all the memory they may");
             Err(ErrorCode::COORDINATOR_NOT_AVAILABLE)
         } else {
             Ok(())

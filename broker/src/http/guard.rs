@@ -13,6 +13,7 @@ use axum::http::uri::Authority;
 use axum::http::{HeaderMap, HeaderValue, Method, StatusCode, header};
 use axum::middleware::{self, Next};
 use axum::response::{IntoResponse, Response};
+use prometheus_client::metrics::counter::Counter;
 
 use super::token::{self, TokenError};
 use super::{Refusal, cruise};
@@ -85,8 +86,8 @@ impl Guard {
     }
 
     /// Covers every route that `router` has, and the reply for those that it lacks.
-    pub(super) fn around(self, router: Router) -> Router {
-        router.layer(middleware::from_fn_with_state(Arc::new(self), admit))
+    pub(super) fn around(self, router: Router, wrong_tokens: Counter) -> Router {
+        router.layer(middleware::from_fn_with_state((Arc::new(self), wrong_tokens), admit))
     }
 
     fn check(&self, method: &Method, path: &str, headers: &HeaderMap) -> Result<(), Denial> {
@@ -109,11 +110,18 @@ impl Guard {
     }
 }
 
-async fn admit(State(guard): State<Arc<Guard>>, request: Request, next: Next) -> Response {
+async fn admit(
+    State((guard, wrong_tokens)): State<(Arc<Guard>, Counter)>,
+    request: Request,
+    next: Next,
+) -> Response {
     let mut response = match guard.check(request.method(), request.uri().path(), request.headers())
     {
         Ok(()) => next.run(request).await,
-        Err(denial) => refuse(&request, denial),
+        Err(denial) => {
+            wrong_tokens.inc_by((denial == Denial::WrongToken).into());
+            refuse(&request, denial)
+        }
     };
     let nosniff = HeaderValue::from_static("nosniff");
     response.headers_mut().insert(header::X_CONTENT_TYPE_OPTIONS, nosniff);

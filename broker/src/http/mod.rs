@@ -7,35 +7,41 @@ mod cruise;
 #[cfg(any(test, fuzzing))]
 pub(crate) mod fuzz;
 mod guard;
+mod health;
 mod listener;
+mod metrics;
+mod problems;
+mod refusal;
+mod server;
 pub(crate) mod token;
+mod turns;
 mod volumes;
 pub(crate) mod wishes;
 
 use std::sync::Arc;
 
 use axum::extract::{Request, State};
-use axum::http::{StatusCode, header};
+use axum::http::StatusCode;
 use axum::middleware::{self, Next};
 use axum::response::{IntoResponse, Response};
 use axum::routing::get;
 use axum::{Json, Router};
-use prometheus_client::encoding::text;
-use prometheus_client::registry::Registry;
+use prometheus_client::metrics::counter::Counter;
 use tokio::net::TcpListener;
 
 pub(crate) use admin::Undeletion;
 pub(crate) use guard::Guard;
+pub(crate) use server::Server;
 pub(crate) use volumes::Scrub;
 
+use self::refusal::Refusal;
 use crate::backup::Rounds;
 use crate::cluster::Cluster;
 use crate::group::Groups;
 use crate::lifecycle::{Core, Lifecycle};
 
-const INDEX: &str = "Ottla\n\n/metrics\n/healthz\n/api/v1/policies\n/api/v1/decisions\n\
+const INDEX: &str = "Ottla\n\n/metrics\n/healthz\n/readyz\n/api/v1/policies\n/api/v1/decisions\n\
                      /api/v1/volumes\n/kafkacruisecontrol/state\n";
-const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 
 /// What the routes report on, and act on.
 #[derive(Clone)]
@@ -45,21 +51,29 @@ pub(crate) struct Parts {
     pub groups: Arc<Groups>,
     /// A read-only broker has none.
     pub rounds: Option<Arc<Rounds>>,
+    /// The guard counts them, and is older than the broker's metrics.
+    pub wrong_tokens: Counter,
 }
 
-/// Serves until it is dropped.
-pub(crate) async fn serve(listener: TcpListener, guard: Guard, registry: Registry, parts: Parts) {
+pub(crate) fn start(listener: TcpListener, guard: Guard, wrong_tokens: Counter) -> Server {
+    Server::start(|router| listener::serve(listener, guard.around(router, wrong_tokens)))
+}
+
+/// Every route but `/metrics`, which outlasts them.
+fn router(parts: Parts) -> Router {
     let Parts { cluster, lifecycle, .. } = parts.clone();
     let core = cluster.core.clone();
-    let router = Router::new()
+    Router::new()
         .route("/", get(INDEX))
-        .nest("/api/v1", admin::router(core.clone(), lifecycle).merge(browse::router(parts)))
+        .nest(
+            "/api/v1",
+            admin::router(core.clone(), lifecycle).merge(browse::router(parts.clone())),
+        )
         .nest("/api/v1/volumes", volumes::router(cluster.clone()))
-        .merge(cruise::router(cluster.clone()))
-        .layer(middleware::from_fn_with_state(core.clone(), check_gate))
-        .route("/metrics", get(metrics).with_state(Arc::new(registry)))
-        .route("/healthz", get(move || std::future::ready(health(&core))));
-    listener::serve(listener, guard.around(router)).await
+        .merge(cruise::router(cluster))
+        .layer(middleware::from_fn_with_state(core, check_gate))
+        .layer(middleware::from_fn(refusal::in_one_shape))
+        .merge(health::router(parts))
 }
 
 async fn check_gate(State(core): State<Arc<Core>>, request: Request, next: Next) -> Response {
@@ -69,32 +83,4 @@ async fn check_gate(State(core): State<Arc<Core>>, request: Request, next: Next)
     }
 }
 
-async fn metrics(State(registry): State<Arc<Registry>>) -> Result<impl IntoResponse, StatusCode> {
-    let mut body = String::new();
-    text::encode(&mut body, &registry).map_err(|_| StatusCode::INTERNAL_SERVER_ERROR)?;
-    Ok(([(header::CONTENT_TYPE, OPEN_METRICS)], body))
-}
-
-fn health(core: &Core) -> (StatusCode, String) {
-    match core.tenure.fence().or_else(|| core.catalog.failure().map(|it| it.to_string())) {
-        None => (StatusCode::OK, "ok\n".into()),
-        Some(failure) => (StatusCode::SERVICE_UNAVAILABLE, format!("{failure}\n")),
-    }
-}
-
 type Reply<T> = Result<Json<T>, Refusal>;
-
-/// Why a request was not carried out: a status, and `{"error": "..."}`.
-struct Refusal(StatusCode, String);
-
-impl Refusal {
-    fn new(status: StatusCode, cause: impl ToString) -> Self {
-        Self(status, cause.to_string())
-    }
-}
-
-impl IntoResponse for Refusal {
-    fn into_response(self) -> Response {
-        (self.0, Json(serde_json::json!({ "error": self.1 }))).into_response()
-    }
-}

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use super::removal::remove_local;
 use super::{Lifecycle, MoveError};
+use crate::metrics::Count;
 use crate::partition::{Partition, Topic};
 use crate::record::Offset;
 use crate::tier::RemoteSegment;
@@ -83,7 +84,7 @@ impl Lifecycle {
         if core.kept_local_start(partition) <= oldest {
             return Ok(Eviction::NotDue);
         }
-        core.metrics.evictions.inc();
+        topic.tally.add(Count::Evictions, 1);
         tracing::info!(
             topic = topic.entry.name,
             partition = partition.id.partition,

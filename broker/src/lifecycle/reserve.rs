@@ -92,7 +92,6 @@ impl Core {
                 space.filter(|it| !fits && core.spare(it) < 2 * RESUME_BYTES as u64)
                 && !volume.room().is_full.swap(true, Relaxed)
             {
-                core.count_full_volumes();
                 let [free, reserve] = [space.free_bytes, core.reserve(&space)].map(ByteSize::new);
                 tracing::error!(
                     volume = volume.id, %free, %reserve,
@@ -138,13 +137,6 @@ impl Core {
         if volume.room().fits(RESUME_BYTES) && volume.room().is_full.swap(false, Relaxed) {
             tracing::info!(volume = volume.id, "the volume has room again, and takes writes");
         }
-        self.count_full_volumes();
-    }
-
-    fn count_full_volumes(&self) {
-        let volumes = self.partitions.volumes.all_working();
-        let full = volumes.iter().filter(|volume| volume.room().is_full.load(Relaxed));
-        self.metrics.full_volumes.set(full.count() as i64);
     }
 
     /// By its file system or by its own capacity, whichever has less free. Blocks.

@@ -8,6 +8,7 @@ use tokio::time::{sleep, timeout};
 
 use super::{Lifecycle, MoveError};
 use crate::catalog::Record;
+use crate::metrics::Count;
 use crate::tier::ObjectId;
 
 /// So many are deleted at once, and recorded with one sync.
@@ -60,9 +61,12 @@ impl Lifecycle {
                 round.iter().map(|(object, id)| core.store.delete(*object, id.as_ref()));
             let mut deleted = Vec::new();
             for (&(object, _), outcome) in round.iter().zip(join_all(deletions).await) {
+                core.metrics.tier.failed_deletion.set(outcome.as_ref().err());
+                let count =
+                    if outcome.is_ok() { Count::DeletedObjects } else { Count::DeleteFailures };
+                core.metrics.topics.add(object.topic, count, 1);
                 match outcome {
                     Ok(()) => {
-                        core.metrics.deleted_objects.inc();
                         tracing::info!(%object, "object deleted");
                         deleted.push(Record::ObjectDeleted { object });
                     }

@@ -10,6 +10,7 @@ use super::{Core, InUse, Lifecycle, MoveError};
 use crate::catalog::Record;
 use crate::disk::{self, StorageError};
 use crate::log::{Log, Segment, Walk};
+use crate::metrics::Count;
 use crate::partition::{Partition, Replica, Topic};
 use crate::record::{Aborted, Offset};
 use crate::simulated::{self, mutation};
@@ -102,21 +103,24 @@ impl Lifecycle {
             // The commit that records it may be queued still, and the sweep must not come first.
             _ = core.catalog.commit(Vec::new()).await;
         }
+        let failure = outcome.as_ref().err().filter(|_| log.holds(&segment));
+        core.metrics.tier.upload_time.observe(started.elapsed());
+        core.metrics.tier.failed_upload.set(failure);
+        partition.has_failed_upload.store(failure.is_some(), Relaxed);
+        topic.tally.add(Count::UploadFailures, failure.is_some().into());
         match &outcome {
             Ok(RemoteSegment { object_size, .. }) => {
-                core.metrics.uploads.inc();
-                core.metrics.uploaded_bytes.inc_by(*object_size);
+                topic.tally.add(Count::Uploads, 1);
+                topic.tally.add(Count::UploadedBytes, *object_size);
                 let duration_ms = started.elapsed().as_millis();
                 report!(info, stored_bytes = object_size, duration_ms, %object, "upload finished");
             }
-            Err(_) if !log.holds(&segment) => report!(info, "upload no longer needed"),
+            Err(_) if failure.is_none() => report!(info, "upload no longer needed"),
             Err(MoveError::Disk(error @ StorageError::Damaged { .. })) => {
-                core.metrics.upload_failures.inc();
                 core.partitions.suspect(&segment);
                 report!(error, %error, "upload put off until the segment is repaired");
             }
             Err(error) => {
-                core.metrics.upload_failures.inc();
                 report!(warn, %error, "upload failed; the segment stays on the disk");
             }
         }

@@ -13,6 +13,7 @@ use super::syncer::{self, Run};
 use super::writer::{Append, Writer};
 use super::{History, Log, Segment};
 use crate::disk::{Fuse, Lane, Pace, Result};
+use crate::metrics::Histogram;
 use crate::record::Offset;
 
 /// What the writer has in hand stays there if the disk hangs. The rest can be dropped.
@@ -27,6 +28,7 @@ pub(super) struct Lanes {
 pub(super) struct Shared {
     fuse: Arc<Fuse>,
     pub room: Room,
+    pub sync_time: Histogram,
     pub checkpoint_wanted: Notify,
     checkpoints_begun: AtomicU64,
     checkpoints_done: AtomicU64,
@@ -58,9 +60,16 @@ pub(super) struct Request {
 
 impl Lanes {
     pub fn start(fuse: Arc<Fuse>, journal: Journal, checkpointer: Checkpointer) -> Self {
-        let (room, checkpoint_wanted, checkpoints_begun, checkpoints_done) = Default::default();
-        let shared =
-            Arc::new(Shared { fuse, room, checkpoint_wanted, checkpoints_begun, checkpoints_done });
+        let (room, sync_time, checkpoint_wanted, checkpoints_begun, checkpoints_done) =
+            Default::default();
+        let shared = Arc::new(Shared {
+            fuse,
+            room,
+            sync_time,
+            checkpoint_wanted,
+            checkpoints_begun,
+            checkpoints_done,
+        });
         let syncer = sync_lane(shared.clone(), journal);
         let checkpointer = checkpoint_lane(shared.clone(), checkpointer);
         Self { writer: write_lane(shared.clone(), syncer.clone(), checkpointer), shared, syncer }
@@ -121,8 +130,8 @@ fn sync_lane(shared: Arc<Shared>, mut journal: Journal) -> Lane<Run> {
             is_free
         };
         // An error from within has blown the fuse already, or only says that it was given up.
-        let (fuse, room) = (&*shared.fuse, &shared.room);
-        let sync = || Ok(syncer::sync((fuse, room), &mut journal, finish_lap, &mut runs));
+        let (fuse, room, time) = (&*shared.fuse, &shared.room, &shared.sync_time);
+        let sync = || Ok(syncer::sync((fuse, room, time), &mut journal, finish_lap, &mut runs));
         if !matches!(fuse.attempt(Pace::Open, sync), Ok(Ok(()))) {
             runs.iter().for_each(|run| run.log.progress.wake_all());
         }

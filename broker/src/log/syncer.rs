@@ -12,6 +12,7 @@ use super::journal::{Entry, Journal};
 use super::room::Room;
 use super::{Log, Segment};
 use crate::disk::{Fuse, Pace, Result, if_present};
+use crate::metrics::Histogram;
 use crate::record::{Batch, Offset};
 
 /// From about here, writing the bytes again costs more than one more sync does.
@@ -51,7 +52,7 @@ pub(super) fn bytes(runs: &[Run]) -> u64 {
 ///
 /// Each sync is an attempt of its own, so that a long round is not taken for a hang.
 pub(super) fn sync(
-    (fuse, room): (&Fuse, &Room),
+    (fuse, room, time): (&Fuse, &Room, &Histogram),
     journal: &mut Journal,
     finish_lap: impl FnOnce() -> bool,
     runs: &mut [Run],
@@ -94,13 +95,13 @@ pub(super) fn sync(
         }
     }
     if !journaled.is_empty() {
-        fuse.attempt(Pace::Prompt, || journal.write().and_then(|()| journal.sync()))?;
+        fuse.attempt(Pace::Prompt, || journal.write().and_then(|()| time.of(|| journal.sync())))?;
         journaled.into_iter().for_each(|runs| commit_synced(runs, room));
     }
     for runs in in_place {
         let last = &runs[runs.len() - 1];
         fuse.attempt(Pace::Prompt, || {
-            last.log.sync()?;
+            time.of(|| last.log.sync())?;
             if has_room {
                 // This moves the mark below which recovery never cuts. It is true whenever it
                 // reaches the disk, so it needs no sync.

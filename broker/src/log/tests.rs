@@ -193,7 +193,7 @@ async fn small_appends_to_many_partitions_share_one_sync() {
     assert!(writer.unsynced.iter().all(|run| (run.log.written(), run.log.committed()) == (1, 0)));
     let before = rig.disk.file_syncs();
     syncer::sync(
-        (&rig.volume.fuse, rig.volume.room()),
+        (&rig.volume.fuse, rig.volume.room(), rig.volume.sync_time()),
         &mut journal,
         || false,
         &mut writer.unsynced,

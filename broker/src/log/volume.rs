@@ -23,6 +23,7 @@ use super::writer::Append;
 use super::{History, Log, LogId, Progress};
 use crate::clock::{Random, UnixMillis};
 use crate::disk::{Disk, Fuse, Home, Result, Space, StateFile, StorageError, if_present};
+use crate::metrics::Histogram;
 use crate::record::Offset;
 
 pub(crate) const CHECKPOINT_FILE: &str = "checkpoint";
@@ -172,6 +173,10 @@ impl Volume {
 
     pub fn room(&self) -> &Room {
         &self.lanes.shared.room
+    }
+
+    pub fn sync_time(&self) -> &Histogram {
+        &self.lanes.shared.sync_time
     }
 
     /// Queues an append. The log's progress tells when it is written and when committed.

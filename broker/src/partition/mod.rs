@@ -14,7 +14,7 @@ mod transactions;
 mod volumes;
 
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Release};
-use std::sync::atomic::{AtomicI64, AtomicUsize};
+use std::sync::atomic::{AtomicBool, AtomicI64, AtomicUsize};
 use std::sync::{Arc, OnceLock, Weak};
 
 use arc_swap::{ArcSwap, Guard};
@@ -26,7 +26,7 @@ pub(crate) use arrivals::Arrivals;
 use crew::Backlog;
 pub(crate) use crew::{Crew, Replica, Stage};
 pub(crate) use cut::{Barrier, Cut};
-pub(crate) use footprint::{Footprint, Place, Placed};
+pub(crate) use footprint::{Amount, Footprint, Place, Placed};
 pub(crate) use producer_ids::ProducerIds;
 pub(crate) use read::{Read, ReadError, Source};
 pub(crate) use reads::{Presence, Reads, Trace};
@@ -38,6 +38,7 @@ pub(crate) use volumes::{Seat, Volumes};
 use crate::catalog::Assignment;
 use crate::clock::UnixMillis;
 use crate::log::{History, LogId, Meter, Progress, Tail};
+use crate::metrics::{Count, Tally};
 use crate::record::Offset;
 use crate::wire::{ApiError, ErrorCode};
 
@@ -55,6 +56,9 @@ pub(crate) struct Partition {
     pub copying: RwLock<()>,
     /// Held by whoever uploads its next segment to the tier.
     pub tiering: sync::Mutex<()>,
+    pub has_failed_upload: AtomicBool,
+    /// Its topic's, once it is served.
+    tally: OnceLock<Arc<Tally>>,
     log_start: AtomicI64,
     high_watermark: AtomicI64,
     min_in_sync: AtomicUsize,
@@ -95,6 +99,8 @@ impl Partition {
             records: Meter::default(),
             copying: RwLock::default(),
             tiering: sync::Mutex::default(),
+            has_failed_upload: false.into(),
+            tally: OnceLock::new(),
             log_start: log_start.into(),
             high_watermark: log.committed().into(),
             min_in_sync: 0.into(),
@@ -108,6 +114,10 @@ impl Partition {
             crew: ArcSwap::from_pointee(crew),
             closed: OnceLock::new(),
         })
+    }
+
+    pub fn count(&self, count: Count, amount: usize) {
+        self.tally.get().inspect(|tally| tally.add(count, amount as u64));
     }
 
     /// Not to be held across an `await`.

@@ -13,6 +13,7 @@ use super::{Partition, Replica, Stage, Volumes};
 use crate::catalog::{self, Catalog};
 use crate::config::{LiveSettings, TopicConfig};
 use crate::log::{LogId, Progress};
+use crate::metrics::Tally;
 use crate::policy::BatchTopic;
 use crate::tier;
 use crate::wire::{ApiError, ErrorCode};
@@ -28,6 +29,7 @@ pub(crate) struct Topic {
     /// The topic as policies see it.
     pub facts: Arc<ottla_policy_sdk::Topic>,
     pub for_batches: BatchTopic,
+    pub tally: Arc<Tally>,
     pub partitions: Vec<Served>,
     /// For each partition, whether or not it is served.
     pub progress: Vec<Arc<Progress>>,
@@ -160,6 +162,7 @@ impl Partitions {
         topics.by_name.remove(&topic.entry.name);
         topics.by_id.remove(&topic.entry.id);
         drop(topics);
+        self.tier.metrics.topics.forget(topic.entry.id);
         let deleted = ApiError::new(ErrorCode::UNKNOWN_TOPIC_OR_PARTITION, "the topic was deleted");
         topic.online().for_each(|partition| partition.close(deleted.clone()));
     }
@@ -171,12 +174,18 @@ impl Partitions {
         progress
             .extend(added.map(|it| it.as_ref().map(|it| it.progress.clone()).unwrap_or_default()));
         let config = self.live().topic_defaults.resolve(&entry.overrides, entry.tiered_by_default);
-        partitions.iter().flatten().for_each(|it| it.set_min_in_sync(config.min_in_sync));
+        let enrol = || self.tier.metrics.topics.enrol(entry.id);
+        let tally = earlier.as_ref().map_or_else(enrol, |it| it.tally.clone());
+        for partition in partitions.iter().flatten() {
+            partition.set_min_in_sync(config.min_in_sync);
+            partition.tally.get_or_init(|| tally.clone());
+        }
         let unchanged = earlier.filter(|it| it.config.is_same_as(&config));
         let facts =
             unchanged.map_or_else(|| Topic::facts_of(&entry.name, &config), |it| it.facts.clone());
         let for_batches = BatchTopic::new(facts.clone());
-        let topic = Arc::new(Topic { entry, config, facts, for_batches, partitions, progress });
+        let topic =
+            Arc::new(Topic { entry, config, facts, for_batches, tally, partitions, progress });
         let mut topics = self.topics.write();
         topics.by_name.insert(topic.entry.name.clone(), topic.clone());
         topics.by_id.insert(topic.entry.id, topic);

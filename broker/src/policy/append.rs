@@ -7,6 +7,7 @@ use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Acquire, Relaxed};
 
 use ottla_policy_sdk::{Batch, ByteSize, Codecs, Encoding, Topic};
+use tokio::time::Instant;
 
 use super::ask::compression::{self, Brief};
 use super::ask::{Answer, AppendFacts, Question};
@@ -26,6 +27,8 @@ use crate::record;
 const INTRODUCED_BYTES_MAX: usize = 32 << 20;
 /// Besides a topic's first few batches, one in so many goes to the decision log.
 const BATCHES_PER_ENTRY: u64 = 1024;
+/// Reading the clock would be a good part of each call, so one call stands for so many.
+const BATCHES_PER_TIMING: u64 = 64;
 
 /// One version of a topic's configs, prepared for [`Policies::batch_codec`]. Make a new one when
 /// they change.
@@ -156,7 +159,12 @@ impl Module {
         let (mut full, entries) = (None, &self.conduct(Decision::Compression).sampled_entries);
         let brief = self.seated(&mut seat).and_then(|instance| {
             let (number, batches) = instance.slot(self, topic)?;
+            let started = (batches % BATCHES_PER_TIMING == 0).then(Instant::now);
             let brief = compression::ask_briefly(&mut instance.session, number, batch)?;
+            if let Some(started) = started {
+                let time = started.elapsed().as_secs_f64() * BATCHES_PER_TIMING as f64;
+                self.meters(Decision::Compression).time.inc_by(time);
+            }
             if is_entry_due(batches) && entries.allows() {
                 full = Some(compression::explain(&mut instance.session, &topic.topic, brief)?);
             }

@@ -121,7 +121,7 @@ pub(crate) enum OpenError {
     Storage(#[from] StorageError),
 }
 
-/// Every method here blocks, except [`Self::tick`] and [`Self::load`].
+/// Every method here blocks, except those from [`Self::tick`] on.
 impl Policies {
     /// Starts what was loaded before, then what has changed in the policy directory, which is made
     /// if need be. A bad module is logged, and does not stop the start, unless the `embedder`
@@ -130,7 +130,6 @@ impl Policies {
         places: Places,
         embedder: Embedder,
         clock: Arc<dyn Clock>,
-        registry: &mut Registry,
     ) -> Result<Self, OpenError> {
         let Places { policy_dir, cache_dir, quorum, decision_log_dir, decision_log_bytes } = places;
         let unusable = |cause| OpenError::Directory {
@@ -140,7 +139,7 @@ impl Policies {
         policy_dir.map_or(Ok(()), std::fs::create_dir_all).map_err(unusable)?;
         let cache_dir = embedder.cache_dir.as_deref().unwrap_or(cache_dir);
         let cache = Arc::new(policy_dir.map(|it| Cache::open(cache_dir, it)).unwrap_or_default());
-        let metrics = Metrics::register(registry);
+        let metrics = Metrics::default();
         let mut ledger = Ledger::open(
             quorum,
             cache.clone(),
@@ -277,5 +276,20 @@ impl Policies {
     /// How much of its cores' time the process has used lately.
     pub fn load(&self) -> Share {
         self.load.get()
+    }
+
+    pub fn register(&self, registry: &mut Registry) {
+        self.metrics.register(registry);
+    }
+
+    /// The active ones that keep failing, by name.
+    pub fn failing(&self) -> Vec<String> {
+        let roster = self.roster.load();
+        roster.modules.iter().filter(|it| it.is_failing()).map(|it| it.name.clone()).collect()
+    }
+
+    /// From which nothing is deleted for want of a policy, as of the last pass.
+    pub fn paused_topics(&self) -> i64 {
+        self.metrics.paused_topics.get()
     }
 }

@@ -4,6 +4,7 @@ use std::sync::{Arc, OnceLock};
 
 use ottla_policy_sdk::Topic;
 use parking_lot::Mutex;
+use tokio::time::Instant;
 
 use super::ask::{self, Answer, Question};
 use super::comparison::Difference;
@@ -247,6 +248,7 @@ impl Module {
         if self.is_resting(duty) {
             return (Failure::Resting.into(), 0);
         }
+        let started = Instant::now();
         let (answer, fuel) = match question {
             _ if let Some(native) = self.native() => {
                 (native.answer(question).unwrap_or_else(Answer::from), 0)
@@ -265,6 +267,7 @@ impl Module {
                 self.once(parameters, |it| ask::placement::ask(it, facts))
             }
         };
+        self.meters(duty.decision).time.inc_by(started.elapsed().as_secs_f64());
         let first_topic = || question.topics().next().map(|topic| topic.name.as_str());
         self.count(duty, fuel, answer.failure.as_ref().map(|failure| (failure, first_topic())));
         (answer, fuel)
@@ -286,6 +289,10 @@ impl Module {
     #[inline]
     pub fn is_resting(&self, duty: Duty) -> bool {
         self.health(duty).is_resting()
+    }
+
+    pub fn is_failing(&self) -> bool {
+        Decision::ALL.into_iter().any(|decision| self.meters(decision).failing.get() > 0)
     }
 
     fn health(&self, duty: Duty) -> &Health {

@@ -5,10 +5,11 @@ use std::sync::OnceLock;
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::Gauge;
-use prometheus_client::registry::Registry;
+use prometheus_client::registry::{Registry, Unit};
 use tracing::Level;
 
 use super::{Decision, Mode};
+use crate::text::is_active;
 use crate::throttle::Throttle;
 
 const TEXT_BYTES_MAX: usize = 512;
@@ -17,16 +18,18 @@ const TEXT_BYTES_MAX: usize = 512;
 pub(super) fn printable(text: &str) -> String {
     let kept = &text[..text.floor_char_boundary(TEXT_BYTES_MAX)];
     let ellipsis = if kept.len() < text.len() { "..." } else { "" };
-    kept.replace(char::is_control, " ") + ellipsis
+    kept.replace(is_active, " ") + ellipsis
 }
 
+type Seconds = Counter<f64>;
 type Labels<const N: usize> = [(&'static str, String); N];
 
-fn labels(decision: Decision, label: &str) -> Labels<2> {
-    [("decision", decision.name().into()), ("policy", label.into())]
+fn labels(decision: Decision, policy: &str, mode: Mode) -> Labels<3> {
+    let mode = if mode == Mode::Shadow { "shadow" } else { "active" };
+    [("decision", decision.name().into()), ("mode", mode.into()), ("policy", policy.into())]
 }
 
-/// What a policy is called in metrics and log lines. No name has an `@`.
+/// What a policy is called in log lines. No name has an `@`.
 fn label(policy: &str, mode: Mode) -> String {
     match mode {
         Mode::Active => policy.into(),
@@ -36,28 +39,29 @@ fn label(policy: &str, mode: Mode) -> String {
 
 #[derive(Clone, Default)]
 pub(super) struct Metrics {
-    calls: Family<Labels<2>, Counter>,
-    failures: Family<Labels<2>, Counter>,
-    fuel: Family<Labels<2>, Counter>,
-    disagreements: Family<Labels<2>, Counter>,
-    failing: Family<Labels<2>, Gauge>,
+    calls: Family<Labels<3>, Counter>,
+    failures: Family<Labels<3>, Counter>,
+    fuel: Family<Labels<3>, Counter>,
+    time: Family<Labels<3>, Seconds>,
+    disagreements: Family<Labels<3>, Counter>,
+    failing: Family<Labels<3>, Gauge>,
     rejected: Family<Labels<1>, Gauge>,
     pub paused_topics: Gauge,
 }
 
 impl Metrics {
-    pub fn register(registry: &mut Registry) -> Self {
-        let (all, registry) = (Self::default(), registry.sub_registry_with_prefix("ottla_policy"));
-        let Self { calls, failures, fuel, disagreements, failing, rejected, paused_topics } =
-            all.clone();
+    pub fn register(&self, registry: &mut Registry) {
+        let registry = registry.sub_registry_with_prefix("ottla_policy");
+        let Self { calls, failures, fuel, time, disagreements, failing, rejected, paused_topics } =
+            self.clone();
         registry.register("calls", "Questions put to a policy", calls);
         registry.register("failures", "Failed calls and invalid answers", failures);
         registry.register("fuel", "Fuel burnt, roughly in instructions", fuel);
+        registry.register_with_unit("call", "Time spent in calls", Unit::Seconds, time);
         registry.register("disagreements", "Where a shadow would act otherwise", disagreements);
         registry.register("failing", "1 while it keeps failing, and is backed off", failing);
         registry.register("rejected", "1 while its files do not load, or are gone", rejected);
         registry.register("paused_topics", "Topics whose retention policy is out", paused_topics);
-        all
     }
 
     /// `None` for a policy that is no more.
@@ -71,8 +75,9 @@ impl Metrics {
 
     /// Ends a version's series, so that the next version's start from nothing.
     pub fn forget(&self, policy: &str, mode: Mode) {
-        for labels in Decision::ALL.map(|decision| labels(decision, &label(policy, mode))) {
+        for labels in Decision::ALL.map(|decision| labels(decision, policy, mode)) {
             self.failing.remove(&labels);
+            self.time.remove(&labels);
             for family in [&self.calls, &self.failures, &self.fuel, &self.disagreements] {
                 family.remove(&labels);
             }
@@ -86,6 +91,7 @@ pub(super) struct Meters {
     pub calls: Counter,
     pub failures: Counter,
     pub fuel: Counter,
+    pub time: Seconds,
     pub disagreements: Counter,
     pub failing: Gauge,
 }
@@ -93,6 +99,8 @@ pub(super) struct Meters {
 /// Speaks for one module.
 pub(super) struct Reporter {
     pub label: String,
+    policy: String,
+    mode: Mode,
     /// By [`Decision`].
     meters: [OnceLock<Meters>; 4],
     /// Likewise, so that one that fails on every batch does not drown out the others.
@@ -104,6 +112,8 @@ impl Reporter {
     pub fn new(policy: &str, mode: Mode) -> Self {
         Self {
             label: label(policy, mode),
+            policy: policy.into(),
+            mode,
             meters: Default::default(),
             failures: Decision::ALL.map(|_| Throttle::per_minute(10)),
             lines: Throttle::per_minute(100),
@@ -112,11 +122,12 @@ impl Reporter {
 
     /// Shows a decision's meters among the metrics. Call it before they count anything.
     pub fn publish(&self, decision: Decision, metrics: &Metrics) {
-        let labels = labels(decision, &self.label);
+        let labels = labels(decision, &self.policy, self.mode);
         self.meters[decision as usize].get_or_init(|| Meters {
             calls: metrics.calls.get_or_create_owned(&labels),
             failures: metrics.failures.get_or_create_owned(&labels),
             fuel: metrics.fuel.get_or_create_owned(&labels),
+            time: metrics.time.get_or_create_owned(&labels),
             disagreements: metrics.disagreements.get_or_create_owned(&labels),
             failing: metrics.failing.get_or_create_owned(&labels),
         });

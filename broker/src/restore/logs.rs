@@ -3,7 +3,6 @@
 use std::sync::Arc;
 
 use futures_util::{StreamExt, TryStreamExt, stream};
-use prometheus_client::registry::Registry;
 
 use super::plan::{LogPlan, Plan};
 use super::{Restore, RestoreError};
@@ -33,7 +32,7 @@ impl Restore {
     /// In the order of the plan, which is told of any log that has to begin anew.
     pub(super) async fn rebuild_logs(&self, plan: &mut Plan) -> Result<Vec<Rebuilt>, RestoreError> {
         let files = &Files::new(self.surroundings.disk.clone(), self.surroundings.open_files_max);
-        let metrics = Metrics::register(&mut Registry::default());
+        let metrics = Metrics::default();
         let reader = &Reader::new(self.store.clone(), self.settings.tier.cache_bytes, metrics);
         let defaults = self.settings.live(&plan.manifest.altered).topic_defaults;
         let mut jobs = Vec::new();

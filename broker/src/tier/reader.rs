@@ -10,15 +10,16 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use tokio::sync::{Notify, Semaphore};
-use tokio::time::timeout;
+use tokio::time::{Instant, timeout};
 
 use super::cache::{Cache, Need, Polled};
 use super::object::{Chunk, Footer};
 use super::{ObjectId, RemoteSegment, Store, TierError};
 use crate::clock::UnixMillis;
 use crate::disk;
-use crate::metrics::Metrics;
+use crate::metrics::{Count, Metrics};
 use crate::record::{self, Aborted, Found, Limit, Marker, Offset, Open};
+use crate::throttle::throttled;
 
 const READ_AHEAD_BYTES: u64 = 16 << 20;
 /// Read-ahead takes this many chunks in one request.
@@ -36,7 +37,7 @@ pub(crate) struct Reader {
     /// Fires whenever a read that was pending may be worth another try.
     pub progress: Notify,
     download_slots: Semaphore,
-    metrics: Metrics,
+    pub metrics: Metrics,
 }
 
 /// Consecutive batches, and the aborted transactions that overlap them.
@@ -273,18 +274,25 @@ impl Reader {
     ) {
         let reader = self.clone();
         tokio::spawn(async move {
-            let _slot = reader.download_slots.acquire().await;
+            let (topics, tier) = (&reader.metrics.topics, &reader.metrics.tier);
+            tier.queued_downloads.inc();
+            let (_slot, started) = (reader.download_slots.acquire().await, Instant::now());
+            tier.queued_downloads.dec();
             let fetched = timeout(DOWNLOAD_TIMEOUT, reader.store.get(object, range)).await;
+            tier.download_time.observe(started.elapsed());
+            topics.add(object.topic, Count::Downloads, 1);
             let values = match fetched.unwrap_or(Err(TierError::Timeout)) {
                 Ok(bytes) => {
-                    reader.metrics.downloaded_bytes.inc_by(bytes.len() as u64);
+                    topics.add(object.topic, Count::DownloadedBytes, bytes.len() as u64);
                     disk::run(move || decode(bytes)).await
                 }
                 Err(error) => claimed.iter().map(|_| Err(error.clone())).collect(),
             };
-            if let Some(Err(error)) = values.iter().find(|value| value.is_err()) {
-                reader.metrics.download_failures.inc();
-                tracing::warn!(%object, %error, "download failed");
+            let failure = values.iter().find_map(|value| value.as_ref().err());
+            tier.failed_download.set(failure);
+            if let Some(error) = failure {
+                topics.add(object.topic, Count::DownloadFailures, 1);
+                throttled!(warn, %object, %error, "download failed");
             }
             claimed.into_iter().zip(values).for_each(|((key, _), value)| cache.fill(key, value));
             reader.progress.notify_waiters();

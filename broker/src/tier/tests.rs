@@ -8,6 +8,7 @@ use object_store::memory::InMemory;
 
 use super::*;
 use crate::config::TierLocation;
+use crate::metrics::Count;
 use crate::metrics::Metrics;
 use crate::record::{self, Builder, Codec, Compression, Limit};
 
@@ -89,7 +90,7 @@ async fn a_reader_finds_the_next_chunks_already_there() {
     let metrics = Metrics::default();
     let reader = Reader::new(store.clone(), 64 << 20, metrics.clone());
     read(&reader, &segment, 0).await.unwrap();
-    let has_all = || metrics.downloaded_bytes.get() + 12 == segment.object_size;
+    let has_all = || metrics.topics.total(Count::DownloadedBytes) + 12 == segment.object_size;
     reader.wait_for(|| if has_all() { Poll::Ready(Ok(())) } else { Poll::Pending }).await.unwrap();
     store.delete(segment.object, None).await.unwrap();
     read_all(&reader, &segment).await.unwrap();
@@ -112,7 +113,7 @@ async fn many_readers_of_a_small_cache_all_finish_and_download_nothing_twice() {
         .await;
         let stored: u64 = segments.iter().map(|(segment, _)| segment.object_size).sum();
         // Only footers may be fetched again.
-        assert!(metrics.downloaded_bytes.get() < stored + RECORD_BYTES as u64);
+        assert!(metrics.topics.total(Count::DownloadedBytes) < stored + RECORD_BYTES as u64);
     }
 }
 

@@ -16,6 +16,7 @@ use super::{Entry, Participant, Phase, Producer, Transactions};
 use crate::log::LogId;
 use crate::partition::{Acks, Partitions};
 use crate::record::Marker;
+use crate::throttle::throttled;
 use crate::wire::{ApiError, ErrorCode};
 
 const RETRY_PAUSE_MIN: Duration = Duration::from_millis(10);
@@ -64,7 +65,7 @@ impl Transactions {
             persist(|| self.record_as_complete(id)).await;
         });
         if timeout(WARN_AFTER, &mut work).await.is_err() {
-            tracing::warn!(?id, "a transaction is decided, and its markers wait for a volume");
+            throttled!(warn, %id, "a transaction is decided, and its markers wait for a volume");
             work.await;
         }
     }

@@ -18,6 +18,7 @@ use super::stored::{
     TransactionalId, bytes_of, bytes_of_id,
 };
 use crate::clock::UnixMillis;
+use crate::throttle::throttled;
 use crate::wire::ErrorCode;
 
 /// How a producer ends its transactions.
@@ -54,7 +55,10 @@ impl<'a> Step<'a> {
         }
         let producer = match self.stored.status(self.id) {
             None if self.stored.id_bytes + bytes_of_id(self.id) > self.limits.id_bytes => {
-                tracing::warn!("refused a new transactional id: there are as many as there may be");
+                throttled!(
+                    warn,
+                    "refused a new transactional id: there are as many as there may be"
+                );
                 return Err(ErrorCode::COORDINATOR_NOT_AVAILABLE);
             }
             None => successor,
@@ -184,7 +188,7 @@ impl<'a> Step<'a> {
         let Some(status) = self.stored.status(self.id) else { return };
         if status.phase == Phase::Ongoing && status.deadline() <= self.now {
             let (id, timeout_ms) = (self.id, status.timeout_ms);
-            tracing::info!(?id, timeout_ms, "a transaction has timed out, and is aborted");
+            throttled!(info, %id, timeout_ms, "a transaction has timed out, and is aborted");
             self.fence(successor);
         } else if status.phase.is_idle()
             && status.changed_at_ms <= self.limits.expiry_horizon(self.stored, self.now)
@@ -209,11 +213,11 @@ impl<'a> Step<'a> {
     fn check_room(&self, enlisted: &Participants, added: &Participants) -> Result<(), ErrorCode> {
         let added = bytes_of(added);
         if bytes_of(enlisted) + added > self.limits.transaction_bytes {
-            tracing::warn!(id = ?self.id, "a transaction has as many participants as it may");
+            throttled!(warn, id = %self.id, "a transaction has as many participants as it may");
             return Err(ErrorCode::TRANSACTION_ABORTABLE);
         }
         if self.stored.participant_bytes + added > self.limits.participant_bytes {
-            tracing::warn!(id = ?self.id, "transactions hold all the memory they may");
+            throttled!(warn, id = %self.id, "transactions hold all the memory they may");
             return Err(ErrorCode::COORDINATOR_NOT_AVAILABLE);
         }
         Ok(())

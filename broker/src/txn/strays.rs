@@ -10,6 +10,7 @@ use super::markers::marker;
 use super::{Participant, Participants, Phase, Producer, Transactions, Turn, UNAVAILABLE};
 use crate::log::LogId;
 use crate::partition::Partitions;
+use crate::throttle::throttled;
 use crate::wire::ErrorCode;
 
 impl Transactions {
@@ -81,7 +82,7 @@ impl Transactions {
         };
         match (entry.status.phase, turn) {
             (Phase::Ongoing, Some(turn)) if !commit => {
-                tracing::warn!(?id, "a transaction is aborted at an operator's request");
+                throttled!(warn, %id, "a transaction is aborted at an operator's request");
                 let successor = self.successor(&id).await?;
                 self.change(turn, |step| step.fence(successor)).await?;
             }

@@ -10,6 +10,7 @@ use uuid::Uuid;
 
 use super::{ErrorCode, STRING_BYTES_MAX};
 use crate::disk::FileRange;
+use crate::throttle::throttled;
 
 /// Up to this size, copying a payload costs less than sending it as a piece of its own.
 pub(super) const INLINE_BYTES_MAX: usize = 4096;
@@ -75,6 +76,8 @@ pub(crate) struct Writer {
     buffer: Vec<u8>,
     /// Payloads, each with the position in `buffer` before which it is sent.
     splices: Vec<(usize, Payload)>,
+    /// The codes among the fields, each once and without `NONE`.
+    pub(super) errors: Vec<ErrorCode>,
     version: i16,
     flexible: bool,
 }
@@ -83,7 +86,7 @@ impl Writer {
     pub(super) fn new(version: i16, flexible: bool) -> Self {
         let mut buffer = Vec::with_capacity(256);
         buffer.resize(PREAMBLE_BYTES, 0);
-        Self { buffer, splices: Vec::new(), version, flexible }
+        Self { buffer, splices: Vec::new(), errors: Vec::new(), version, flexible }
     }
 
     pub(super) fn version(&self) -> i16 {
@@ -116,7 +119,7 @@ impl Writer {
     pub(super) fn into_frame(mut self, correlation_id: i32) -> Frame {
         let Ok(len) = i32::try_from(self.len().saturating_add(size_of_val(&correlation_id))) else {
             // No frame can hold this. An empty reply fails that request and keeps the stream whole.
-            tracing::error!(bytes = self.len(), "a response is too large to send");
+            throttled!(error, bytes = self.len(), "a response is too large to send");
             return Self::new(self.version, self.flexible).into_frame(correlation_id);
         };
         self.buffer[..4].copy_from_slice(&len.to_be_bytes());
@@ -195,6 +198,9 @@ impl Encode for Uuid {
 
 impl Encode for ErrorCode {
     fn encode(&self, writer: &mut Writer) {
+        if *self != Self::NONE && !writer.errors.contains(self) {
+            writer.errors.push(*self);
+        }
         self.0.encode(writer);
     }
 }

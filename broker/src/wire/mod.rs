@@ -128,17 +128,18 @@ pub(crate) fn decode_request<A: Api>(frame: Bytes) -> Result<(RequestHeader, A),
     Ok((header, reader.read()?))
 }
 
-/// Encodes a response with its length prefix and header.
+/// Encodes a response with its length prefix and header, and tells which error codes it has.
 pub(crate) fn encode_response<A: Api>(
     correlation_id: i32,
     version: i16,
     response: A::Response,
-) -> Frame {
+) -> (Frame, Vec<ErrorCode>) {
     let mut writer = Writer::new(version, version >= A::FLEXIBLE_FROM);
     // A client reads this reply before it knows what the broker speaks, so its header never grows.
     if A::KEY != api_versions::Request::KEY {
         writer.tagged_fields(Vec::new());
     }
     response.encode(&mut writer);
-    writer.into_frame(correlation_id)
+    let errors = std::mem::take(&mut writer.errors);
+    (writer.into_frame(correlation_id), errors)
 }

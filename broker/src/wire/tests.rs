@@ -80,7 +80,7 @@ fn every_version_shared_with_the_oracle_agrees_field_by_field() {
 
                 let mut sampler = Sampler::new(version, seed);
                 let response = A::Response::sample(&mut sampler);
-                let mut reply = flatten(encode_response::<A>(7, version, response));
+                let mut reply = flatten(encode_response::<A>(7, version, response).0);
                 assert_eq!(reply.split_to(4), (reply.len() as i32).to_be_bytes()[..]);
                 let header_version = O::Response::header_version(version);
                 let header = oracle::ResponseHeader::decode(&mut reply, header_version).unwrap();
@@ -203,7 +203,7 @@ fn fetch_response(records: impl IntoIterator<Item = Payload>) -> Frame {
     let partition = |records| fetch::ResponsePartition { records, ..Default::default() };
     let partitions = records.into_iter().map(partition).collect();
     let responses = vec![fetch::ResponseTopic { partitions, ..Default::default() }];
-    encode_response::<fetch::Request>(7, 12, fetch::Response { responses, ..Default::default() })
+    encode_response::<fetch::Request>(7, 12, fetch::Response { responses, ..Default::default() }).0
 }
 
 #[test]

@@ -19,8 +19,9 @@ const PUPPET: &[u8] = include_bytes!("../../policies/puppet/puppet.wasm");
 const SMALL_SEGMENTS: (&str, &str) = ("segment.bytes", "1048576");
 
 fn counted(broker: &Broker, what: &str, decision: &str, policy: &str) -> f64 {
-    let labels = [format!("decision=\"{decision}\""), format!("policy=\"{policy}\"")];
-    broker.metric(&format!("ottla_policy_{what}_total"), &[&labels[0], &labels[1]])
+    let (policy, mode) = policy.split_once('@').unwrap_or((policy, "active"));
+    let labels = format!(r#"decision="{decision}",mode="{mode}",policy="{policy}""#);
+    broker.metric(&format!("ottla_policy_{what}_total"), &[&labels])
 }
 
 /// Waits until a pass that began after now has been carried out.

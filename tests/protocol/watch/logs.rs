@@ -114,7 +114,8 @@ fn a_standard_error_that_nobody_reads_stops_neither_requests_nor_the_exit() {
 #[test]
 fn commands_show_names_and_errors_as_text() {
     let broker = Broker::start();
-    let disk = broker.setup.root().join(UNRULY);
+    // A volume's path can have no control characters.
+    let [nowhere, disk] = [UNRULY, "forged\u{202e}"].map(|name| broker.setup.root().join(name));
     let ottla = |arguments: &[&str]| {
         let mut command = Command::new(env!("CARGO_BIN_EXE_ottla"));
         let output = command.args(arguments).env_clear().output().unwrap();
@@ -122,12 +123,13 @@ fn commands_show_names_and_errors_as_text() {
         assert!(is_inert(&printed) && printed.contains("forged"), "{arguments:?}: {printed}");
         printed
     };
-    let (admin, path) = (&format!("--admin={}", broker.http), disk.to_str().unwrap());
+    let (admin, path) = (&format!("--admin={}", broker.http), nowhere.to_str().unwrap());
     for missing in
         [&["inspect", path][..], &["policy", "check", path], &["verify", "--config", path]]
     {
         assert!(ottla(missing).starts_with("error: "));
     }
+    let path = disk.to_str().unwrap();
     ottla(&["volume", "add", path, admin]);
     assert_eq!(ottla(&["volume", "list", admin]).lines().count(), 3);
     let volumes: Value =

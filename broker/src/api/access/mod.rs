@@ -102,6 +102,7 @@ impl Context {
     fn refusal(&self, operation: Operation, resource: Resource) -> ApiError {
         let Subject { principal, address: host } = self.subject();
         let (kind, name) = (resource.kind(), resource.name());
+        self.node.metrics.authorization_failures.inc();
         throttled!(info, principal, %host, ?operation, resource = ?kind, name, "refused by the ACLs");
         let (code, noun) = match resource {
             Resource::Topic(_) => (ErrorCode::TOPIC_AUTHORIZATION_FAILED, "topic"),

@@ -35,6 +35,8 @@ pub(super) struct Gathered {
     pub partitions: Vec<ResponsePartition>,
     pub disk_bytes: usize,
     pub tier_bytes: usize,
+    /// The indexes of the partitions that were read from there, in order.
+    pub from_tier: Vec<usize>,
     files: usize,
     /// There is an error, or more data than was taken, so waiting would add nothing.
     pub is_final: bool,
@@ -128,6 +130,7 @@ impl Gathered {
                 Read::Tier(Excerpt { batches, aborted, .. }) => {
                     self.is_final = true;
                     self.tier_bytes += batches.len();
+                    self.from_tier.push(index);
                     (Payload::Memory(detach(node, batches)), aborted)
                 }
                 Read::Downloading => {

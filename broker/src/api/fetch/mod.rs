@@ -13,6 +13,7 @@ pub(super) use sessions::Sessions;
 use self::gather::{Gathered, Wanted};
 use self::poll::poll;
 use super::Context;
+use crate::metrics::Count;
 use crate::partition::{Isolation, Topic};
 use crate::security::acl::{Operation, Resource};
 use crate::wire::fetch::{Request, RequestTopic, Response, ResponsePartition, ResponseTopic};
@@ -125,15 +126,18 @@ fn note_reader(cx: &Context, wanted: &[Wanted]) {
 }
 
 fn count_bytes(Context { node, broker_id, .. }: &Context, wanted: &[Wanted], gathered: &Gathered) {
-    node.metrics.bytes_out_from_disk.inc_by(gathered.disk_bytes as u64);
-    node.metrics.bytes_out_from_tier.inc_by(gathered.tier_bytes as u64);
+    if gathered.is_downloading && gathered.disk_bytes + gathered.tier_bytes == 0 {
+        node.metrics.tier.expired_fetches.inc();
+    }
     let now = node.clock.now();
     if let Some(volume) = node.partitions.volumes.working(*broker_id) {
         volume.read.add(gathered.disk_bytes, now);
     }
-    for (wanted, answer) in wanted.iter().zip(&gathered.partitions) {
+    for (index, (wanted, answer)) in wanted.iter().zip(&gathered.partitions).enumerate() {
         if let (Ok(partition), bytes @ 1..) = (&wanted.partition, answer.records.len()) {
             partition.fetched.add(bytes, now);
+            let is_remote = gathered.from_tier.binary_search(&index).is_ok();
+            partition.count(if is_remote { Count::TierBytes } else { Count::DiskBytes }, bytes);
         }
     }
 }

@@ -3,13 +3,9 @@
 //! It goes by the newest manifest that is known to be stored. A start may have to do without that
 //! for as long as the store is down, so the catalog has the time up to which all was saved.
 
-use std::fmt;
-use std::sync::{Arc, Weak};
+use std::sync::Arc;
 use std::time::Duration;
 
-use prometheus_client::encoding::{EncodeMetric, MetricEncoder};
-use prometheus_client::metrics::MetricType;
-use prometheus_client::registry::Registry;
 use tokio::time::sleep;
 
 use super::Rounds;
@@ -26,29 +22,7 @@ pub(super) struct Gauge {
     recorded: Option<Option<UnixMillis>>,
 }
 
-/// Measured when it is scraped, so that 0 holds for all that was acknowledged before.
-#[derive(Debug)]
-struct Lag(Weak<Rounds>);
-
-impl EncodeMetric for Lag {
-    fn encode(&self, mut encoder: MetricEncoder) -> fmt::Result {
-        encoder.encode_gauge(&self.0.upgrade().ok_or(fmt::Error)?.lag().as_secs_f64())
-    }
-
-    fn metric_type(&self) -> MetricType {
-        MetricType::Gauge
-    }
-}
-
 impl Rounds {
-    /// A broker without a backup has no such metric.
-    pub fn register(self: &Arc<Self>, registry: &mut Registry) {
-        if self.has_backup() {
-            let help = "The age of the oldest record or committed offset that cannot be restored";
-            registry.register("ottla_tier_backup_lag_seconds", help, Lag(Arc::downgrade(self)));
-        }
-    }
-
     /// Zero only if nothing is missing.
     pub fn lag(&self) -> Duration {
         let oldest = self.survey_stored().oldest();

@@ -13,6 +13,7 @@ use crate::api::Node;
 use crate::broker::{Broker, Descriptors, Surroundings};
 use crate::clock::Random;
 use crate::config::Settings;
+use crate::metrics::Count;
 use crate::partition::Partition;
 use crate::tier::Store;
 
@@ -124,11 +125,15 @@ impl World {
 
         add(Event::FencedWriter, node.tenure.fence().is_some().into());
         let metrics = &node.metrics;
+        for (event, count) in [
+            (Event::Upload, Count::Uploads),
+            (Event::Eviction, Count::Evictions),
+            (Event::DeletedObject, Count::DeletedObjects),
+            (Event::ByteFromTier, Count::TierBytes),
+        ] {
+            add(event, metrics.topics.total(count));
+        }
         for (event, counter) in [
-            (Event::Upload, &metrics.uploads),
-            (Event::Eviction, &metrics.evictions),
-            (Event::DeletedObject, &metrics.deleted_objects),
-            (Event::ByteFromTier, &metrics.bytes_out_from_tier),
             (Event::ByteCompacted, &metrics.compacted_bytes),
             (Event::ByteCopiedToReplica, &metrics.copied_bytes),
             (Event::RepairedBatch, &metrics.repaired_batches),

@@ -2,6 +2,8 @@
 
 mod facts;
 mod grace;
+#[cfg(feature = "cli")]
+mod http;
 mod meddling;
 mod ownership;
 mod replicas;

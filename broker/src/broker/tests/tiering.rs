@@ -1,6 +1,7 @@
 //! Uploads, evictions and deletions by the default policies, and power cuts among them.
 
 use super::*;
+use crate::metrics::Count;
 
 #[tokio::test]
 async fn a_segment_is_uploaded_then_evicted_then_deleted_as_the_clock_moves() {
@@ -91,7 +92,10 @@ async fn a_segment_whose_object_was_lost_is_uploaded_again_before_it_is_evicted(
     broker.tier().await;
     broker.tier().await;
     // One for each of the four segments, and one replacement.
-    assert_eq!((broker.core.metrics.uploads.get(), broker.partition().local_start()), (5, 13));
+    assert_eq!(
+        (broker.core.metrics.topics.total(Count::Uploads), broker.partition().local_start()),
+        (5, 13)
+    );
     assert!(broker.consume().await.into_iter().eq(0..13));
 }
 

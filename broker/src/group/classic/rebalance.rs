@@ -7,6 +7,7 @@ use bytes::Bytes;
 
 use super::{ClassicGroup, GroupState, JoinReply};
 use crate::group::turn::Turn;
+use crate::throttle::throttled;
 use crate::wire::ErrorCode;
 
 /// An empty group holds its first rebalance open for as long as members keep arriving, so that
@@ -21,7 +22,7 @@ impl ClassicGroup {
     /// Starts a rebalance unless one is under way, and completes its join phase if it can.
     pub(super) fn rebalance(&mut self, reason: &str, turn: &mut Turn) {
         if self.state != GroupState::PreparingRebalance {
-            tracing::info!(group = ?self.id, generation = self.generation, "rebalancing: {reason}");
+            throttled!(info, group = %self.id, generation = self.generation, "rebalancing: {reason}");
             self.start_join(turn);
         }
         self.complete_join_if_ready(turn);
@@ -80,7 +81,7 @@ impl ClassicGroup {
             .iter()
             .filter(|(id, member)| member.instance_id.is_none() && !self.joining.contains_key(*id));
         for id in absent.map(|(id, _)| id.clone()).collect::<Vec<_>>() {
-            tracing::info!(group = ?self.id, member = ?id, "removed a member that did not rejoin");
+            throttled!(info, group = %self.id, member = %id, "removed a member that did not rejoin");
             self.remove_member(&id, ErrorCode::UNKNOWN_MEMBER_ID);
         }
         if self.joining.is_empty() && !self.members.is_empty() {

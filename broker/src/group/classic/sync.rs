@@ -8,6 +8,7 @@ use bytes::Bytes;
 use super::{ClassicGroup, GroupState, Identity};
 use crate::group::stored::MemberId;
 use crate::group::turn::{Answer, Turn, Waiter, at_once};
+use crate::throttle::throttled;
 use crate::wire::ErrorCode;
 use crate::wire::consumer_protocol::PROTOCOL_TYPE;
 
@@ -93,7 +94,7 @@ impl ClassicGroup {
         self.state = GroupState::Stable;
         self.record_generation(turn);
         let members = self.members.len();
-        tracing::info!(group = ?self.id, generation = self.generation, members, "rebalanced");
+        throttled!(info, group = %self.id, generation = self.generation, members, "rebalanced");
         for (id, waiter) in mem::take(&mut self.syncing) {
             waiter.answer(Ok(self.synced(&id)));
             self.extend_session(&id, turn);

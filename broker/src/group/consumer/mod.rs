@@ -31,6 +31,7 @@ use super::limits::MEMBER_BYTES;
 use super::stored::{Epochs, GroupId, Record, Roster};
 use super::turn::Turn;
 use crate::clock::UnixMillis;
+use crate::throttle::throttled;
 
 pub(super) struct ConsumerGroup {
     id: GroupId,
@@ -130,7 +131,7 @@ impl ConsumerGroup {
     fn bump_epoch(&mut self, reason: &str) {
         self.epochs.group = self.epochs.group.checked_add(1).unwrap_or(1);
         self.review = None;
-        tracing::info!(group = ?self.id, epoch = self.epochs.group, "rebalancing: {reason}");
+        throttled!(info, group = %self.id, epoch = self.epochs.group, "rebalancing: {reason}");
     }
 }
 

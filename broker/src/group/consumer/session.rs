@@ -10,6 +10,7 @@ use crate::group::deadlines::Deadlines;
 use crate::group::request::{CommitRequest, Identity};
 use crate::group::stored::{MemberId, Profile, entries};
 use crate::group::turn::Turn;
+use crate::throttle::throttled;
 use crate::wire::{ApiError, ErrorCode};
 
 impl ConsumerGroup {
@@ -106,7 +107,7 @@ impl ConsumerGroup {
         self.patterns.extend(pattern);
         self.forget_pattern_of(&old);
         if let Some(former) = former.filter(|former| *former != id) {
-            tracing::info!(group = ?self.id, "{id:?} replaced {former:?}");
+            throttled!(info, group = %self.id, "{id:?} replaced {former:?}");
             self.cancel_deadlines(former);
         }
         if has_resubscribed || self.assignor(offered) != assignor {

@@ -14,6 +14,7 @@ use crate::group::assignor::{self, Pool};
 use crate::group::stored::{MemberId, Subscriber, Subscription};
 use crate::group::turn::Turn;
 use crate::security::acl::{Operation, Resource, Subject};
+use crate::throttle::throttled;
 
 /// The pause between two stretches of a scan for patterns.
 pub(super) const SCAN_INTERVAL: Duration = Duration::from_millis(50);
@@ -50,7 +51,7 @@ impl ConsumerGroup {
         if is_due && self.patterns.are_resolved() {
             let wanted_bytes = self.review_targets(turn).err();
             if wanted_bytes.is_some() {
-                tracing::warn!(group = ?self.id, "cannot assign: the subscriptions are too large");
+                throttled!(warn, group = %self.id, "cannot assign: the subscriptions are too large");
             }
             self.review = Some(Review { basis, wanted_bytes });
         }

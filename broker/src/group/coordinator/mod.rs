@@ -23,6 +23,7 @@ use super::stored::{GroupId, Record, Stored};
 use super::turn::{Turn, World};
 use crate::clock::{Random, UnixMillis};
 use crate::config::GroupSettings;
+use crate::throttle::throttled;
 use crate::wire::{ApiError, ErrorCode};
 
 /// How long an empty group without offsets is kept. Kafka drops it at its next ten-minute sweep.
@@ -120,7 +121,7 @@ impl Coordinator {
             self.update(&id, world, |group, turn| group.membership.handle_timeouts(turn));
         }
         while let Some(id) = self.expiries.pop_due(world.now.wall) {
-            tracing::info!(group = ?id, "an unused group has expired, with any offsets that it had");
+            tracing::info!(group = %id, "an unused group has expired, with any offsets that it had");
             self.forget(&id);
             self.records.push(Record::GroupDeleted { group: id });
         }
@@ -176,7 +177,7 @@ impl Coordinator {
         let membership = Membership::restore(id.into(), None);
         let bytes = self.bytes + membership.bytes();
         if self.groups.len() >= self.limits.groups || bytes > self.limits.membership_bytes {
-            tracing::warn!(group = ?id, "refused a new group: there are as many as there may be");
+            throttled!(warn, group = %id, "refused a new group: there are as many as there may be");
             return Err(ErrorCode::COORDINATOR_NOT_AVAILABLE);
         }
         self.bytes = bytes;

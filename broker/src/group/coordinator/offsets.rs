@@ -5,6 +5,7 @@ use crate::group::membership::Membership;
 use crate::group::request::CommitRequest;
 use crate::group::stored::{ByPartition, Committed, Offsets, Pending, Record};
 use crate::group::turn::World;
+use crate::throttle::throttled;
 use crate::wire::ErrorCode;
 
 impl Coordinator {
@@ -18,7 +19,7 @@ impl Coordinator {
     ) -> Result<(), ErrorCode> {
         let room = self.limits.offset_bytes.saturating_sub(world.stored.offset_bytes);
         if world.stored.offsets(id).growth(&request.offsets, producer_id) > room {
-            tracing::warn!(group = ?id, "refused a commit: offsets hold all the memory they may");
+            throttled!(warn, group = %id, "refused a commit: offsets hold all the memory they may");
             return Err(ErrorCode::INVALID_COMMIT_OFFSET_SIZE);
         }
         if request.generation < 0 {

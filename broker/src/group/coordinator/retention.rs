@@ -57,7 +57,7 @@ impl Coordinator {
             let Some(subscribed) = group.membership.subscribed_topics(turn) else { return };
             topic_ids.retain(|topic_id| !subscribed.contains(topic_id));
             if !topic_ids.is_empty() {
-                tracing::info!(group = ?id, topics = topic_ids.len(), "unused offsets have expired");
+                tracing::info!(group = %id, topics = topic_ids.len(), "unused offsets have expired");
                 let group = group.membership.id().clone();
                 turn.records.push(Record::OffsetsExpired { group, topic_ids, until_ms });
             }

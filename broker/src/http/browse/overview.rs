@@ -8,10 +8,13 @@ use serde::Serialize;
 use super::Browser;
 use crate::clock::UnixMillis;
 use crate::http::Reply;
+use crate::http::problems::{Problem, problems};
+use crate::metrics::Count;
 use crate::partition::Footprint;
 
 #[derive(Serialize)]
 pub(super) struct Overview {
+    problems: Vec<Problem>,
     version: &'static str,
     cluster_id: String,
     time: UnixMillis,
@@ -64,18 +67,20 @@ impl Browser {
         let (metrics, settings) = (&core.metrics, &core.settings);
         let cluster_id = core.catalog.read().cluster_id.clone();
         let rounds = self.parts.rounds.as_ref().filter(|it| it.has_backup());
+        let total = |count| metrics.topics.total(count);
         Overview {
+            problems: problems(&self.parts),
             version: env!("CARGO_PKG_VERSION"),
             cluster_id,
             time: core.clock.now(),
             started: self.started.1,
             uptime_ms: self.started.0.elapsed().as_millis(),
             counters: Counters {
-                bytes_in: metrics.bytes_in.get(),
-                records_in: metrics.records_in.get(),
-                bytes_out_from_disk: metrics.bytes_out_from_disk.get(),
-                bytes_out_from_tier: metrics.bytes_out_from_tier.get(),
-                uploaded_bytes: metrics.uploaded_bytes.get(),
+                bytes_in: total(Count::ProducedBytes),
+                records_in: total(Count::ProducedRecords),
+                bytes_out_from_disk: total(Count::DiskBytes),
+                bytes_out_from_tier: total(Count::TierBytes),
+                uploaded_bytes: total(Count::UploadedBytes),
             },
             read_only: core.gate.reason().map(Into::into),
             tier: Tier {

@@ -31,6 +31,7 @@ pub(crate) struct Listing {
     pub calls: u64,
     pub failures: u64,
     pub fuel: u64,
+    pub micros: u64,
     pub disagreements: u64,
     pub latest_failure: Option<String>,
     pub latest_disagreement: Option<Difference>,
@@ -124,14 +125,11 @@ impl Listing {
         };
         Self {
             name: module.name.clone(),
-            state: if sum(|it| it.failing.get() as u64) > 0 {
-                State::Failing
-            } else {
-                State::Running
-            },
+            state: if module.is_failing() { State::Failing } else { State::Running },
             calls: sum(|it| it.calls.get()),
             failures: sum(|it| it.failures.get()),
             fuel: sum(|it| it.fuel.get()),
+            micros: sum(|it| (it.time.get() * 1e6) as u64),
             disagreements: sum(|it| it.disagreements.get()),
             latest_failure: module.latest_failure.lock().as_ref().map(ToString::to_string),
             latest_disagreement: module.latest_disagreement.lock().clone(),

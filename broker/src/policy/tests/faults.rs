@@ -79,7 +79,9 @@ fn a_module_that_keeps_failing_is_backed_off_and_flagged() {
     assert_eq!(output.matches("the strings are cut").count(), 3);
     assert_mentions(&output, "keeps failing and is not asked for 1s");
     assert_eq!(
-        host.metric(r#"ottla_policy_failing{decision="compression",policy="puppet"}"#),
+        host.metric(
+            r#"ottla_policy_failing{decision="compression",mode="active",policy="puppet"}"#
+        ),
         Some(1)
     );
     let listing = host.listing("puppet", Mode::Active).unwrap();

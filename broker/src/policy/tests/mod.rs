@@ -85,13 +85,9 @@ impl Host {
             decision_log_bytes: DECISION_LOG_BYTES,
         };
         let mut registry = Registry::default();
-        let policies = Policies::open(
-            places,
-            Default::default(),
-            ManualClock::at(NOW.as_millis()),
-            &mut registry,
-        )
-        .unwrap();
+        let policies =
+            Policies::open(places, Default::default(), ManualClock::at(NOW.as_millis())).unwrap();
+        policies.register(&mut registry);
         Self { root, disk, registry, policies }
     }
 
@@ -159,7 +155,8 @@ impl Host {
     }
 
     fn counter(&self, name: &str, decision: &str, policy: &str) -> u64 {
-        let labels = format!(r#"decision="{decision}",policy="{policy}""#);
+        let (policy, mode) = policy.split_once('@').unwrap_or((policy, "active"));
+        let labels = format!(r#"decision="{decision}",mode="{mode}",policy="{policy}""#);
         self.metric(&format!("ottla_policy_{name}_total{{{labels}}}")).unwrap_or(0)
     }
 

@@ -2,6 +2,7 @@
 
 use super::super::ledger::{Ledger, PLAIN};
 use super::*;
+use crate::metrics::Count;
 
 impl Site {
     async fn modules(&self) -> Vec<String> {
@@ -41,7 +42,10 @@ async fn only_new_segments_are_copied_and_what_compaction_replaces_is_swept() {
     let broker = site.run().await;
     ledger.put(&broker, PLAIN, "c=2").await;
     broker.round_and_sweep().await;
-    assert_eq!((broker.core.metrics.uploads.get(), site.segment_objects().await), (1, 3));
+    assert_eq!(
+        (broker.core.metrics.topics.total(Count::Uploads), site.segment_objects().await),
+        (1, 3)
+    );
     assert_eq!(broker.copied_offsets().await, [0, 1, 2, 3, 4, 5]);
 
     broker.lifecycle.compaction_pass().await;
@@ -133,7 +137,10 @@ async fn an_outage_holds_up_compaction_for_one_lag_and_then_its_cut_does_not_cou
         (broker.copied_offsets().await, broker.point_of(broker.log()).await.end_offset),
         (vec![1], 2)
     );
-    assert_eq!((broker.core.metrics.uploads.get(), site.segment_objects().await), (1, 1));
+    assert_eq!(
+        (broker.core.metrics.topics.total(Count::Uploads), site.segment_objects().await),
+        (1, 1)
+    );
 }
 
 #[tokio::test(flavor = "multi_thread")]
