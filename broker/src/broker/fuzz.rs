@@ -22,7 +22,7 @@ use crate::wire::consumer_protocol::Subscription;
 use crate::wire::fuzz::draw_requests;
 use crate::wire::{self, Api, init_producer_id, produce};
 
-/// Frames, each a part. The CRCs of their batches are put right.
+/// Frames, each a part. The CRCs of their batches are put right. An odd length switches ACLs on.
 pub static SESSION: Target = Target::new(samples, check);
 
 /// Stands for the id of the one topic, which is named `0`.
@@ -62,6 +62,11 @@ fn suggest(field: &str, random: &mut fastrand::Rng) -> Vec<u8> {
         "protocol_type" => &["consumer"],
         "server_assignor" => &["range", "uniform"],
         "resource_type" => &["2", "4"],
+        "resource_type_filter" | "pattern_type_filter" => &["1", "2", "3", "4"],
+        "resource_pattern_type" | "permission_type" => &["2", "3", "3", "4"],
+        "operation" => &["1", "2", "3", "4", "8"],
+        "principal" | "principal_filter" => &["User:ANONYMOUS", "User:*"],
+        "host" | "host_filter" => &["*", "127.0.0.1", "127.0.0.0/8"],
         "name" | "configuration_keys" => {
             &["0", "0", "0", "1", "retention.ms", "segment.ms", "log.retention.ms"]
         }
@@ -88,7 +93,8 @@ fn check(input: &[u8]) -> Option<()> {
     let mut runtime = tokio::runtime::Builder::new_current_thread();
     runtime.enable_all().start_paused(true).build().unwrap().block_on(async {
         let (disk, bucket) = (MemoryDisk::default(), InMemory::new());
-        let broker = start(&disk, &bucket).await;
+        let has_acls = input.len() % 2 == 1;
+        let broker = start(&disk, &bucket, has_acls).await;
         let topic = NewTopic { name: "0".into(), ..NewTopic::default() };
         broker.node.topics.create(topic, false).await.unwrap();
         let topic_id = broker.node.catalog.read().topic("0").unwrap().id;
@@ -109,7 +115,7 @@ fn check(input: &[u8]) -> Option<()> {
         }
         // Whatever clients have made it write, it must be able to read.
         broker.stop().await.unwrap();
-        start(&disk.restart(), &bucket).await.stop().await.unwrap();
+        start(&disk.restart(), &bucket, has_acls).await.stop().await.unwrap();
         (answered > prelude().len()).then_some(())
     })
 }
@@ -129,7 +135,7 @@ fn prelude() -> [Bytes; 2] {
     [encode_request(&init, 4), encode_request(&write, 9)]
 }
 
-async fn start(disk: &MemoryDisk, bucket: &InMemory) -> Broker {
+async fn start(disk: &MemoryDisk, bucket: &InMemory, has_acls: bool) -> Broker {
     // Only compiled policies go to the real disk, and they are worth keeping from run to run.
     let data_dir = concat!(env!("CARGO_MANIFEST_DIR"), "/../target/fuzz-session");
     let mut sources = Sources::default();
@@ -139,6 +145,10 @@ async fn start(disk: &MemoryDisk, bucket: &InMemory) -> Broker {
         sources.flag(flag, value).unwrap();
     }
     sources.set("group.initial.rebalance.delay.ms=0").unwrap();
+    if has_acls {
+        sources.set("authorizer.class.name=kafka.security.authorizer.AclAuthorizer").unwrap();
+        sources.set("allow.everyone.if.no.acl.found=true").unwrap();
+    }
     let descriptors = Descriptors::of_process();
     let surroundings = Surroundings {
         disk: Arc::new(disk.clone()),
