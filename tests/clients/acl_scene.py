@@ -6,7 +6,14 @@ from itertools import count
 from uuid import UUID
 
 from differential.batches import TRANSACTIONAL, Batch, Record
-from differential.brokers import KAFKA_SETTINGS, NEVER_MS, SETTINGS, BriefKafka, until
+from differential.brokers import (
+    KAFKA_FEATURES,
+    KAFKA_SETTINGS,
+    NEVER_MS,
+    SETTINGS,
+    BriefKafka,
+    until,
+)
 from differential.codec import embedded
 from differential.connection import Connection
 from harness import Ottla
@@ -56,7 +63,7 @@ class GuardedKafka(BriefKafka):
     def __init__(self, directory):
         protocols = "CONTROLLER:PLAINTEXT,PLAINTEXT:PLAINTEXT,SASL_PLAINTEXT:SASL_PLAINTEXT"
         settings = GUARDED | KAFKA_SETTINGS | {"listener.security.protocol.map": protocols}
-        super().__init__(directory, settings)
+        super().__init__(directory, settings, KAFKA_FEATURES)
         self.door = free_address()
         listeners = f"\nlisteners=SASL_PLAINTEXT://{self.door},"
         self._config.write_text(self._config.read_text().replace("\nlisteners=", listeners))
