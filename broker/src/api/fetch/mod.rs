@@ -109,7 +109,7 @@ fn find(cx: &Context, request: &Request, asked: &RequestTopic) -> Result<Arc<Top
 /// A right that is lost during the wait must not yield what has arrived since.
 fn withhold_refused(cx: &Context, request: &Request, gathered: &mut Gathered) {
     for (wanted, answer) in resolve(cx, request).into_iter().zip(&mut gathered.partitions) {
-        if let Err(error_code @ ErrorCode::TOPIC_AUTHORIZATION_FAILED) = wanted.partition {
+        if let Err(error_code) = wanted.partition {
             *answer = ResponsePartition { error_code, ..ResponsePartition::default() };
         }
     }
