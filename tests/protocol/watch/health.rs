@@ -25,7 +25,8 @@ impl Broker {
 #[test]
 fn the_verdict_worsens_and_mends_with_the_volumes() {
     let broker = Setup::new().volumes(3).start();
-    broker.client().create_topic_on("t", &[&[1, 2], &[2]]);
+    broker.client().create_topic_on("twice", &[&[1, 2]]);
+    broker.client().create_topic_on("once", &[&[2]]);
     broker.await_verdict("/readyz", 200, &["ok"]);
 
     broker.volume("offline 2");
