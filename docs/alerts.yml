@@ -10,14 +10,14 @@ groups:
           summary: "{{ $labels.instance }} is down, or has been starting for two minutes"
 
       - alert: OttlaCannotServe
-        expr: ottla_problem{kind=~"task_died|no_majority|fenced|volume_full|volume_stalled|leaderless_partitions|view_stale"} == 1
+        expr: ottla_problem{kind=~"task_died|no_majority|fenced|volume_full|volume_stalled|leaderless_partitions|below_min_in_sync_partitions|view_stale"} == 1
         for: 1m
         labels: { severity: critical }
         annotations:
           summary: "{{ $labels.kind }} on {{ $labels.instance }}; its /readyz has the remedy"
 
       - alert: OttlaDegraded
-        expr: ottla_problem{kind=~"volume_failed|under_replicated_partitions|tier_failing|backup_behind|policy_failing|retention_paused"} == 1
+        expr: ottla_problem{kind=~"volume_failed|under_replicated_partitions|tier_failing|backup_behind|policy_failing|policy_rejected|retention_paused"} == 1
         for: 10m
         labels: { severity: warning }
         annotations:
@@ -36,10 +36,3 @@ groups:
         labels: { severity: warning }
         annotations:
           summary: "Volume {{ $labels.volume }} of {{ $labels.instance }} keeps producers waiting"
-
-      - alert: OttlaPolicyRejected
-        expr: ottla_policy_rejected == 1
-        for: 5m
-        labels: { severity: warning }
-        annotations:
-          summary: "The files of policy {{ $labels.policy }} do not load; see `ottla policy list`"

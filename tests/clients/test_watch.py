@@ -139,6 +139,7 @@ def test_probes_and_scrapes_are_answered_while_the_disk_hangs(tmp_path):
         with hanging(broker.data / "volume-1/volume.json"):
             await_verdict(broker.http_address, 503, "unready\nvolume_stalled: volume 1 has not")
             assert broker.metric("ottla_volume_stall_seconds", volume="1") > 1
+            wait_for("the log to say so", lambda: "the disk has not answered" in broker.log())
         await_verdict(broker.http_address, 200, "ok\n")
 
 
@@ -152,6 +153,7 @@ def test_a_broker_that_recovers_is_alive_and_not_ready(tmp_path):
         with hanging(segment):
             again = Process(command, tmp_path / "again.log", {})
             await_verdict(broker.http_address, 503, "unready\nstarting: ")
+            wait_for("the recovery", lambda: "was not closed cleanly" in again.log())
             assert get(broker.http_address, "/api/v1/volumes")[0] == 503
         with again:
             await_verdict(broker.http_address, 200, "ok\n")

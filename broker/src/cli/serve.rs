@@ -108,13 +108,12 @@ async fn serve(settings: Settings) -> Result<(), Box<dyn Error>> {
         let token = token.reveal();
         tracing::warn!("the HTTP port needs this token, which is shown only now: {token}");
     }
-    tracing::info!("ready for clients");
     announce(&broker);
     daemon::report_ready();
     let name = stop_signal.await;
     tracing::info!("{name} received; stopping");
     broker.stop().await?;
-    tracing::info!("stopped cleanly");
+    tracing::info!("stopped");
     Ok(())
 }
 
@@ -133,6 +132,7 @@ fn stop_signal() -> io::Result<impl Future<Output = &'static str>> {
 /// Prints the line that scripts wait for.
 fn announce(broker: &Broker) {
     let kafka: Vec<_> = broker.kafka_addresses().iter().map(ToString::to_string).collect();
+    tracing::info!(kafka = kafka.join(","), "ready for clients");
     let http = broker.http_address().map(|it| format!(" http={it}")).unwrap_or_default();
     let line = format!("ottla ready kafka={}{http}", kafka.join(","));
     if let Err(error) = writeln!(io::stdout(), "{line}") {

@@ -129,7 +129,7 @@ impl Cluster {
                 Standing::Online => tracing::info!(volume = id, "volume online"),
                 Standing::Offline => tracing::info!(volume = id, "volume offline"),
                 Standing::Failed | Standing::Abandoned => {
-                    tracing::error!(volume = id, "going on without this volume")
+                    tracing::error!(volume = id, "going on without this volume; mend its disk, then run `ottla volume online {id}`")
                 }
             }
             let is_current = self.core.partitions.volumes.is_working(id);

@@ -13,6 +13,8 @@ pub(crate) struct Vitals {
     pub partitions: usize,
     pub leaderless: usize,
     pub under_replicated: usize,
+    /// Those that have a leader, and refuse `acks=all`.
+    pub below_min_in_sync: usize,
 }
 
 pub(crate) struct VolumeVitals {
@@ -40,7 +42,11 @@ impl Cluster {
         });
         let topics = self.core.partitions.topics();
         let all = || topics.iter().flat_map(|topic| &topic.entry.partitions);
+        let below_min = topics.iter().flat_map(|topic| {
+            topic.online().filter(|it| !it.crew().has_in_sync(topic.config.min_in_sync))
+        });
         Vitals {
+            below_min_in_sync: below_min.count(),
             volumes: volumes.collect(),
             partitions: all().count(),
             leaderless: all().filter(|it| it.leader == NO_LEADER).count(),

@@ -117,6 +117,13 @@ impl Cluster {
             sleep(TICK).await;
             self.give_up_hung(limit);
             let volumes = self.core.partitions.volumes.all_working();
+            for volume in volumes.iter().filter(|it| it.fuse.ticks_waited() == limit + 1) {
+                tracing::error!(
+                    volume = volume.id,
+                    "the disk has not answered within replica.lag.time.max.ms, and no other does \
+                     better; writes wait for it"
+                );
+            }
             lags.retain(|id, _| volumes.iter().any(|volume| volume.id == *id));
             let ticks = Vec::from_iter(
                 volumes

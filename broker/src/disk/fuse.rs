@@ -65,7 +65,7 @@ impl Fuse {
     /// Blows it for a disk that may only be late.
     pub fn give_up(&self, error: StorageError) {
         if self.failure.set(error.clone()).is_ok() {
-            tracing::error!(%error, "{} has failed", self.path.display());
+            tracing::error!(%error, "a volume has failed, and takes no more writes");
         }
         self.blown.cancel();
     }

@@ -61,11 +61,13 @@ kinds! {
     VolumeFull = "volume_full",
     VolumeStalled = "volume_stalled",
     Leaderless = "leaderless_partitions",
+    BelowMinInSync = "below_min_in_sync_partitions",
     UnderReplicated = "under_replicated_partitions",
     TierFailing = "tier_failing",
     BackupBehind = "backup_behind",
     ViewStale = "view_stale",
     PolicyFailing = "policy_failing",
+    PolicyRejected = "policy_rejected",
     RetentionPaused = "retention_paused",
     Drill = "drill",
 }
@@ -151,14 +153,21 @@ fn of_volumes(core: &Core, volumes: &[VolumeVitals]) -> Vec<Problem> {
 }
 
 fn of_partitions(
-    &Vitals { partitions, leaderless, under_replicated, .. }: &Vitals,
-) -> [Option<Problem>; 2] {
+    &Vitals { partitions, leaderless, below_min_in_sync, under_replicated, .. }: &Vitals,
+) -> [Option<Problem>; 3] {
     let leaderless = (leaderless > 0).then(|| {
         let message = format!(
             "{leaderless} of {partitions} partitions cannot be read or written; bring their \
              volumes back, or see the log for damage"
         );
         Problem::new(Kind::Leaderless, Severity::unready_if(leaderless == partitions), message)
+    });
+    let below_min = (below_min_in_sync > 0).then(|| {
+        let message = format!(
+            "{below_min_in_sync} of {partitions} partitions refuse acks=all; bring their volumes \
+             back, or lower min.insync.replicas"
+        );
+        Problem::new(Kind::BelowMinInSync, Severity::Degraded, message)
     });
     let short = (under_replicated > 0).then(|| {
         let message = format!(
@@ -167,7 +176,7 @@ fn of_partitions(
         );
         Problem::new(Kind::UnderReplicated, Severity::Degraded, message)
     });
-    [leaderless, short]
+    [leaderless, below_min, short]
 }
 
 fn of_tier(Parts { cluster, rounds, .. }: &Parts) -> [Option<Problem>; 4] {
@@ -215,15 +224,20 @@ fn of_tier(Parts { cluster, rounds, .. }: &Parts) -> [Option<Problem>; 4] {
     [fenced, drill, failing, behind]
 }
 
-fn of_policies(core: &Core) -> [Option<Problem>; 2] {
+fn of_policies(core: &Core) -> [Option<Problem>; 3] {
     let (failing, paused) = (core.policies.failing(), core.policies.paused_topics());
     let failing = (!failing.is_empty()).then(|| {
         let message = "a policy keeps failing, and is backed off; see `ottla policy list`";
         Problem::new(Kind::PolicyFailing, Severity::Degraded, message).because(failing.join(", "))
     });
+    let rejected = core.policies.rejected();
+    let rejected = (!rejected.is_empty()).then(|| {
+        let message = "a policy's files do not load, or are gone; see `ottla policy list`";
+        Problem::new(Kind::PolicyRejected, Severity::Degraded, message).because(rejected.join(", "))
+    });
     let paused = (paused > 0).then(|| {
         let message = "a retention policy is out, so its topics only grow; see `ottla policy list`";
         Problem::new(Kind::RetentionPaused, Severity::Degraded, message)
     });
-    [failing, paused]
+    [failing, rejected, paused]
 }

@@ -105,7 +105,9 @@ impl Lifecycle {
         }
         let failure = outcome.as_ref().err().filter(|_| log.holds(&segment));
         core.metrics.tier.upload_time.observe(started.elapsed());
-        core.metrics.tier.failed_upload.set(failure);
+        if let None | Some(MoveError::Tier(_) | MoveError::NoRoom) = failure {
+            core.metrics.tier.failed_upload.set(failure);
+        }
         partition.has_failed_upload.store(failure.is_some(), Relaxed);
         topic.tally.add(Count::UploadFailures, failure.is_some().into());
         match &outcome {

@@ -71,6 +71,10 @@ impl Volume {
         let mut checkpointer = Checkpointer::open(&files.disk, &home.dir.join(CHECKPOINT_FILE))?;
         let journal = Journal::open(&*files.disk, &home.dir, random.clone())?;
         let stopped_cleanly = checkpointer.state.stopped_cleanly;
+        if !stopped_cleanly && !expected.is_empty() {
+            let (volume, logs) = (home.id, expected.len());
+            tracing::info!(volume, logs, "recovering, since the volume was not closed cleanly");
+        }
         let logs = recovery::recover(files, &logs_dir, &mut checkpointer, &journal, expected, now)?;
 
         let mut others = recovery::logs_in(&*files.disk, &logs_dir)?;

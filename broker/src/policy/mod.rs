@@ -288,6 +288,11 @@ impl Policies {
         roster.modules.iter().filter(|it| it.is_failing()).map(|it| it.name.clone()).collect()
     }
 
+    /// Those whose files do not load, or are gone.
+    pub fn rejected(&self) -> Vec<String> {
+        self.metrics.rejected_names.lock().iter().cloned().collect()
+    }
+
     /// From which nothing is deleted for want of a policy, as of the last pass.
     pub fn paused_topics(&self) -> i64 {
         self.metrics.paused_topics.get()

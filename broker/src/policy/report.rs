@@ -1,7 +1,9 @@
 //! What operators see of policies: metrics, and log lines that no module can flood or forge.
 
-use std::sync::OnceLock;
+use std::collections::BTreeSet;
+use std::sync::{Arc, OnceLock};
 
+use parking_lot::Mutex;
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::Gauge;
@@ -46,14 +48,25 @@ pub(super) struct Metrics {
     disagreements: Family<Labels<3>, Counter>,
     failing: Family<Labels<3>, Gauge>,
     rejected: Family<Labels<1>, Gauge>,
+    /// Those for which that is 1, since a family cannot be read.
+    pub rejected_names: Arc<Mutex<BTreeSet<String>>>,
     pub paused_topics: Gauge,
 }
 
 impl Metrics {
     pub fn register(&self, registry: &mut Registry) {
         let registry = registry.sub_registry_with_prefix("ottla_policy");
-        let Self { calls, failures, fuel, time, disagreements, failing, rejected, paused_topics } =
-            self.clone();
+        let Self {
+            calls,
+            failures,
+            fuel,
+            time,
+            disagreements,
+            failing,
+            rejected,
+            paused_topics,
+            ..
+        } = self.clone();
         registry.register("calls", "Questions put to a policy", calls);
         registry.register("failures", "Failed calls and invalid answers", failures);
         registry.register("fuel", "Fuel burnt, roughly in instructions", fuel);
@@ -67,6 +80,10 @@ impl Metrics {
     /// `None` for a policy that is no more.
     pub fn set_rejected(&self, policy: &str, rejected: Option<bool>) {
         let labels = [("policy", policy.into())];
+        match rejected {
+            Some(true) => self.rejected_names.lock().insert(policy.into()),
+            _ => self.rejected_names.lock().remove(policy),
+        };
         match rejected {
             Some(rejected) => _ = self.rejected.get_or_create(&labels).set(rejected.into()),
             None => _ = self.rejected.remove(&labels),

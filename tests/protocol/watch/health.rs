@@ -32,6 +32,8 @@ fn the_verdict_worsens_and_mends_with_the_volumes() {
     broker.volume("offline 2");
     let short = ["leaderless_partitions", "under_replicated_partitions"];
     broker.await_verdict("/readyz", 200, &["degraded", "volume_offline", short[0], short[1]]);
+    broker.client().set_topic_config("twice", "min.insync.replicas", "2");
+    assert!(broker.get("/readyz").contains("below_min_in_sync_partitions: 1 of 2 partitions"));
     broker.volume("offline 1");
     let offline = "volume_offline";
     broker.await_verdict("/readyz", 503, &["unready", short[0], offline, offline, short[1]]);

@@ -15,7 +15,7 @@ fn of(broker: &Broker, name: &str, topic: &str) -> f64 {
 fn the_manual_lists_every_metric_and_names_no_other() {
     let writer = Setup::new().tiered().start();
     fs::write(writer.setup.data_dir().join("policies/broken.wasm"), "").unwrap();
-    eventually("it is rejected", || writer.metric("ottla_policy_rejected", &[]) == 1.0);
+    eventually("it is rejected", || writer.get("/readyz").contains("policy_rejected: "));
     let tier = format!("file://{}", writer.setup.tier_dir().display());
     let reader = Setup::new().read_only().flag("--tier", tier).start();
     let pages = writer.get("/metrics") + &reader.get("/metrics");

@@ -46,6 +46,8 @@ fn volumes(page: &mut Page, cluster: &Cluster) {
         .set(vitals.volumes.iter().filter(|it| it.is_full).count());
     page.family("ottla_under_replicated_partitions", "Partitions with a replica out of sync")
         .set(vitals.under_replicated);
+    page.family("ottla_below_min_in_sync_partitions", "Partitions that refuse acks=all")
+        .set(vitals.below_min_in_sync);
     page.family("ottla_leaderless_partitions", "Partitions that cannot be read or written")
         .set(vitals.leaderless);
 

@@ -40,7 +40,8 @@ impl Row {
             if config.tiered && !config.copy_disabled {
                 self.awaiting_upload = self.awaiting_upload + own.closed_local;
             }
-            let is_failing = partition.has_failed_upload.load(Relaxed) && own.local.segments > 0;
+            let has_work = (config.tiered || config.copied) && own.local.segments > 0;
+            let is_failing = has_work && partition.has_failed_upload.load(Relaxed);
             self.failing_partitions += usize::from(is_failing);
             let uses =
                 [(own.total(), total_max), (own.on_disk(), local_max.filter(|_| config.tiered))];
