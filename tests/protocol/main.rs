@@ -35,6 +35,7 @@ mod replica_admin;
 mod replication;
 mod restore;
 mod rounds;
+mod sasl;
 mod segments;
 mod space;
 mod startup;

@@ -20,6 +20,7 @@ use tokio_util::sync::CancellationToken;
 use super::budget::Lease;
 use super::receive::Receiver;
 use super::send::send;
+use super::session::Session;
 use super::transport::{Incoming, Outgoing};
 use super::{Node, dispatch};
 use crate::config::Listener;
@@ -38,6 +39,12 @@ pub(super) struct Reply {
     pub frame: BoxFuture<'static, io::Result<Frame>>,
     /// Pays for the reply until it is sent.
     pub lease: Lease,
+}
+
+impl Reply {
+    fn free(frame: Frame) -> Self {
+        Self { frame: std::future::ready(Ok(frame)).boxed(), lease: Lease::default() }
+    }
 }
 
 pub(super) struct Connection {
@@ -112,6 +119,9 @@ impl Connection {
         places: &Semaphore,
         queue: mpsc::UnboundedSender<(Reply, u32)>,
     ) -> io::Result<()> {
+        // A login's replies are few, so they take no places.
+        let say = |frame| _ = queue.send((Reply::free(frame), 0));
+        let mut session = Session::open(self, &mut receiver, &say).await?;
         loop {
             let head = tokio::select! {
                 biased;
@@ -126,6 +136,14 @@ impl Connection {
             let frame = receiver.frame(head, &self.node).await?;
             self.progress.fetch_add(1, Relaxed);
             self.awaits_group.store(dispatch::waits_for_group(head.api_key), Relaxed);
+            if let Some(session) = &mut session {
+                if session.is_renewed_by(head.api_key) {
+                    session.renew(frame, &mut receiver, &say).await?;
+                    _ = queue.send((Reply::free(Frame::new()), needed));
+                    continue;
+                }
+                session.check()?;
+            }
             let abandoned = async {
                 receiver.hung_up().await;
                 tokio::time::sleep(HANG_UP_GRACE).await;

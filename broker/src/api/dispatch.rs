@@ -44,6 +44,11 @@ apis! {
     list_offsets,
     metadata,
     api_versions,
+    sasl_handshake,
+    sasl_authenticate,
+    describe_user_scram_credentials,
+    alter_user_scram_credentials,
+    describe_client_quotas,
     init_producer_id,
     offset_for_leader_epoch,
     find_coordinator,
@@ -111,6 +116,7 @@ fn is_description(key: i16) -> bool {
         wire::describe_producers::Request::KEY,
         wire::describe_topic_partitions::Request::KEY,
         wire::describe_transactions::Request::KEY,
+        wire::describe_user_scram_credentials::Request::KEY,
         wire::list_config_resources::Request::KEY,
         wire::list_groups::Request::KEY,
         wire::list_partition_reassignments::Request::KEY,
@@ -191,7 +197,7 @@ fn decode<A: Api>(connection: &Connection, frame: Bytes) -> io::Result<(Context,
 }
 
 /// Also counts the request, which ends here as far as the metrics go.
-fn encode<A: Api>(
+pub(super) fn encode<A: Api>(
     (node, version): (&Node, i16),
     arrived: Instant,
     correlation_id: i32,

@@ -8,6 +8,7 @@ mod admin;
 mod alter_configs;
 mod alter_partition_reassignments;
 mod alter_replica_log_dirs;
+mod alter_user_scram_credentials;
 mod api_versions;
 mod budget;
 mod config_resource;
@@ -22,6 +23,7 @@ mod delete_groups;
 mod delete_records;
 mod delete_topics;
 mod describe_acls;
+mod describe_client_quotas;
 mod describe_cluster;
 mod describe_configs;
 mod describe_groups;
@@ -29,6 +31,7 @@ mod describe_log_dirs;
 mod describe_producers;
 mod describe_topic_partitions;
 mod describe_transactions;
+mod describe_user_scram_credentials;
 mod dispatch;
 mod elect_leaders;
 mod end_txn;
@@ -47,6 +50,8 @@ mod list_transactions;
 mod listener;
 #[cfg(any(test, fuzzing))]
 mod local;
+mod login;
+mod logins;
 mod metadata;
 mod offset_commit;
 mod offset_delete;
@@ -56,7 +61,10 @@ mod offsets_topic;
 mod partition_requests;
 mod produce;
 mod receive;
+mod sasl_authenticate;
+mod sasl_handshake;
 mod send;
+mod session;
 mod stall;
 mod sync_group;
 mod transactional;
@@ -72,6 +80,7 @@ use tokio::sync::Semaphore;
 use uuid::Uuid;
 
 pub(crate) use listener::Listeners;
+pub(crate) use logins::Logins;
 
 use self::budget::Budget;
 use crate::cluster::{Cluster, Endpoint};
@@ -90,6 +99,7 @@ pub(crate) struct Node {
     pub topics: Topics,
     pub groups: Arc<Groups>,
     pub transactions: Arc<Transactions>,
+    pub logins: Logins,
     fetch_sessions: fetch::Sessions,
     budget: Budget,
     /// Bounds the decompressions that run at once, and with that their memory.
@@ -105,6 +115,7 @@ impl Node {
         topics: Topics,
         groups: Arc<Groups>,
         transactions: Arc<Transactions>,
+        logins: Logins,
         files_max: usize,
     ) -> Self {
         let core = cluster.core.clone();
@@ -117,6 +128,7 @@ impl Node {
             topics,
             groups,
             transactions,
+            logins,
             cluster,
         }
     }

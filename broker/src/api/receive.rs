@@ -98,6 +98,21 @@ impl Receiver {
         Ok(lease.attach(frame))
     }
 
+    /// A whole frame of any kind, outside the budget. The caller bounds the time.
+    pub async fn small_frame(&mut self, size_max: usize) -> io::Result<Bytes> {
+        let size = self.stream.read_u32().await? as usize;
+        if size > size_max {
+            let problem = format!(
+                "a frame of {size} bytes is too large for a login; check the client's \
+                 security.protocol"
+            );
+            return Err(io::Error::new(ErrorKind::InvalidData, problem));
+        }
+        let mut frame = Vec::with_capacity(size);
+        self.fill(&mut frame, size..=size).await?;
+        Ok(frame.into())
+    }
+
     /// Ends if the client hangs up without having sent anything more.
     pub async fn hung_up(&mut self) {
         if self.stream.fill_buf().await.is_ok_and(|sent| !sent.is_empty()) {

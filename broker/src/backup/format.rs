@@ -76,6 +76,9 @@ impl Manifest {
         if !(0..=PRODUCER_ID_MAX).contains(&self.next_producer_id) {
             return Err("its next producer id is impossible".into());
         }
+        if !self.accounts.users.is_sound() {
+            return Err("it has a user whose credentials are impossible".into());
+        }
         let (mut names, mut ids) = (HashSet::new(), HashSet::new());
         for topic in &self.topics {
             let entry = &topic.entry;

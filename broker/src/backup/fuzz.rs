@@ -12,6 +12,7 @@ use crate::fuzz::{Target, join, parts, within};
 use crate::group::Committed;
 use crate::log::{History, LogId, Slot};
 use crate::record::fuzz::sample_log;
+use crate::security::sasl::fuzz::sample_credentials;
 use crate::tier::{ObjectId, RemoteSegment};
 
 /// Two parts: a manifest's JSON, and a key that a listing of the store might give.
@@ -35,6 +36,7 @@ fn samples() -> Vec<Vec<u8>> {
         Arc::new(catalog::Topic { id, name, partitions, overrides, tiered_by_default: true });
     let (log, mut catalog) = (LogId { topic: id, partition: 0 }, Contents::default());
     catalog.apply(Record::Topic(entry.clone()));
+    catalog.apply(Record::User { name: "alice".into(), credentials: sample_credentials() });
     catalog.apply(Record::Uploaded(segment(0, 0, 10)));
     catalog.apply(Record::Uploaded(segment(0, 10, 15)));
     catalog.apply(Record::GraceBegun { log, below: 4, until: 50 });
@@ -64,6 +66,7 @@ fn samples() -> Vec<Vec<u8>> {
         groups: Groups { time: 6, offsets }.into(),
         volumes: [(1, "rack".into())].into(),
         acls: catalog::fuzz::sample_acls(),
+        accounts: catalog.accounts.clone(),
         ..Manifest::default()
     };
     manifest.writer.cluster_id = "cluster".into();
@@ -95,7 +98,8 @@ fn check(input: &[u8]) -> Option<()> {
     let topics = manifest.topics.iter().map(|topic| Record::Topic(topic.entry.clone()));
     let extents = manifest.logs().flat_map(|(id, log)| log.extent.records(id));
     let ids = Record::ProducerIds { next: manifest.next_producer_id };
-    let records = Vec::from_iter(topics.chain(extents).chain([ids]));
+    let records =
+        Vec::from_iter(topics.chain(extents).chain(manifest.accounts.records()).chain([ids]));
     let [catalog, _] = replay::<Contents>(&commits(&records)).expect("a catalog can hold it");
     for (id, log) in manifest.logs() {
         assert_eq!(*catalog.extent(id), log.extent);

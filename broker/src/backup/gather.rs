@@ -103,6 +103,7 @@ fn describe(
         },
         next_producer_id: catalog.next_producer_id,
         altered: catalog.altered.clone(),
+        accounts: catalog.accounts.clone(),
         settings: core.settings.given_openly(),
         volumes: catalog.members.values().map(|it| (it.id, it.place.rack.clone())).collect(),
         topics: topics.collect(),

@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use crate::catalog::{self, Claim, Extent};
+use crate::catalog::{self, Accounts, Claim, Extent};
 use crate::clock::UnixMillis;
 use crate::config::Altered;
 use crate::group::Offsets;
@@ -23,6 +23,8 @@ pub(crate) struct Manifest {
     pub writer: Writer,
     pub next_producer_id: i64,
     pub altered: Altered,
+    #[serde(default, skip_serializing_if = "Accounts::is_empty")]
+    pub accounts: Accounts,
     /// What the writer was started with, but for secrets.
     pub settings: BTreeMap<String, String>,
     /// Each volume's rack, by its id.

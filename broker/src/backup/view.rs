@@ -42,6 +42,7 @@ impl View {
         let mut contents = Contents::default();
         let own = self.blank.iter().cloned();
         own.chain([Record::BrokerConfigs(manifest.altered.clone())])
+            .chain(manifest.accounts.records())
             .for_each(|it| contents.apply(it));
         contents.acls = manifest.acls.clone();
         for (entry, logs) in &topics {

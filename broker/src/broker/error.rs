@@ -24,6 +24,8 @@ pub(crate) enum StartError {
     Token(#[from] TokenError),
     #[error(transparent)]
     Tls(#[from] TlsError),
+    #[error("{0}; SASL needs them from the operating system")]
+    Sasl(std::io::Error),
     #[error(transparent)]
     Survey(Refusal),
     #[error(transparent)]

@@ -25,7 +25,7 @@ use http_port::HttpPort;
 pub(crate) use storage::{Storage, Surroundings};
 use writer::Writer;
 
-use crate::api::{Listeners, Node};
+use crate::api::{Listeners, Logins, Node};
 use crate::cluster::Survey;
 use crate::config::{HttpToken, Settings};
 use crate::disk::{self, StorageError};
@@ -67,10 +67,12 @@ impl Broker {
         let Storage { cluster, groups, transactions } =
             Storage::open(settings, survey, surroundings).await?;
 
+        let salt_key = followed.as_ref().and_then(|it| it.accounts.salt_key.clone());
+        let logins = Logins::start(&cluster.core, salt_key).await.map_err(StartError::Sasl)?;
         let lifecycle = Lifecycle::new(cluster.core.clone());
         let (topics, files_max) =
             (Topics::new(lifecycle.clone()), descriptors.for_unsent_responses());
-        let node = Arc::new(Node::new(cluster, topics, groups, transactions, files_max));
+        let node = Arc::new(Node::new(cluster, topics, groups, transactions, logins, files_max));
         let writer = match followed {
             Some(manifest) => {
                 read_only::follow(&node, manifest).await;
@@ -79,6 +81,7 @@ impl Broker {
             None => Some(Writer::start(&node, &lifecycle).await?),
         };
         upkeep::start(&node);
+        node.logins.warn_of_listeners_without_users(&node);
 
         let new_token = http_port.as_ref().and_then(|port| port.guard.new_token().cloned());
         let connections_max = node.settings.max_connections.min(descriptors.for_clients());

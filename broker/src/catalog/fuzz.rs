@@ -8,6 +8,8 @@ use crate::disk::Stamp;
 use crate::disk::fuzz::{commits, replay};
 use crate::fuzz::Target;
 use crate::security::acl::*;
+use crate::security::sasl::Secret;
+use crate::security::sasl::fuzz::sample_credentials;
 use crate::tier::RemoteSegment;
 
 /// Commits, one on each line.
@@ -64,6 +66,8 @@ fn samples() -> Vec<Vec<u8>> {
         Record::Acls { deleted: sample_acls().into_iter().take(1).collect(), created: Acls::new() },
         Record::Tenancy(Tenancy::default().with(5, None, None)),
         Record::BrokerConfigs(altered),
+        Record::User { name: "alice".into(), credentials: sample_credentials() },
+        Record::SaltKey(Secret::new("key")),
         topic.clone(),
         Record::Assigned { log, assignment: Assignment { moving, ..Assignment::new(vec![2, 1]) } },
     ];

@@ -2,6 +2,7 @@
 //!
 //! It changes only by [`Record`]s, which are synced before anyone can see their effect.
 
+mod accounts;
 mod assignment;
 mod extent;
 #[cfg(any(test, fuzzing))]
@@ -17,6 +18,7 @@ use std::sync::Arc;
 
 use uuid::Uuid;
 
+pub(crate) use accounts::Accounts;
 pub(crate) use assignment::{Assignment, Move, NO_LEADER, Target};
 pub(crate) use extent::Extent;
 pub(crate) use member::{Fork, Member, Place, Standing};
@@ -29,6 +31,7 @@ use crate::disk::{State, StateLog};
 use crate::log::LogId;
 use crate::record::is_offset;
 use crate::security::acl::Acls;
+use crate::security::sasl::Users;
 use crate::tier::ObjectId;
 
 pub(crate) const FILE_NAME: &str = "catalog";
@@ -56,6 +59,7 @@ pub(crate) struct Contents {
     /// Oldest first.
     pub forks: Vec<Fork>,
     pub altered: Altered,
+    pub accounts: Accounts,
     topics: BTreeMap<Uuid, Arc<Topic>>,
     ids: BTreeMap<String, Uuid>,
     /// The sum of every [`Topic::fingerprint`].
@@ -147,6 +151,7 @@ impl State for Contents {
             Record::LogStart { offset, .. } | Record::GraceBegun { below: offset, .. } => {
                 is_offset(*offset.max(&0))
             }
+            Record::User { name, credentials } => Users::can_have(name, credentials),
             Record::Uploaded(segment) => segment.is_sound(),
             Record::Split { parts, .. } => parts.iter().all(|it| it.is_sound()),
             _ => true,
@@ -188,6 +193,10 @@ impl State for Contents {
                 self.forks.push(fork);
             }
             Record::BrokerConfigs(altered) => self.altered = altered,
+            Record::User { name, credentials } => {
+                Arc::make_mut(&mut self.accounts.users).set(name, credentials)
+            }
+            Record::SaltKey(key) => self.accounts.salt_key = Some(key),
             Record::TopicDeleted { id } => {
                 if let Some(topic) = self.topics.remove(&id) {
                     self.ids.remove(&topic.name);
@@ -259,6 +268,7 @@ impl State for Contents {
         records.extend(self.members.values().cloned().map(Record::Member));
         records.extend(self.forks.iter().copied().map(Record::Forked));
         records.push(Record::BrokerConfigs(self.altered.clone()));
+        records.extend(self.accounts.records());
         records.extend(self.topics.values().cloned().map(Record::Topic));
         records.extend(self.extents().flat_map(|(log, extent)| extent.records(log)));
         records.extend(self.deleted_topics.iter().map(|&id| Record::TopicDeleted { id }));

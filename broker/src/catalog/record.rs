@@ -11,6 +11,7 @@ use crate::config::{Altered, Overrides};
 use crate::log::LogId;
 use crate::record::Offset;
 use crate::security::acl::Acls;
+use crate::security::sasl::{Credential, Secret};
 use crate::tier::{ObjectId, RemoteSegment};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -85,6 +86,12 @@ pub(crate) enum Record {
     Pulse,
     /// Replaces all that clients have set on brokers.
     BrokerConfigs(Altered),
+    /// Replaces all that a user has. Without credentials, the user is gone.
+    User {
+        name: String,
+        credentials: Vec<Credential>,
+    },
+    SaltKey(Secret),
     TopicDeleted {
         id: Uuid,
     },

@@ -8,7 +8,7 @@ use super::key::{Key, excerpt};
 use super::settings::{loopback, read};
 use super::tls::HTTP_LISTENER;
 use super::values::{Given, Origin, Values};
-use super::{ConfigError, Settings, TlsSettings};
+use super::{ConfigError, SaslSettings, Settings, TlsSettings};
 
 const LISTENERS_MAX: usize = 16;
 const PROTOCOL_MAP: &str = "listener.security.protocol.map";
@@ -29,6 +29,8 @@ pub(crate) struct Listener {
     /// In upper case.
     pub name: String,
     pub protocol: Protocol,
+    /// If the protocol has it.
+    pub sasl: Option<SaslSettings>,
     pub tls: Option<TlsSettings>,
 }
 
@@ -74,10 +76,9 @@ impl Listener {
         if tls.is_some() || all.typed("http.tls") {
             return Err(ConfigError(format!("listener {name}: TLS is not supported")));
         }
-        if protocol.has_sasl() {
-            return Err(ConfigError(format!("listener {name}: SASL is not supported")));
-        }
-        Ok(Self { name, protocol, tls })
+        let sasl = protocol.has_sasl().then(|| SaslSettings::new(&name, &all.for_listener(&name)));
+        let sasl = sasl.transpose()?;
+        Ok(Self { name, protocol, sasl, tls })
     }
 
     /// At least one, and the first volume's address for each.

@@ -8,6 +8,7 @@ use std::time::Duration;
 
 use super::node::{CLUSTER_ID, check_cluster_id};
 use super::notices::Notices;
+use super::sasl::{Passwords, given_users};
 use super::values::{Given, Values};
 use super::{
     AclSettings, Address, ConfigError, GroupSettings, HostPort, HttpToken, Listener, LostOffsets,
@@ -31,6 +32,8 @@ pub(crate) struct Settings {
     pub policy_dir: PathBuf,
     /// At least one.
     pub listeners: Vec<Listener>,
+    /// Those of `sasl.users`.
+    pub users: Passwords,
     pub picked_ports: PickedPorts,
     /// At least one. The catalog may know of more.
     pub volumes: Vec<VolumeSettings>,
@@ -98,6 +101,7 @@ impl Settings {
             http_tls: TlsSettings::of_http(&given)?,
             policy_dir: read(options.get("policy-dir"), path)?
                 .unwrap_or_else(|| data_dir.join("policies")),
+            users: given_users(&given, &listeners)?,
             listeners,
             picked_ports: PickedPorts::new(),
             volumes: VolumeSettings::all(&options, &volumes, &addresses, &data_dir)?,

@@ -157,7 +157,7 @@ impl Sources {
 }
 
 /// A properties file and Docker's `--env-file` keep the quotes that people put around a value.
-fn unquoted(value: &str) -> &str {
+pub(super) fn unquoted(value: &str) -> &str {
     let value = value.trim();
     let inside =
         |quote| value.strip_prefix(quote)?.strip_suffix(quote).filter(|it| !it.contains(quote));

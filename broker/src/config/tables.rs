@@ -6,6 +6,7 @@ use super::foreign::{self, Fate};
 use super::key::{Key, excerpt, misspelt, nearest, unknown};
 use super::listeners::LISTENER_KEYS;
 use super::node::NODE_KEYS;
+use super::sasl::SASL_KEYS;
 use super::throttles::THROTTLE_KEYS;
 use super::tls::TLS_KEYS;
 use super::token::TOKEN_KEYS;
@@ -16,6 +17,7 @@ pub(super) static TABLES: &[&[Key]] = &[
     BROKER_KEYS,
     NODE_KEYS,
     LISTENER_KEYS,
+    SASL_KEYS,
     TLS_KEYS,
     TOKEN_KEYS,
     ACL_KEYS,

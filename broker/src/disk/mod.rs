@@ -129,6 +129,7 @@ pub(crate) trait Disk: Send + Sync {
     fn replace(&self, path: &Path, contents: &[u8]) -> Result<()> {
         let draft_path = path.with_added_extension("new");
         let draft = self.open_or_create(&draft_path)?;
+        draft.hide_from_others();
         draft.set_len(0)?;
         draft.write_at(0, contents)?;
         draft.sync()?;
@@ -166,6 +167,10 @@ pub(crate) trait File: Send + Sync {
 
     /// A hint to start writing a range out, so that a later `sync` has less to wait for.
     fn start_writeback(&self, _range: Range<u64>) {}
+
+    /// Leaves it to its owner and group, since the catalog holds credentials. Some file systems
+    /// have no permissions, so this may do nothing.
+    fn hide_from_others(&self) {}
 
     /// For `sendfile`, if this is a real file.
     fn descriptor(&self) -> Option<BorrowedFd<'_>> {

@@ -6,7 +6,7 @@
 use std::fs::{self, OpenOptions, TryLockError};
 use std::io::{self, IoSlice};
 use std::os::fd::{AsFd, BorrowedFd};
-use std::os::unix::fs::{FileExt, MetadataExt};
+use std::os::unix::fs::{FileExt, MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -157,6 +157,12 @@ impl File for OsFile {
         // Without a WAIT flag it consumes no write error, so the `sync` that follows reports it.
         unsafe {
             libc::sync_file_range(self.file.as_raw_fd(), start, len, libc::SYNC_FILE_RANGE_WRITE);
+        }
+    }
+
+    fn hide_from_others(&self) {
+        if let Ok(mode) = self.file.metadata().map(|it| it.mode()) {
+            _ = self.file.set_permissions(fs::Permissions::from_mode(mode & 0o770));
         }
     }
 

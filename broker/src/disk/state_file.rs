@@ -104,6 +104,7 @@ impl<S: State> StateFile<S> {
             let empty = Self::create(disk, path, &Lines::default())?;
             return Ok((empty, S::default(), Position::default()));
         };
+        file.hide_from_others();
         file.settle()?;
         disk.sync_dir(parent(path))?;
         let text = disk.read(path)?;

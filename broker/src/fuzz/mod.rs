@@ -37,6 +37,7 @@ macro_rules! targets {
 targets! {
     REQUEST: wire * 20_000,
     SESSION: broker * 30,
+    SASL: security::sasl * 2_000,
     CONSUMER_PROTOCOL: wire * 3_000,
     BATCH: record * 10_000,
     CODEC: record * 5_000,

@@ -29,6 +29,7 @@ mod tenure;
 mod topics;
 mod undelete;
 mod upload;
+mod users;
 
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;

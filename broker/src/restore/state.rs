@@ -83,6 +83,7 @@ impl Restore {
             Record::ProducerIds { next: *next_producer_id },
             Record::BrokerConfigs(altered),
         ];
+        records.extend(plan.manifest.accounts.records());
         records.extend(members.iter().cloned().map(Record::Member));
         records.extend(Record::creating(&plan.manifest.acls));
         for (topic, saved) in plan.topics.iter().zip(&plan.manifest.topics) {

@@ -3,5 +3,6 @@
 
 pub(crate) mod acl;
 mod principal;
+pub(crate) mod sasl;
 
 pub(crate) use principal::Principal;

@@ -125,7 +125,7 @@ impl Reader {
     }
 }
 
-macro_rules! integers {
+macro_rules! numbers {
     ($($type:ty),*) => {$(
         impl Decode for $type {
             fn decode(reader: &mut Reader) -> Result<Self, DecodeError> {
@@ -135,7 +135,7 @@ macro_rules! integers {
     )*};
 }
 
-integers!(i8, i16, i32, i64);
+numbers!(i8, i16, i32, i64, f64);
 
 impl Decode for bool {
     fn decode(reader: &mut Reader) -> Result<Self, DecodeError> {

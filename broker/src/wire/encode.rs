@@ -172,7 +172,7 @@ impl Writer {
     }
 }
 
-macro_rules! integers {
+macro_rules! numbers {
     ($($type:ty),*) => {$(
         impl Encode for $type {
             fn encode(&self, writer: &mut Writer) {
@@ -182,7 +182,7 @@ macro_rules! integers {
     )*};
 }
 
-integers!(i8, i16, i32, i64);
+numbers!(i8, i16, i32, i64, f64);
 
 impl Encode for bool {
     fn encode(&self, writer: &mut Writer) {

@@ -18,6 +18,8 @@ macro_rules! for_each_api {
             oracle::AlterPartitionReassignmentsRequest,
         > $arguments;
         $check::<alter_replica_log_dirs::Request, oracle::AlterReplicaLogDirsRequest> $arguments;
+        $check::<alter_user_scram_credentials::Request, oracle::AlterUserScramCredentialsRequest>
+            $arguments;
         $check::<api_versions::Request, oracle::ApiVersionsRequest> $arguments;
         $check::<consumer_group_describe::Request, oracle::ConsumerGroupDescribeRequest> $arguments;
         $check::<consumer_group_heartbeat::Request, oracle::ConsumerGroupHeartbeatRequest>
@@ -30,6 +32,7 @@ macro_rules! for_each_api {
         $check::<delete_records::Request, oracle::DeleteRecordsRequest> $arguments;
         $check::<delete_topics::Request, oracle::DeleteTopicsRequest> $arguments;
         $check::<describe_acls::Request, oracle::DescribeAclsRequest> $arguments;
+        $check::<describe_client_quotas::Request, oracle::DescribeClientQuotasRequest> $arguments;
         $check::<describe_cluster::Request, oracle::DescribeClusterRequest> $arguments;
         $check::<describe_configs::Request, oracle::DescribeConfigsRequest> $arguments;
         $check::<describe_groups::Request, oracle::DescribeGroupsRequest> $arguments;
@@ -38,6 +41,10 @@ macro_rules! for_each_api {
         $check::<describe_topic_partitions::Request, oracle::DescribeTopicPartitionsRequest>
             $arguments;
         $check::<describe_transactions::Request, oracle::DescribeTransactionsRequest> $arguments;
+        $check::<
+            describe_user_scram_credentials::Request,
+            oracle::DescribeUserScramCredentialsRequest,
+        > $arguments;
         $check::<elect_leaders::Request, oracle::ElectLeadersRequest> $arguments;
         $check::<end_txn::Request, oracle::EndTxnRequest> $arguments;
         $check::<fetch::Request, oracle::FetchRequest> $arguments;
@@ -60,6 +67,8 @@ macro_rules! for_each_api {
         $check::<offset_fetch::Request, oracle::OffsetFetchRequest> $arguments;
         $check::<offset_for_leader_epoch::Request, oracle::OffsetForLeaderEpochRequest> $arguments;
         $check::<produce::Request, oracle::ProduceRequest> $arguments;
+        $check::<sasl_authenticate::Request, oracle::SaslAuthenticateRequest> $arguments;
+        $check::<sasl_handshake::Request, oracle::SaslHandshakeRequest> $arguments;
         $check::<sync_group::Request, oracle::SyncGroupRequest> $arguments;
         $check::<txn_offset_commit::Request, oracle::TxnOffsetCommitRequest> $arguments;
         $check::<write_txn_markers::Request, oracle::WriteTxnMarkersRequest> $arguments;
@@ -125,6 +134,7 @@ scalars! {
     i16: |random| random.i16(..),
     i32: |random| random.i32(..),
     i64: |random| random.i64(..),
+    f64: |random| random.f64(),
     Uuid: |random| Uuid::from_u128(random.u128(..)),
     String: |random| format!("é{}", random.u32(..)),
 }

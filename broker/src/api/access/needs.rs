@@ -36,7 +36,7 @@ macro_rules! needs {
 }
 
 needs! {
-    nothing: api_versions, describe_cluster;
+    nothing: api_versions, describe_cluster, sasl_authenticate, sasl_handshake;
 
     a right for each item:
         alter_configs, consumer_group_describe, create_partitions, create_topics, delete_groups,
@@ -76,10 +76,13 @@ needs! {
 
     describe_acls(cx, _) => cx.require(Describe, Cluster),
     describe_log_dirs(cx, _) => cx.require(Describe, Cluster),
+    describe_user_scram_credentials(cx, _) => cx.require(Describe, Cluster),
     list_partition_reassignments(cx, _) => cx.require(Describe, Cluster),
     list_config_resources(cx, _) => cx.require(DescribeConfigs, Cluster),
+    describe_client_quotas(cx, _) => cx.require(DescribeConfigs, Cluster),
     alter_partition_reassignments(cx, _) => cx.require(Alter, Cluster),
     alter_replica_log_dirs(cx, _) => cx.require(Alter, Cluster),
+    alter_user_scram_credentials(cx, _) => cx.require(Alter, Cluster),
     create_acls(cx, _) => cx.require(Alter, Cluster),
     delete_acls(cx, _) => cx.require(Alter, Cluster),
     elect_leaders(cx, _) => cx.require(Alter, Cluster),

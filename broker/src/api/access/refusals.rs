@@ -23,7 +23,8 @@ refusals! {
     | list_config_resources | offset_delete | sync_group (_, error) => {
         Response { error_code: error.code, ..Response::default() }
     },
-    consumer_group_heartbeat | describe_acls | list_partition_reassignments (_, error) => {
+    consumer_group_heartbeat | describe_acls | describe_client_quotas
+    | describe_user_scram_credentials | list_partition_reassignments (_, error) => {
         let error_message = Some(error.message);
         Response { error_code: error.code, error_message, ..Response::default() }
     },
@@ -92,6 +93,13 @@ refusals! {
         };
         let replica_election_results = each(request.topic_partitions.unwrap_or_default(), topic);
         Response { error_code: error.code, replica_election_results, ..Response::default() }
+    },
+    alter_user_scram_credentials(request, error) => {
+        let deleted = request.deletions.into_iter().map(|it| it.name);
+        let users = deleted.chain(request.upsertions.into_iter().map(|it| it.name));
+        let (error_code, error_message) = (error.code, Some(error.message));
+        let result = |user| ResponseUser { user, error_code, error_message: error_message.clone() };
+        Response { results: each(users, result), ..Response::default() }
     },
     create_acls(request, error) => {
         let result = CreationResult { error_code: error.code, error_message: Some(error.message) };

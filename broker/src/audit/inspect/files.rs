@@ -6,6 +6,7 @@ use std::path::Path;
 use super::{Inspection, Item};
 use crate::audit::{AuditError, Result};
 use crate::backup::Shelf;
+use crate::catalog::Accounts;
 use crate::config::TierLocation;
 use crate::disk::{self, StorageError, parent};
 use crate::log::{self, IndexEntry, JournalEntry, SegmentFile};
@@ -138,7 +139,10 @@ impl Inspection<'_> {
         for (positions, json) in lines {
             let position = positions.start;
             match json.and_then(|json| serde_json::from_slice(json).ok()) {
-                Some(contents) => self.show(Item::Commit { position, contents })?,
+                Some(mut contents) => {
+                    Accounts::hide_secrets(&mut contents);
+                    self.show(Item::Commit { position, contents })?
+                }
                 None if position >= synced => {
                     return self.show(Item::TornTail {
                         position: position as u64,

@@ -1,0 +1,2 @@
+#![no_main]
+ottla_fuzz::target!(SASL);
