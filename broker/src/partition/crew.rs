@@ -55,7 +55,7 @@ impl Crew {
     }
 
     /// As in Kafka, no more are asked for than the partition has.
-    pub(super) fn has_in_sync(&self, wanted: usize) -> bool {
+    pub fn has_in_sync(&self, wanted: usize) -> bool {
         self.in_sync >= wanted.min(self.assigned)
     }
 
