@@ -38,7 +38,6 @@ pub(crate) use rounds::Rounds;
 pub(crate) use rounds::Setback;
 pub(crate) use shelf::Shelf;
 
-use crate::catalog::Right;
 use crate::lifecycle::{Core, Lifecycle};
 
 /// A broker's writer of manifests.
@@ -95,7 +94,7 @@ impl Backup {
     }
 
     pub fn is_drill(&self) -> bool {
-        self.core.catalog.read().tenancy.right == Right::Drill
+        self.core.is_drill()
     }
 
     fn shelf(&self) -> Shelf<'_> {

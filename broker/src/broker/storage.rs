@@ -109,7 +109,7 @@ fn open_state(
         mark_group(groups.clone()),
     )?;
     let policies = open_policies(&settings, quorum, embedder, clock.clone())?;
-    let metrics = Metrics::new(crate::metrics::NAMES_MAX);
+    let metrics = Metrics::new(settings.metrics_names_max);
     let reader = Reader::new(store.clone(), settings.tier.cache_bytes, metrics.clone());
     let source = groups.clone();
     let core = Core {

@@ -30,6 +30,7 @@ mod lost;
 #[cfg(test)]
 mod manual;
 mod merged;
+mod metrics;
 mod node;
 mod notices;
 mod properties;

@@ -61,6 +61,7 @@ pub(crate) struct Settings {
     pub retention_check_interval: Duration,
     pub retention_grace: Duration,
     pub decision_log_bytes: u64,
+    pub metrics_names_max: usize,
     pub tier_task_interval: Duration,
     pub topic_delete_check_interval: Duration,
     pub checkpoint_interval: Duration,
@@ -141,6 +142,7 @@ impl Settings {
             retention_check_interval: millis(&given, "log.retention.check.interval.ms"),
             retention_grace: millis(&given, "policy.retention.grace.ms"),
             decision_log_bytes: given.typed("policy.decision.log.bytes"),
+            metrics_names_max: given.typed("metrics.names.max"),
             tier_task_interval: millis(&given, "remote.log.manager.task.interval.ms"),
             topic_delete_check_interval: millis(
                 &given,

@@ -5,6 +5,7 @@ use super::broker_keys::BROKER_KEYS;
 use super::foreign::{self, Fate};
 use super::key::{Key, excerpt, misspelt, nearest, unknown};
 use super::listeners::LISTENER_KEYS;
+use super::metrics::METRICS_KEYS;
 use super::node::NODE_KEYS;
 use super::sasl::SASL_KEYS;
 use super::throttles::THROTTLE_KEYS;
@@ -21,6 +22,7 @@ pub(super) static TABLES: &[&[Key]] = &[
     TLS_KEYS,
     TOKEN_KEYS,
     ACL_KEYS,
+    METRICS_KEYS,
     // The broker-wide names of topic configs follow, in `all_settings`.
 ];
 

@@ -108,12 +108,17 @@ pub(crate) fn problems(parts: &Parts) -> Vec<Problem> {
 
 /// Those that are [`Severity::Unhealthy`]. This takes no time.
 pub(super) fn fatal(core: &Core) -> impl Iterator<Item = Problem> {
+    let death = core.tasks.death().map(|origin| {
+        let message = "a bug has ended background work; restart, and report the panic in the log";
+        Problem::new(Kind::TaskDied, Severity::Unhealthy, message)
+            .because(format!("it was started at {origin}"))
+    });
     let minority = core.catalog.failure().map(|failure| {
         let message = "too few volumes work, so writes and commits are refused; mend them, then \
                        run `ottla volume online ID` or restart";
         Problem::new(Kind::NoMajority, Severity::Unhealthy, message).because(failure.to_string())
     });
-    minority.into_iter()
+    death.into_iter().chain(minority)
 }
 
 fn of_volumes(core: &Core, volumes: &[VolumeVitals]) -> Vec<Problem> {
@@ -186,7 +191,7 @@ fn of_tier(Parts { cluster, rounds, .. }: &Parts) -> [Option<Problem>; 4] {
                        send clients to that one, and do not restart this one before it is drained";
         Problem::new(Kind::Fenced, Severity::Unready, message).because(reason)
     });
-    let drill = (core.catalog.read().tenancy.right == crate::catalog::Right::Drill).then(|| {
+    let drill = core.is_drill().then(|| {
         Problem::new(
             Kind::Drill,
             Severity::Degraded,

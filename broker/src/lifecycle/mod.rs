@@ -25,6 +25,7 @@ mod retired;
 mod shortage;
 mod sweep;
 mod tails;
+mod tasks;
 mod tenure;
 mod topics;
 mod undelete;
@@ -39,21 +40,20 @@ use std::time::Duration;
 use futures_util::future::join_all;
 use ottla_policy_sdk::{Commit, HotsetAction};
 use parking_lot::Mutex;
-use tokio::sync::{self, Notify, Semaphore, oneshot};
+use tokio::sync::{self, Notify, Semaphore};
 use tokio::time::{Instant, sleep_until};
-use tokio_util::sync::CancellationToken;
-use tokio_util::task::TaskTracker;
 
 pub(crate) use at_once::PassError;
 pub(crate) use deletion::Deletion;
 pub(crate) use in_use::InUse;
 pub(crate) use placement::Ongoing;
 pub(crate) use tails::SMALL_UPLOAD_BYTES;
+pub(crate) use tasks::Tasks;
 pub(crate) use tenure::{Hold, Tenure};
 pub(crate) use topics::{NewTopic, TOPIC_NAME_BYTES_MAX, Topics, check_topic_name};
 pub(crate) use undelete::{Restored, UndeleteError};
 
-use crate::catalog::Catalog;
+use crate::catalog::{Catalog, Right};
 use crate::clock::{Clock, Random, UnixMillis};
 use crate::config::Settings;
 use crate::disk::{self, StorageError};
@@ -94,41 +94,10 @@ pub(crate) struct Core {
     pub tasks: Tasks,
 }
 
-/// Background work, which ends at its next `await` when the broker stops.
-#[derive(Clone, Default)]
-pub(crate) struct Tasks {
-    tracker: TaskTracker,
-    stopping: CancellationToken,
-}
-
-impl Tasks {
-    pub fn spawn(&self, task: impl Future<Output = ()> + Send + 'static) {
-        self.tracker.spawn(self.stopping.clone().run_until_cancelled_owned(task));
-    }
-
-    /// Runs `work` to its end even if the caller gives up. `None` if the broker stops first.
-    pub async fn finish<T: Send + 'static>(
-        &self,
-        work: impl Future<Output = T> + Send + 'static,
-    ) -> Option<T> {
-        let (done, outcome) = oneshot::channel();
-        self.spawn(async move { _ = done.send(work.await) });
-        outcome.await.ok()
-    }
-
-    pub async fn stop(&self) {
-        self.stopping.cancel();
-        self.idle().await;
-    }
-
-    pub fn are_stopping(&self) -> bool {
-        self.stopping.is_cancelled()
-    }
-
-    /// Waits until no task is running.
-    pub async fn idle(&self) {
-        self.tracker.close();
-        self.tracker.wait().await;
+impl Core {
+    /// Whether this is a restored copy that is only read.
+    pub fn is_drill(&self) -> bool {
+        self.catalog.read().tenancy.right == Right::Drill
     }
 }
 

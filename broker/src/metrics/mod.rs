@@ -79,5 +79,3 @@ impl Deref for Metrics {
         &self.0
     }
 }
-
-pub(crate) const NAMES_MAX: usize = 500;

@@ -31,7 +31,7 @@ pub(super) fn write(page: &mut Page, Parts { cluster, groups, .. }: &Parts) {
         );
         for (topic, lag) in topics {
             named.push((Reverse(lag), &group.id, topic));
-            if named.len() > crate::metrics::NAMES_MAX {
+            if named.len() > core.settings.metrics_names_max {
                 rest = rest.saturating_add(named.pop().map_or(0, |(Reverse(lag), ..)| lag));
             }
         }
