@@ -49,7 +49,7 @@ fn a_consumer_that_hangs_up_in_a_long_poll_frees_its_connection() {
 #[test]
 #[cfg(target_os = "linux")]
 fn idle_http_connections_leave_the_logs_their_descriptors() {
-    let broker = Broker::start();
+    let broker = Setup::new().open_files_max(256).start();
     let mut client = broker.client();
     client.create_topic("events", 1, &[]);
     broker.limit_open_files(64);

@@ -17,6 +17,7 @@ use super::connection::Connection;
 use super::transport::Transports;
 use crate::cluster::Accepted;
 use crate::throttle::throttled;
+use crate::tls::Acceptor;
 
 /// After a failed `accept`, which would otherwise fail again at once.
 const ACCEPT_DELAY: Duration = Duration::from_millis(100);
@@ -37,8 +38,8 @@ pub(crate) struct Listeners {
 }
 
 impl Listeners {
-    pub fn start(node: Arc<Node>, connections_max: usize) -> Self {
-        let transports = Transports::new(vec![None; node.settings.listeners.len()]).into();
+    pub fn start(node: Arc<Node>, tls: Vec<Option<Arc<Acceptor>>>, connections_max: usize) -> Self {
+        let transports = Transports::new(tls).into();
         let (places, (place_wanted, tasks, stopping)) =
             (Semaphore::new(connections_max).into(), Default::default());
         let listeners = Self { node, transports, places, place_wanted, tasks, stopping };

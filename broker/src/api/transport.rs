@@ -59,6 +59,7 @@ impl Transports {
             Box::pin(self.shake_hands(acceptor, socket)).await.unwrap_or_else(|error| {
                 let (peer, listener) = (connection.peer, &connection.listener().name);
                 throttled!(warn, %peer, %listener, %error, "TLS handshake failed");
+                connection.node.metrics.authentication_failures.tls.inc();
                 None
             })?;
         if let Some(user) = user {

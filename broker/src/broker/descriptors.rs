@@ -2,7 +2,7 @@
 
 use rustix::process::{Resource, getrlimit};
 
-/// What the three shares leave is for the store, the HTTP port and the volumes' own files.
+/// What the shares leave is for the store and the volumes' own files.
 #[derive(Clone, Copy)]
 pub(crate) struct Descriptors(usize);
 
@@ -18,6 +18,11 @@ impl Descriptors {
 
     pub fn for_clients(self) -> usize {
         self.0 / 2
+    }
+
+    /// A browser takes six connections.
+    pub fn for_http(self) -> usize {
+        (self.0 / 32).clamp(16, 64)
     }
 
     pub fn for_segments(self) -> usize {

@@ -9,6 +9,7 @@ use super::{StartError, Writer};
 use crate::api::Node;
 use crate::config::Settings;
 use crate::http::Guard;
+use crate::tls::Acceptor;
 use crate::{cluster, disk, http};
 
 pub(super) struct HttpPort {
@@ -20,15 +21,26 @@ pub(super) struct HttpPort {
 
 impl HttpPort {
     /// `None` if the settings ask for none.
-    pub async fn bind(settings: &Arc<Settings>) -> Result<Option<Self>, StartError> {
+    pub async fn bind(
+        settings: &Arc<Settings>,
+        tls: Option<Arc<Acceptor>>,
+        connections_max: usize,
+    ) -> Result<Option<Self>, StartError> {
         if !settings.serves_http {
             return Ok(None);
         }
-        let (listener, address) = cluster::listen(&settings.http, "--http").await?;
+        let (socket, address) = cluster::listen(&settings.http, "--http").await?;
+        if tls.is_none() && !address.ip().to_canonical().is_loopback() {
+            tracing::warn!(
+                "the HTTP port on {address} is open to the network without TLS, so its token can \
+                 be overheard; set http.tls=true, or put a proxy with TLS before it"
+            );
+        }
         let settings = settings.clone();
         let guard = disk::run(move || Guard::new(&settings, address.ip())).await?;
         let wrong_tokens = Counter::default();
-        let server = http::start(listener, guard.clone(), wrong_tokens.clone());
+        let port = http::Port { socket, tls, connections_max };
+        let server = http::start(port, guard.clone(), wrong_tokens.clone());
         tracing::info!(%address, "HTTP port open");
         Ok(Some(Self { server, address, guard, wrong_tokens }))
     }

@@ -30,6 +30,7 @@ use crate::cluster::Survey;
 use crate::config::{HttpToken, Settings};
 use crate::disk::{self, StorageError};
 use crate::lifecycle::{Lifecycle, Topics};
+use crate::tls::Acceptors;
 
 pub(crate) struct Broker {
     node: Arc<Node>,
@@ -58,12 +59,13 @@ impl Broker {
             false => None,
         };
 
+        let tls = Acceptors::load(&settings)?;
         // The lock comes first: a second broker on one directory usually has the same ports too.
         let settings = Arc::new(settings);
         let survey = Survey::take(&settings, &surroundings.disk).await?;
         let survey = survey.or_of_cluster(followed.as_ref().map(|it| it.writer.cluster_id.clone()));
         let survey = survey.or_of_cluster(settings.cluster_id.clone());
-        let http_port = HttpPort::bind(&settings).await?;
+        let http_port = HttpPort::bind(&settings, tls.http, descriptors.for_http()).await?;
         let Storage { cluster, groups, transactions } =
             Storage::open(settings, survey, surroundings).await?;
 
@@ -85,7 +87,7 @@ impl Broker {
 
         let new_token = http_port.as_ref().and_then(|port| port.guard.new_token().cloned());
         let connections_max = node.settings.max_connections.min(descriptors.for_clients());
-        let listeners = Listeners::start(node.clone(), connections_max);
+        let listeners = Listeners::start(node.clone(), tls.kafka, connections_max);
         if let Some(port) = &http_port {
             port.open(&node, writer.as_ref());
         }

@@ -1,5 +1,8 @@
 //! The ways in for Kafka clients: each listener's name and protocol, and its first address.
 
+#[cfg(test)]
+mod tests;
+
 use std::fmt;
 
 use super::Kind::{self, Text};
@@ -73,9 +76,6 @@ impl Listener {
     fn new(name: String, protocol: Protocol, all: &Values) -> Result<Self, ConfigError> {
         let tls = protocol.has_tls().then(|| TlsSettings::new(all, &name, !protocol.has_sasl()));
         let tls = tls.transpose()?;
-        if tls.is_some() || all.typed("http.tls") {
-            return Err(ConfigError(format!("listener {name}: TLS is not supported")));
-        }
         let sasl = protocol.has_sasl().then(|| SaslSettings::new(&name, &all.for_listener(&name)));
         let sasl = sasl.transpose()?;
         Ok(Self { name, protocol, sasl, tls })

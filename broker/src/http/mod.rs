@@ -27,10 +27,10 @@ use axum::response::{IntoResponse, Response};
 use axum::routing::get;
 use axum::{Json, Router};
 use prometheus_client::metrics::counter::Counter;
-use tokio::net::TcpListener;
 
 pub(crate) use admin::Undeletion;
 pub(crate) use guard::Guard;
+pub(crate) use listener::Port;
 pub(crate) use server::Server;
 pub(crate) use volumes::Scrub;
 
@@ -55,8 +55,8 @@ pub(crate) struct Parts {
     pub wrong_tokens: Counter,
 }
 
-pub(crate) fn start(listener: TcpListener, guard: Guard, wrong_tokens: Counter) -> Server {
-    Server::start(|router| listener::serve(listener, guard.around(router, wrong_tokens)))
+pub(crate) fn start(port: Port, guard: Guard, wrong_tokens: Counter) -> Server {
+    Server::start(|router| listener::serve(port, guard.around(router, wrong_tokens)))
 }
 
 /// Every route but `/metrics`, which outlasts them.
