@@ -11,7 +11,12 @@ from confluent_kafka import (
     Producer,
     TopicPartition,
 )
-from confluent_kafka.admin import AdminClient
+from confluent_kafka.admin import (
+    AdminClient,
+    ScramCredentialInfo,
+    ScramMechanism,
+    UserScramCredentialUpsertion,
+)
 
 from harness import TOOLS, run
 from harness.admin import connection, end_offsets
@@ -24,6 +29,15 @@ def kafka_tool(name, broker, *arguments, stdin=""):
     return run(
         TOOLS / "bin" / name, "--bootstrap-server", broker.bootstrap, *arguments, stdin=stdin
     )
+
+
+def set_password(broker, user, password, salt=None):
+    """For both kinds of SCRAM."""
+    admin = AdminClient(connection(broker))
+    for mechanism in (ScramMechanism.SCRAM_SHA_256, ScramMechanism.SCRAM_SHA_512):
+        info = ScramCredentialInfo(mechanism, 4096)
+        upsertion = UserScramCredentialUpsertion(user, info, password.encode(), salt)
+        admin.alter_user_scram_credentials([upsertion])[user].result()
 
 
 def committed_offsets(broker, group):

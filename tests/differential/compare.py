@@ -11,7 +11,7 @@ ABSENT = "(absent)"
 IDENTITY = (
     *("name", "topic", "topic_name", "topic_id", "group_id", "member_id", "transactional_id"),
     *("key", "resource_type", "resource_name", "index", "partition", "partition_id"),
-    *("partition_index", "producer_id", "first_offset", "api_key"),
+    *("partition_index", "producer_id", "first_offset", "api_key", "user", "mechanism"),
 )
 JUST_PARTITIONS = {"name", "topic", "topic_id", "partitions"}
 ORDERED = ("records", "synonyms")

@@ -7,6 +7,7 @@ PRODUCERS = "INVALID_PRODUCER_ID_MAPPING INVALID_PRODUCER_EPOCH"
 
 # These cannot succeed, as the two brokers are set up.
 SWITCHED_OFF = dict.fromkeys(("CreateAcls", "DeleteAcls", "DescribeAcls"), "SECURITY_DISABLED")
+SWITCHED_OFF |= dict.fromkeys(("SaslAuthenticate", "SaslHandshake"), "ILLEGAL_SASL_STATE")
 
 ERROR_CODES = {
     "AddOffsetsToTxn": PRODUCERS,
@@ -15,6 +16,8 @@ ERROR_CODES = {
     "AlterPartitionReassignments": f"""
         {UNKNOWN} INVALID_REPLICA_ASSIGNMENT NO_REASSIGNMENT_IN_PROGRESS""",
     "AlterReplicaLogDirs": UNKNOWN,
+    "AlterUserScramCredentials": """
+        DUPLICATE_RESOURCE RESOURCE_NOT_FOUND UNACCEPTABLE_CREDENTIAL UNSUPPORTED_SASL_MECHANISM""",
     "ApiVersions": "INVALID_REQUEST REBOOTSTRAP_REQUIRED",
     "ConsumerGroupDescribe": "GROUP_ID_NOT_FOUND INVALID_GROUP_ID",
     "ConsumerGroupHeartbeat": """
@@ -27,12 +30,14 @@ ERROR_CODES = {
     "DeleteGroups": "GROUP_ID_NOT_FOUND NON_EMPTY_GROUP",
     "DeleteRecords": f"{UNKNOWN} OFFSET_OUT_OF_RANGE POLICY_VIOLATION",
     "DeleteTopics": f"{BY_ID} INVALID_REQUEST",
+    "DescribeClientQuotas": "INVALID_REQUEST UNSUPPORTED_VERSION",
     "DescribeCluster": "MISMATCHED_ENDPOINT_TYPE UNSUPPORTED_ENDPOINT_TYPE",
     "DescribeConfigs": f"{UNKNOWN} INVALID_REQUEST INVALID_TOPIC_EXCEPTION",
     "DescribeGroups": "GROUP_ID_NOT_FOUND",
     "DescribeProducers": UNKNOWN,
     "DescribeTopicPartitions": UNKNOWN,
     "DescribeTransactions": "INVALID_REQUEST TRANSACTIONAL_ID_NOT_FOUND",
+    "DescribeUserScramCredentials": "DUPLICATE_RESOURCE RESOURCE_NOT_FOUND",
     "ElectLeaders": f"{UNKNOWN} ELECTION_NOT_NEEDED",
     "EndTxn": f"{PRODUCERS} INVALID_TXN_STATE PRODUCER_FENCED",
     "Fetch": f"""

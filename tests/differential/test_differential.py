@@ -16,12 +16,13 @@ from differential.sequences.departures import Departures
 from differential.sequences.logs import Logs
 from differential.sequences.topics import Topics
 from differential.sequences.transactions import Transactions
+from differential.sequences.users import Users
 from harness.paths import REPOSITORY
 
 # One worker runs them all, so that Kafka starts once.
 pytestmark = [pytest.mark.ottla_only, pytest.mark.xdist_group("differential")]
 
-KINDS = (Topics, Configs, Logs, ClassicGroups, ConsumerGroups, Transactions)
+KINDS = (Topics, Configs, Logs, ClassicGroups, ConsumerGroups, Transactions, Users)
 FIXED_SEEDS = 3
 SEEDS = int(os.environ.get("OTTLA_SEEDS", FIXED_SEEDS))
 KNOWN = (*DIFFERENCES, *STAGED.values())
