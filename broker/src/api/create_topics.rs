@@ -1,13 +1,10 @@
 //! CreateTopics: each topic succeeds or fails alone, and is synced and served before the reply, so
 //! the request's timeout plays no part.
 
-use std::sync::Arc;
-
+use super::Context;
 use super::admin::{invalid_request, refuse_repeats};
 use super::config_resource::source_id;
-use super::{Context, Node, offsets_topic};
-use crate::catalog;
-use crate::config::{Description, Overrides, TopicConfig};
+use crate::config::{Description, Overrides};
 use crate::lifecycle::NewTopic;
 use crate::security::acl::{Operation, Resource};
 use crate::wire::create_topics::{
@@ -60,20 +57,6 @@ fn check_total(total: u64) -> Result<(), ApiError> {
     Err(ApiError::new(ErrorCode::POLICY_VIOLATION, message))
 }
 
-impl Node {
-    /// The topic of the offsets gets the configs that it needs, whoever asks for it.
-    pub async fn create_topic(
-        &self,
-        mut new: NewTopic,
-        validate_only: bool,
-    ) -> Result<(Arc<catalog::Topic>, TopicConfig), ApiError> {
-        if offsets_topic::is_internal(&new.name) {
-            new.overrides.extend(offsets_topic::new_topic().overrides);
-        }
-        self.topics.create(new, validate_only).await
-    }
-}
-
 async fn create(
     cx: &Context,
     topic: RequestTopic,
@@ -91,7 +74,7 @@ async fn create(
             "with an assignment, the partition count and the replication factor must both be -1",
         ));
     }
-    let (created, config) = cx.node.create_topic(new, validate_only).await?;
+    let (created, config) = cx.node.topics.create(new, validate_only).await?;
     let named =
         ResponseTopic { name: created.name.clone(), topic_id: created.id, ..Default::default() };
     if !cx.may(Operation::DescribeConfigs, Resource::Topic(&created.name)) {

@@ -12,12 +12,12 @@ use uuid::Uuid;
 
 use super::Node;
 use crate::group::{Committed, Offsets};
-use crate::lifecycle::NewTopic;
+use crate::lifecycle::{NewTopic, Topics};
 use crate::partition::{Acks, Partition, Topic};
 use crate::record::{Batch, NewRecord};
 use crate::wire::ApiError;
 
-const NAME: &str = "__consumer_offsets";
+const NAME: &str = Topics::OFFSETS_NAME;
 
 const INTERVAL: Duration = Duration::from_secs(1);
 const RECORDS_PER_BATCH: usize = 64;
@@ -38,15 +38,7 @@ pub(super) fn is_internal(name: &str) -> bool {
 }
 
 pub(super) fn new_topic() -> NewTopic {
-    let overrides = [
-        ("cleanup.policy", "compact"),
-        ("remote.storage.enable", "false"),
-        ("segment.bytes", "16777216"),
-        // Each start writes all of the offsets again.
-        ("durability", "relaxed"),
-    ];
-    let overrides = overrides.map(|(name, value)| (name.into(), value.into())).into();
-    NewTopic { name: NAME.into(), partitions: Some(1), overrides, ..NewTopic::default() }
+    NewTopic { name: NAME.into(), partitions: Some(1), ..NewTopic::default() }
 }
 
 impl Node {

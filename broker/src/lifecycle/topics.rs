@@ -19,6 +19,15 @@ const PARTITIONS_PER_CHANGE_MAX: usize = 10_000;
 /// Over all topics. It also keeps a partition's directory name within 255 bytes.
 const PARTITIONS_MAX: usize = 100_000;
 
+/// The topic of the offsets has these, whoever asks for it.
+const OFFSETS_CONFIGS: [(&str, &str); 4] = [
+    ("cleanup.policy", "compact"),
+    ("remote.storage.enable", "false"),
+    ("segment.bytes", "16777216"),
+    // Each start writes all of the offsets again.
+    ("durability", "relaxed"),
+];
+
 pub(crate) struct Topics {
     pub lifecycle: Arc<Lifecycle>,
     /// Fires after a topic is deleted.
@@ -56,6 +65,8 @@ fn invalid_config(message: String) -> ApiError {
 }
 
 impl Topics {
+    pub const OFFSETS_NAME: &str = "__consumer_offsets";
+
     pub fn new(lifecycle: Arc<Lifecycle>) -> Self {
         Self { lifecycle, deleted: Arc::default() }
     }
@@ -66,7 +77,10 @@ impl Topics {
         new: NewTopic,
         validate_only: bool,
     ) -> Result<(Arc<catalog::Topic>, TopicConfig), ApiError> {
-        let NewTopic { name, partitions, replication_factor, assignments, overrides } = new;
+        let NewTopic { name, partitions, replication_factor, assignments, mut overrides } = new;
+        if name == Self::OFFSETS_NAME {
+            overrides.extend(OFFSETS_CONFIGS.map(|(name, value)| (name.into(), value.into())));
+        }
         let changing = self.begin_change().await?;
         let (core, settings) = (self.core(), &self.core().settings);
         self.check_new_name(&name)?;
