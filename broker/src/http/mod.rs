@@ -1,9 +1,10 @@
-//! The HTTP port: `/metrics` for Prometheus, `/healthz` for whatever watches the process, the admin
-//! API and Cruise Control's.
+//! The HTTP port: the dashboard, `/metrics` for Prometheus, `/healthz` and `/readyz` for whatever
+//! watches the process, the admin API and Cruise Control's.
 
 mod admin;
 mod browse;
 mod cruise;
+mod dashboard;
 #[cfg(any(test, fuzzing))]
 pub(crate) mod fuzz;
 mod guard;
@@ -24,7 +25,6 @@ use axum::extract::{Request, State};
 use axum::http::StatusCode;
 use axum::middleware::{self, Next};
 use axum::response::{IntoResponse, Response};
-use axum::routing::get;
 use axum::{Json, Router};
 use prometheus_client::metrics::counter::Counter;
 
@@ -39,9 +39,6 @@ use crate::backup::Rounds;
 use crate::cluster::Cluster;
 use crate::group::Groups;
 use crate::lifecycle::{Core, Lifecycle};
-
-const INDEX: &str = "Ottla\n\n/metrics\n/healthz\n/readyz\n/api/v1/policies\n/api/v1/decisions\n\
-                     /api/v1/volumes\n/kafkacruisecontrol/state\n";
 
 /// What the routes report on, and act on.
 #[derive(Clone)]
@@ -63,8 +60,7 @@ pub(crate) fn start(port: Port, guard: Guard, wrong_tokens: Counter) -> Server {
 fn router(parts: Parts) -> Router {
     let Parts { cluster, lifecycle, .. } = parts.clone();
     let core = cluster.core.clone();
-    Router::new()
-        .route("/", get(INDEX))
+    dashboard::router()
         .nest(
             "/api/v1",
             admin::router(core.clone(), lifecycle).merge(browse::router(parts.clone())),

@@ -2,13 +2,13 @@
 
 use std::sync::Arc;
 
-use axum::extract::State;
+use axum::extract::{Query, State};
 use axum::http::StatusCode;
 use serde::Serialize;
 use uuid::Uuid;
 
 use super::list::{Page, Selection, clip};
-use super::{Asked, Browser, bad_request};
+use super::{Browser, bad_request};
 use crate::clock::UnixMillis;
 use crate::group::{Listing, Position};
 use crate::http::{Refusal, Reply};
@@ -60,7 +60,7 @@ struct Row {
 
 pub(super) async fn list(
     State(browser): State<Arc<Browser>>,
-    Asked(selection): Asked<Selection>,
+    Query(selection): Query<Selection>,
 ) -> Reply<Page<Group>> {
     let selection = selection.takes(&["group", "topic"])?;
     browser.survey(move |browser| browser.groups(&selection)).await
@@ -68,7 +68,7 @@ pub(super) async fn list(
 
 pub(super) async fn positions(
     State(browser): State<Arc<Browser>>,
-    Asked(selection): Asked<Selection>,
+    Query(selection): Query<Selection>,
 ) -> Reply<Page<Item>> {
     let selection = selection.takes(&["group", "topic"])?;
     browser.survey(move |browser| browser.positions(&selection)).await

@@ -3,13 +3,13 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use axum::extract::State;
+use axum::extract::{Query, State};
 use bytes::Bytes;
 use serde::{Serialize, Serializer};
 use uuid::Uuid;
 
+use super::Browser;
 use super::list::{Page, Selection, clip};
-use super::{Asked, Browser};
 use crate::group::Listing;
 use crate::http::Reply;
 use crate::wire::consumer_protocol::{Assignment, PROTOCOL_TYPE};
@@ -48,7 +48,7 @@ impl Member {
 
 pub(super) async fn list(
     State(browser): State<Arc<Browser>>,
-    Asked(selection): Asked<Selection>,
+    Query(selection): Query<Selection>,
 ) -> Reply<Page<Member>> {
     let selection = selection.takes(&["group"])?;
     let survey = move |browser: &Browser| {

@@ -13,33 +13,32 @@ mod topics;
 
 use std::sync::Arc;
 
-use axum::extract::{FromRequestParts, Query};
 use axum::http::StatusCode;
-use axum::http::request::Parts as Head;
 use axum::routing::get;
 use axum::{Json, Router};
-use serde::de::DeserializeOwned;
 use tokio::sync::Semaphore;
 use tokio::time::Instant;
 
+use super::turns::Turns;
 use super::{Parts, Refusal, Reply};
 use crate::clock::UnixMillis;
-use crate::disk;
 use crate::lifecycle::Core;
 use crate::wire::{ApiError, ErrorCode};
+
+/// Each may hold one batch, decompressed.
+const READS_MAX: usize = 2;
 
 struct Browser {
     parts: Parts,
     started: (Instant, UnixMillis),
-    /// Work goes on if its client hangs up, so connections do not bound it. Records have a queue of
-    /// their own, since they may wait for the store.
-    listing: Arc<Semaphore>,
+    listing: Turns,
+    /// Records have a queue of their own, since they may wait for the store.
     reading: Arc<Semaphore>,
 }
 
 pub(super) fn router(parts: Parts) -> Router {
     let started = (Instant::now(), parts.cluster.core.clock.now());
-    let [listing, reading] = [1, 2].map(|places| Arc::new(Semaphore::new(places)));
+    let (listing, reading) = (Turns::default(), Arc::new(Semaphore::new(READS_MAX)));
     Router::new()
         .route("/overview", get(overview::show))
         .route("/topics", get(topics::list).post(topics::create))
@@ -62,19 +61,7 @@ impl Browser {
         self: Arc<Self>,
         work: impl FnOnce(&Self) -> Result<T, Refusal> + Send + 'static,
     ) -> Reply<T> {
-        let place = self.listing.clone().acquire_owned().await;
-        disk::run(move || (work(&self), place).0).await.map(Json)
-    }
-}
-
-/// A query, which is refused in JSON like everything else.
-struct Asked<T>(T);
-
-impl<T: DeserializeOwned, S: Sync> FromRequestParts<S> for Asked<T> {
-    type Rejection = Refusal;
-
-    async fn from_request_parts(head: &mut Head, _: &S) -> Result<Self, Refusal> {
-        Query::try_from_uri(&head.uri).map(|Query(asked)| Self(asked)).map_err(bad_request)
+        self.listing.clone().run(move || work(&self)).await.map(Json)
     }
 }
 

@@ -3,11 +3,11 @@
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
-use axum::extract::State;
+use axum::extract::{Query, State};
 use serde::Serialize;
 
+use super::Browser;
 use super::list::{Page, Selection, clip};
-use super::{Asked, Browser};
 use crate::catalog::{Assignment, NO_LEADER};
 use crate::clock::UnixMillis;
 use crate::group::{Listing, Position};
@@ -149,7 +149,7 @@ impl Row<'_> {
 
 pub(super) async fn list(
     State(browser): State<Arc<Browser>>,
-    Asked(selection): Asked<Selection>,
+    Query(selection): Query<Selection>,
 ) -> Reply<Page<Item>> {
     let selection = selection.takes(&["topic", "partition", "volume", "troubled"])?;
     browser.survey(move |browser| browser.partitions(&selection)).await

@@ -8,14 +8,14 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use axum::Json;
-use axum::extract::State;
+use axum::extract::{Query, State};
 use axum::http::StatusCode;
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 use tokio::time::timeout;
 
 use super::record::{Record, Transaction};
-use super::{Asked, Browser, bad_request, list};
+use super::{Browser, bad_request, list};
 use crate::clock::UnixMillis;
 use crate::disk;
 use crate::http::{Refusal, Reply};
@@ -87,7 +87,7 @@ struct Scan {
 
 pub(super) async fn list(
     State(browser): State<Arc<Browser>>,
-    Asked(wanted): Asked<Wanted>,
+    Query(wanted): Query<Wanted>,
 ) -> Reply<Page> {
     let core = browser.parts.cluster.core.clone();
     let served =

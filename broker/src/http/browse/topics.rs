@@ -4,14 +4,14 @@ use std::sync::Arc;
 
 use axum::Json;
 use axum::body::Bytes;
-use axum::extract::{Path, State};
+use axum::extract::{Path, Query, State};
 use axum::http::StatusCode;
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
 use super::list::{Page, Selection};
 use super::partitions::Health;
-use super::{Asked, Browser, bad_request};
+use super::{Browser, bad_request};
 use crate::config::{Overrides, Source};
 use crate::http::{Refusal, Reply};
 use crate::lifecycle::{Core, NewTopic, Topics};
@@ -57,7 +57,7 @@ struct Wish {
 
 pub(super) async fn list(
     State(browser): State<Arc<Browser>>,
-    Asked(selection): Asked<Selection>,
+    Query(selection): Query<Selection>,
 ) -> Reply<Page<Summary>> {
     let selection = selection.takes(&["troubled"])?;
     let survey = move |browser: &Browser| {
