@@ -1,4 +1,4 @@
-//! The real binary, driven over its sockets by a client that shares no code with it.
+//! The real binary, and the library, driven over their sockets by a client that shares no code with them.
 
 #![allow(clippy::unwrap_used, reason = "a panic is how a test fails")]
 
@@ -12,6 +12,7 @@ mod crashes;
 mod crowding;
 mod cruise;
 mod delete_records;
+mod embedding;
 mod fetch;
 mod fetch_sessions;
 #[cfg(target_os = "linux")]

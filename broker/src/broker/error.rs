@@ -4,7 +4,6 @@ use crate::backup::{BackupError, FollowError};
 use crate::cluster::{Fault, ListenError, Refusal, VolumeError};
 use crate::config::ConfigError;
 use crate::disk::StorageError;
-use crate::http::token::TokenError;
 use crate::policy;
 use crate::tier::TierError;
 use crate::tls::TlsError;
@@ -20,8 +19,12 @@ pub(crate) enum StartError {
     CompactsTier { topic: String },
     #[error(transparent)]
     Listen(#[from] ListenError),
+    #[cfg(feature = "http")]
     #[error(transparent)]
-    Token(#[from] TokenError),
+    Token(#[from] crate::http::token::TokenError),
+    #[cfg(not(feature = "http"))]
+    #[error("this build has no HTTP port; turn on the feature `http` of the crate ottla")]
+    NoHttp,
     #[error(transparent)]
     Tls(#[from] TlsError),
     #[error("{0}; SASL needs them from the operating system")]

@@ -7,15 +7,15 @@ use prometheus_client::metrics::counter::Counter;
 
 use super::{StartError, Writer};
 use crate::api::Node;
-use crate::config::Settings;
+use crate::config::{HttpToken, Settings};
 use crate::http::Guard;
 use crate::tls::Acceptor;
 use crate::{cluster, disk, http};
 
 pub(super) struct HttpPort {
     pub server: http::Server,
-    pub address: SocketAddr,
-    pub guard: Guard,
+    address: SocketAddr,
+    guard: Guard,
     wrong_tokens: Counter,
 }
 
@@ -45,6 +45,14 @@ impl HttpPort {
         Ok(Some(Self { server, address, guard, wrong_tokens }))
     }
 
+    pub fn address(&self) -> SocketAddr {
+        self.address
+    }
+
+    pub fn new_token(&self) -> Option<HttpToken> {
+        self.guard.new_token().cloned()
+    }
+
     pub fn open(&self, node: &Node, writer: Option<&Writer>) {
         let parts = http::Parts {
             cluster: node.cluster.clone(),
@@ -54,5 +62,14 @@ impl HttpPort {
             wrong_tokens: self.wrong_tokens.clone(),
         };
         self.server.open(parts);
+    }
+
+    /// Goes back to answering only probes.
+    pub fn narrow(&self) {
+        self.server.narrow();
+    }
+
+    pub async fn stop(self) {
+        self.server.stop().await;
     }
 }

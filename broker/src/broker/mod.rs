@@ -1,10 +1,12 @@
 //! Puts the parts together: starts a broker from its settings, and stops it cleanly.
 
 mod check;
+mod controls;
 mod descriptors;
 mod error;
 #[cfg(any(test, fuzzing))]
 pub(crate) mod fuzz;
+#[cfg_attr(not(feature = "http"), path = "no_http_port.rs")]
 mod http_port;
 mod read_only;
 #[cfg(test)]
@@ -19,6 +21,7 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 
 pub(crate) use check::check;
+pub(crate) use controls::Controls;
 pub(crate) use descriptors::Descriptors;
 pub(crate) use error::StartError;
 use http_port::HttpPort;
@@ -85,7 +88,7 @@ impl Broker {
         upkeep::start(&node);
         node.logins.warn_of_listeners_without_users(&node);
 
-        let new_token = http_port.as_ref().and_then(|port| port.guard.new_token().cloned());
+        let new_token = http_port.as_ref().and_then(HttpPort::new_token);
         let connections_max = node.settings.max_connections.min(descriptors.for_clients());
         let listeners = Listeners::start(node.clone(), tls.kafka, connections_max);
         if let Some(port) = &http_port {
@@ -100,12 +103,12 @@ impl Broker {
     }
 
     pub fn http_address(&self) -> Option<SocketAddr> {
-        self.http_port.as_ref().map(|port| port.address)
+        self.http_port.as_ref().map(HttpPort::address)
     }
 
     /// Uploads what remains, and syncs everything, so that the next start has nothing to recover.
     pub async fn stop(self) -> Result<(), StorageError> {
-        self.http_port.iter().for_each(|port| port.server.narrow());
+        self.http_port.iter().for_each(HttpPort::narrow);
         self.listeners.stop().await;
         if let Some(writer) = &self.writer {
             writer.stop(&self.node.tasks).await;
@@ -115,7 +118,7 @@ impl Broker {
         disk::run(move || node.policies.flush()).await;
         let outcome = self.node.cluster.stop().await;
         if let Some(port) = self.http_port {
-            port.server.stop().await;
+            port.stop().await;
         }
         outcome
     }

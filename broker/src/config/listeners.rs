@@ -179,7 +179,9 @@ fn first_addresses(
         }
     }
 
-    let is_flag = |it: Option<&Given>| it.is_some_and(|it| matches!(it.origin, Origin::Flag(_)));
+    let is_flag = |it: Option<&Given>| {
+        it.is_some_and(|it| matches!(it.origin, Origin::Flag(_) | Origin::Builder))
+    };
     let first = &mut addresses[0];
     if is_flag(options.get("listen")) && !is_flag(listed) {
         first.listen = plain;

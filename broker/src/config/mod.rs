@@ -14,6 +14,7 @@ mod altered;
 mod broker_keys;
 mod describe;
 mod effective;
+mod embedded;
 mod file;
 mod foreign;
 #[cfg(any(test, fuzzing))]

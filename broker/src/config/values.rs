@@ -18,6 +18,10 @@ pub(super) enum Origin {
     },
     Variable(String),
     Flag(&'static str),
+    /// A call in the program that embeds the broker, which counts as a flag does.
+    Builder,
+    /// A default of an embedded broker. It is added first, and so a file beats it.
+    Embedding,
     /// A client has set it while the broker ran, like the next.
     AllBrokers,
     OneBroker,
@@ -27,9 +31,9 @@ impl Origin {
     /// Clients beat flags, which beat the environment, which beats the file.
     pub fn strength(&self) -> u8 {
         match self {
-            Self::File { .. } => 0,
+            Self::File { .. } | Self::Embedding => 0,
             Self::Variable(_) => 1,
-            Self::Flag(_) => 2,
+            Self::Flag(_) | Self::Builder => 2,
             Self::AllBrokers => 3,
             Self::OneBroker => 4,
         }
@@ -41,7 +45,11 @@ impl Origin {
 
     fn source(&self) -> Source {
         match self {
-            Self::File { .. } | Self::Variable(_) | Self::Flag(_) => Source::Broker,
+            Self::File { .. }
+            | Self::Variable(_)
+            | Self::Flag(_)
+            | Self::Builder
+            | Self::Embedding => Source::Broker,
             Self::AllBrokers => Source::AllBrokersAtRunTime,
             Self::OneBroker => Source::OneBrokerAtRunTime,
         }
@@ -58,6 +66,8 @@ impl Display for Origin {
             Self::File { path, line } => write!(f, "{}, line {line}", path.display()),
             Self::Variable(name) => f.write_str(name),
             Self::Flag(name) => write!(f, "--{name}"),
+            Self::Builder => f.write_str("the builder"),
+            Self::Embedding => f.write_str("the defaults of an embedded broker"),
             Self::AllBrokers => f.write_str("the default config of all brokers"),
             Self::OneBroker => f.write_str("a broker's config"),
         }

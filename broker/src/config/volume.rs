@@ -75,7 +75,7 @@ impl VolumeSettings {
                 let stands = |name| {
                     matches!(
                         options.get(name),
-                        None | Some(Given { origin: Origin::File { .. }, .. })
+                        None | Some(Given { origin: Origin::File { .. } | Origin::Embedding, .. })
                     )
                 };
                 listen.retain(|&(listener, _)| listener > 0 || stands("listen"));

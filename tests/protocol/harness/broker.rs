@@ -259,21 +259,12 @@ impl Broker {
 
     /// The body of a successful HTTP GET.
     pub fn get(&self, path: &str) -> String {
-        let (status, body) = self.request(&format!("GET {path} HTTP/1.0\r\n"), b"");
-        assert_eq!(status, 200, "{body}");
-        body
+        http_get(self.http, path)
     }
 
     /// Takes a request line and any headers, and gives the status and the body.
     pub fn request(&self, head: &str, body: &[u8]) -> (u16, String) {
-        let mut stream = TcpStream::connect(self.http).unwrap();
-        stream.set_read_timeout(Some(PATIENCE)).unwrap();
-        let head = format!("{head}Content-Length: {}\r\n\r\n", body.len());
-        stream.write_all(&[head.as_bytes(), body].concat()).unwrap();
-        let mut response = String::new();
-        stream.read_to_string(&mut response).unwrap();
-        let (head, body) = response.split_once("\r\n\r\n").unwrap();
-        (head.split(' ').nth(1).unwrap().parse().unwrap(), body.to_owned())
+        http_request(self.http, head, body)
     }
 
     /// The sum of a metric's series that have all of `labels`, each written `name="value"`.
@@ -316,4 +307,21 @@ impl Drop for Process {
             log.lines().any(|line| line.contains("thread '") && line.contains("' panicked at"));
         assert!(thread::panicking() || !panicked, "the broker panicked");
     }
+}
+
+pub fn http_get(address: SocketAddr, path: &str) -> String {
+    let (status, body) = http_request(address, &format!("GET {path} HTTP/1.0\r\n"), b"");
+    assert_eq!(status, 200, "{body}");
+    body
+}
+
+fn http_request(address: SocketAddr, head: &str, body: &[u8]) -> (u16, String) {
+    let mut stream = TcpStream::connect(address).unwrap();
+    stream.set_read_timeout(Some(PATIENCE)).unwrap();
+    let head = format!("{head}Content-Length: {}\r\n\r\n", body.len());
+    stream.write_all(&[head.as_bytes(), body].concat()).unwrap();
+    let mut response = String::new();
+    stream.read_to_string(&mut response).unwrap();
+    let (head, body) = response.split_once("\r\n\r\n").unwrap();
+    (head.split(' ').nth(1).unwrap().parse().unwrap(), body.to_owned())
 }
