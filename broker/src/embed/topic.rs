@@ -50,7 +50,7 @@ impl NewTopic {
             assignments: Vec::new(),
             overrides: self.configs,
         };
-        let created = node.create_topic(new, false).await.map(drop);
+        let created = node.topics.create(new, false).await.map(drop);
         created.map_err(|it| Error::refusal(it).during(format_args!("create topic {}", self.name)))
     }
 }
