@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 
 use super::key::Key;
-use super::node::NODE_KEYS;
+use super::node::is_node_key;
 use super::tables::broker_configs;
 use super::topic_keys::{POLICY_PARAMETER, TOPIC_KEYS};
 use super::{Altered, Kind, Overrides, Settings, TopicConfig};
@@ -95,9 +95,8 @@ impl TopicConfig {
 impl Settings {
     /// What the broker was started with, but for secrets and for what holds only on its machine.
     pub fn given_openly(&self) -> Overrides {
-        let is_local = |key: &Key| NODE_KEYS.iter().any(|it| it.names == key.names);
         let open =
-            broker_configs().filter(|key| !matches!(key.kind, Kind::Secret) && !is_local(key));
+            broker_configs().filter(|key| !matches!(key.kind, Kind::Secret) && !is_node_key(key));
         let given = open.filter_map(|key| self.given.ranked(key.names).first().copied());
         given.map(|it| (it.name.to_owned(), it.value.clone())).collect()
     }
@@ -108,7 +107,8 @@ impl Settings {
         let own = broker.map(|id| altered.of(Some(id))).unwrap_or_default();
         let values = altered.over(&self.given, &own);
         let mut descriptions = Vec::new();
-        for key in broker_configs() {
+        let is_first = broker == Some(self.volumes[0].id);
+        for key in broker_configs().filter(|key| is_first || !is_node_key(key)) {
             let default = key.default.map(|it| Synonym::new(key.names[0], it, Source::Default));
             let synonyms = Vec::from_iter(values.synonyms(key).chain(default));
             let shown = !matches!(key.kind, Kind::Secret);

@@ -336,6 +336,51 @@ fn data_goes_where_the_operator_said() {
     let settings = load("log.dirs=/a, /b\nbroker.id=0\nbroker.rack=r", &["--volumes=2"]).unwrap();
     let volumes = settings.volumes.iter().map(|it| (it.id, it.path.to_str().unwrap(), &*it.rack));
     assert_eq!(Vec::from_iter(volumes), [(0, "/a/volume-0", "r"), (1, "/b", "volume-1")]);
+    let has_rack = |id| {
+        settings.describe(&Altered::default(), Some(id)).iter().any(|it| it.name == "broker.rack")
+    };
+    assert!(has_rack(0) && !has_rack(1));
     assert_eq!(settings.given_openly(), Overrides::new());
     assert_eq!(load("broker.id=-1", &[]).unwrap().volumes[0].id, 1);
+}
+
+#[test]
+fn a_listeners_variables_are_found_however_its_name_is_spelt() {
+    let words = [
+        "KAFKA_LISTENER_NAME_SASL__SSL_PLAIN_SASL_JAAS_CONFIG",
+        "KAFKA_LISTENER_NAME_SASL_SSL_SCRAM_SHA_256_SASL_JAAS_CONFIG",
+        "KAFKA_CFG_LISTENER_NAME_A___B_SCRAM___SHA___512_SASL_JAAS_CONFIG",
+        "KAFKA_LISTENER_NAME_SSL_SSL_KEYSTORE_LOCATION",
+    ];
+    let mut sources = Sources::default();
+    sources.environment(words.map(|name| (name.into(), "a".into()))).unwrap();
+    let names = Vec::from_iter(sources.settings.of_listeners().map(|(_, it)| it.full_name()));
+    let expected = [
+        "listener.name.a-b.scram-sha-512.sasl.jaas.config",
+        "listener.name.sasl_ssl.scram-sha-256.sasl.jaas.config",
+        "listener.name.sasl_ssl.plain.sasl.jaas.config",
+        "listener.name.ssl.ssl.keystore.location",
+    ];
+    assert_eq!(names, expected);
+}
+
+#[test]
+fn the_images_variables_give_settings_under_other_names() {
+    let providers = Providers { file: |path| Ok(path.to_str().unwrap().into()), ..PROVIDERS };
+    let mut sources = Sources { providers, ..Sources::default() };
+    let variables = [
+        ("KAFKA_OPTS", "-Xmx1g -Djava.security.auth.login.config=/jaas.conf -Da=b"),
+        ("KAFKA_SSL_KEYSTORE_FILENAME", "broker.pem"),
+        ("KAFKA_SSL_KEY_CREDENTIALS", "key_creds"),
+        ("KAFKA_TLS_CLIENT_AUTH", "required"),
+    ];
+    sources.environment(variables.map(|(name, value)| (name.into(), value.into()))).unwrap();
+    for (name, expected) in [
+        ("java.security.auth.login.config", "/jaas.conf"),
+        ("ssl.keystore.location", "/etc/kafka/secrets/broker.pem"),
+        ("ssl.key.password", "/etc/kafka/secrets/key_creds"),
+        ("ssl.client.auth", "required"),
+    ] {
+        assert_eq!(sources.settings.get(name).unwrap().value, expected);
+    }
 }

@@ -21,6 +21,11 @@ pub(super) static NODE_KEYS: &[Key] = &[
         .doc("The id that a new data directory takes. One that has an id keeps it."),
 ];
 
+/// Whether its value would be wrong for another volume, or on another machine.
+pub(super) fn is_node_key(key: &Key) -> bool {
+    NODE_KEYS.iter().any(|it| it.names == key.names)
+}
+
 impl Sources {
     pub(super) fn place_node(&mut self) -> Result<(), ConfigError> {
         let given = |name| self.settings.setting(name).cloned();
