@@ -29,7 +29,7 @@ pub(super) struct Online {
 #[derive(clap::Args, Clone)]
 pub(super) struct Client {
     /// The broker's HTTP address
-    #[arg(long, env = "OTTLA_ADMIN", value_name = "URL", value_parser = parse)]
+    #[arg(long, env = "OTTLA_ADMIN", hide_env_values = true, value_name = "URL", value_parser = parse)]
     #[arg(default_value = "http://127.0.0.1:9021")]
     admin: Url,
     /// The broker's HTTP token [default: on loopback, that in OTTLA_DATA_DIR or ./ottla-data]

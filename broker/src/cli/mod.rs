@@ -22,6 +22,7 @@ pub(crate) use inspect::fuzz;
 use std::error::Error;
 use std::process::ExitCode;
 
+use clap::error::{ContextKind, ContextValue};
 use clap::{Parser, Subcommand};
 
 type Result<T = ()> = std::result::Result<T, Box<dyn Error>>;
@@ -60,7 +61,8 @@ enum Command {
 
 /// The whole of the `ottla` binary. Not part of the library's interface.
 pub fn run_command_line() -> ExitCode {
-    let result = match CommandLine::parse().command {
+    let line = CommandLine::try_parse().unwrap_or_else(|error| without_secrets(error).exit());
+    let result = match line.command {
         Some(Command::Serve(arguments)) => serve::run(arguments),
         Some(Command::Config(arguments)) => config::run(arguments),
         Some(Command::Health(client)) => health::run(&client),
@@ -74,6 +76,21 @@ pub fn run_command_line() -> ExitCode {
     };
     logging::finish(result.as_ref().err());
     if result.is_ok() { ExitCode::SUCCESS } else { ExitCode::FAILURE }
+}
+
+/// A URL may hold a password, and a stray word may be a value that has lost its `--set KEY=`.
+fn without_secrets(mut error: clap::Error) -> clap::Error {
+    let has_settings = std::env::args_os().any(|word| word == "--set");
+    let text = |kind| error.get(kind).map(ToString::to_string).unwrap_or_default();
+    let kind = if text(ContextKind::InvalidValue).contains('@') {
+        ContextKind::InvalidValue
+    } else if has_settings && text(ContextKind::InvalidArg).starts_with(|first| first != '-') {
+        ContextKind::InvalidArg
+    } else {
+        return error;
+    };
+    error.insert(kind, ContextValue::String("[hidden]".into()));
+    error
 }
 
 fn runtime() -> Result<tokio::runtime::Runtime> {

@@ -6,7 +6,6 @@ use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::str::FromStr;
 
 use super::Kind;
-use super::key::excerpt;
 
 /// Where a volume takes the clients of one listener.
 #[derive(Clone, Debug, PartialEq)]
@@ -170,6 +169,11 @@ fn is_host_name(host: &str) -> bool {
         && host.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-._".contains(&byte))
         // A bare number is a port that was meant, though a resolver would take it for an address.
         && !host.bytes().all(|byte| byte.is_ascii_digit())
+}
+
+/// Without a user and a password, which people put in front of a host.
+fn excerpt(text: &str) -> &str {
+    super::key::excerpt(&text[text.rfind('@').unwrap_or(0)..])
 }
 
 #[cfg(test)]
