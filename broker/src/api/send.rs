@@ -151,3 +151,36 @@ fn send_file(socket: &TcpStream, range: &FileRange) -> io::Result<usize> {
     let piece = range.file.read_vec(range.position, range.len.min(COPY_BYTES));
     socket.try_write(&piece.map_err(io::Error::other)?)
 }
+
+#[cfg(test)]
+mod tests {
+    use tokio::io::AsyncReadExt;
+    use tokio::net::{TcpListener, TcpSocket};
+
+    use super::*;
+    use crate::disk::{Disk, ScratchDisk};
+
+    /// A file in memory has no descriptor, so it goes the way of systems without `sendfile`.
+    #[tokio::test]
+    async fn a_copied_file_arrives_whole_through_a_socket_that_takes_only_parts() {
+        let bytes = Vec::from_iter((0..3 * COPY_BYTES).map(|at| (at % 251) as u8));
+        let file = ScratchDisk::default().open_or_create("/log".as_ref()).unwrap();
+        file.write_at(0, &bytes).unwrap();
+        let range = FileRange { file, position: 5, len: bytes.len() - 12, _permit: None };
+        let expected = [b"head", &bytes[5..][..range.len], b"tail"].concat();
+        let [head, tail] = ["head", "tail"].map(|text| Payload::Memory(text.into()));
+
+        let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let socket = TcpSocket::new_v4().unwrap();
+        socket.set_send_buffer_size(COPY_BYTES as u32 / 4).unwrap();
+        let socket = socket.connect(listener.local_addr().unwrap()).await.unwrap();
+        let (mut client, _) = listener.accept().await.unwrap();
+        let sending = async move {
+            let pieces = [head, Payload::File(range), tail].into();
+            send_plain(&Arc::new(socket.into_split().1), pieces, &Shortage::default()).await
+        };
+        let mut received = Vec::new();
+        tokio::try_join!(sending, client.read_to_end(&mut received)).unwrap();
+        assert!(received == expected);
+    }
+}

@@ -173,6 +173,7 @@ pub(crate) trait File: Send + Sync {
     fn hide_from_others(&self) {}
 
     /// For `sendfile`, if this is a real file.
+    #[cfg_attr(not(target_os = "linux"), allow(dead_code, reason = "only `sendfile` needs it"))]
     fn descriptor(&self) -> Option<BorrowedFd<'_>> {
         None
     }
