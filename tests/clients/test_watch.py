@@ -97,7 +97,9 @@ def test_prometheus_scrapes_it_and_the_alerts_notice_a_lost_volume_and_a_lost_br
         return [rule for group in ask("rules")["groups"] for rule in group["rules"]]
 
     with Process(command, tmp_path / "prometheus.log", {}) as prometheus:
-        lags = wait_for("a scrape", lambda: ask("query?query=ottla_group_lag_records").get("result"))
+        lags = wait_for(
+            "a scrape", lambda: ask("query?query=ottla_group_lag_records").get("result")
+        )
         assert {it["metric"]["group"]: it["value"][1] for it in lags}[SHOWN_GROUP] == "3"
         wait_for("every rule to run", lambda: {rule["health"] for rule in rules()} == {"ok"})
         assert not {name for name, _ in alerts()} & {"OttlaDown", "OttlaCannotServe"}
@@ -166,5 +168,6 @@ def test_a_broker_that_uploads_before_it_stops_is_alive_and_not_ready(tmp_path, 
         broker.process.send(signal.SIGTERM)
         await_verdict(broker.http_address, 503, "unready\nstopping: ")
         assert broker.metric("ottla_tier_backup_lag_seconds") > 0
+        assert get(broker.http_address, "/api/v1/volumes")[0] == 503
         store.process.send(signal.SIGCONT)
         assert broker.process.wait() == 0

@@ -53,7 +53,10 @@ pub(crate) struct Parts {
 }
 
 pub(crate) fn start(port: Port, guard: Guard, wrong_tokens: Counter) -> Server {
-    Server::start(|router| listener::serve(port, guard.around(router, wrong_tokens)))
+    Server::start(|router| {
+        let router = router.layer(middleware::from_fn(refusal::in_one_shape));
+        listener::serve(port, guard.around(router, wrong_tokens))
+    })
 }
 
 /// Every route but `/metrics`, which outlasts them.
@@ -68,7 +71,6 @@ fn router(parts: Parts) -> Router {
         .nest("/api/v1/volumes", volumes::router(cluster.clone()))
         .merge(cruise::router(cluster))
         .layer(middleware::from_fn_with_state(core, check_gate))
-        .layer(middleware::from_fn(refusal::in_one_shape))
         .merge(health::router(parts))
 }
 

@@ -92,3 +92,27 @@ impl<S: Subscriber> Layer<S> for Log {
         self.sink.push(&Line::of(event).render(self.style));
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::process::Command;
+
+    use super::*;
+
+    /// The log and the hook belong to a whole process, so this runs itself in another.
+    #[test]
+    fn a_panic_is_one_line_of_json_whatever_the_filter() {
+        const IS_CHILD: &str = "PANIC_IN_JSON";
+        if env::var_os(IS_CHILD).is_some() {
+            start(true);
+            _ = panic::catch_unwind(|| panic!("a\nbug"));
+            return finish(None::<&str>);
+        }
+        let mut child = Command::new(env::current_exe().unwrap());
+        child.args(["--exact", thread::current().name().unwrap()]).env_clear();
+        let log = child.env(IS_CHILD, "1").env("OTTLA_LOG", "off").output().unwrap().stderr;
+        let line: serde_json::Value = serde_json::from_slice(&log).unwrap();
+        let message = line["message"].as_str().unwrap();
+        assert!(message.contains("panicked at") && message.ends_with(": a\nbug"), "{message}");
+    }
+}
