@@ -1,11 +1,7 @@
 """The page, in a real browser. No test may cause a console error or a request to another origin."""
 
 import re
-import threading
-from contextlib import closing, contextmanager
-from http.client import HTTPConnection
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-from urllib.parse import urlencode
+from contextlib import closing
 
 import pytest
 from playwright.sync_api import expect
@@ -24,6 +20,7 @@ from dashboard_scene import (
     member,
     staged,
 )
+from dashboard_visitor import Visitor, proxy
 from harness import Ottla
 from harness.browser import chromium
 from harness.process import PATIENCE_SECONDS
@@ -32,43 +29,6 @@ from helpers import produce, read_all
 pytestmark = [pytest.mark.ottla_only, pytest.mark.xdist_group("dashboard")]
 
 expect.set_options(timeout=PATIENCE_SECONDS * 1000)
-
-
-class Visitor:
-    def __init__(self, page):
-        self.page, self.faults, self.requests, self.base = page, [], [], None
-        # The browser logs each request that is refused or fails, which some tests bring about.
-        self.expects_failures = False
-        page.set_default_timeout(PATIENCE_SECONDS * 1000)
-        page.on("console", self._log)
-        page.on("pageerror", self.faults.append)
-        page.on("dialog", self.faults.append)
-        page.on("request", lambda request: self.requests.append(request.url))
-
-    def _log(self, message):
-        if not (self.expects_failures and message.text.startswith("Failed to load resource")):
-            self.faults.append(message.text)
-
-    def open(self, broker, view="", **query):
-        self.base = self.base or f"http://{broker.http_address}/"
-        self.page.goto(f"{self.base}#/{view}?{urlencode(query)}")
-
-    def card(self, title):
-        return self.page.locator(f'section[aria-label="{title}"]')
-
-    def click(self, name, within="body"):
-        self.page.locator(within).locator("a, button").get_by_text(name, exact=True).first.click()
-
-    def await_refresh(self):
-        for _ in range(2):
-            self.page.wait_for_event("request", lambda it: it.url.endswith("/overview"))
-
-    def check(self):
-        assert self.faults == []
-        assert [url for url in self.requests if not url.startswith(self.base)] == []
-        assert self.page.locator("body :is(img, script)").count() == 0
-        hidden = re.compile("[\x00-\x1f\N{RIGHT-TO-LEFT OVERRIDE}]")
-        assert not hidden.search(self.page.locator("main").text_content() + self.page.title())
 
 
 @pytest.fixture(scope="module")
@@ -344,28 +304,6 @@ def test_ten_thousand_partitions_make_a_small_page_that_keeps_its_place(tmp_path
         visitor.expects_failures = True
 
 
-@contextmanager
-def proxy(broker, prefix):
-    class Handler(BaseHTTPRequestHandler):
-        def do_GET(self):
-            with closing(HTTPConnection(broker.http_address)) as http:
-                http.request("GET", self.path.removeprefix(prefix), headers=dict(self.headers))
-                reply = http.getresponse()
-                self.send_response_only(reply.status)
-                for name, value in reply.getheaders():
-                    self.send_header(name, value)
-                self.send_header("Connection", "close")
-                self.end_headers()
-                self.wfile.write(reply.read())
-
-    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
-        threading.Thread(target=server.serve_forever, args=[0.05]).start()
-        try:
-            yield f"http://127.0.0.1:{server.server_port}{prefix}/"
-        finally:
-            server.shutdown()
-
-
 def test_a_read_only_broker_is_seen_through_a_proxy_with_a_token(browser, tmp_path):
     token, tier = "a-token-for-the-dashboard", f"file://{tmp_path}/tier"
     with Ottla(tmp_path / "writer", {}, tier) as writer:
@@ -390,6 +328,25 @@ def test_a_read_only_broker_is_seen_through_a_proxy_with_a_token(browser, tmp_pa
             f"http://{reader.http_address}/api/v1/topics", data={"topic": "t"}
         )
         assert (refused.status, "--read-only" in refused.text()) == (403, True)
+
+
+def test_a_hidden_page_asks_nothing_and_a_visible_one_goes_on(scene, visitor):
+    def turn(is_hidden):
+        hide = "it => Object.defineProperty(document, 'hidden', {value: it, configurable: true})"
+        page.evaluate(f"it => void ({hide})(it)", is_hidden)
+        page.evaluate("document.dispatchEvent(new Event('visibilitychange'))")
+
+    page = visitor.page
+    page.clock.install(time=0)
+    page.clock.pause_at(3600)
+    visitor.open(scene, "volumes")
+    expect(visitor.card("Volume 1")).to_be_visible()
+    page.evaluate("calls = 0; real = fetch; void (fetch = (...all) => (calls++, real(...all)))")
+    turn(is_hidden=True)
+    page.clock.run_for(60_000)
+    assert page.evaluate("calls") == 0
+    turn(is_hidden=False)
+    assert page.evaluate("calls") > 0
 
 
 def test_the_browser_would_refuse_markup_and_other_origins(scene, visitor):

@@ -65,6 +65,25 @@ def test_a_partition_shows_where_its_segments_and_its_groups_are(scene):
     assert groups == [(HOSTILE, 15, 30), ("..", 30, 15)]
 
 
+def test_many_segments_are_shown_with_their_neighbours(scene):
+    create(
+        scene, "crumbs", {"segment.ms": "1", "remote.storage.enable": "false", "retention.ms": "-1"}
+    )
+    times = [1_000_000 + 10 * number for number in range(100)]
+    produce(scene, "crumbs", [b"x"] * 100, settings={"batch.num.messages": 1}, timestamps=times)
+    [partition] = get(scene, "partitions", topic="crumbs")["items"]
+    runs = [(it["base_offset"], it["count"]) for it in partition["log"]["segments"]]
+    assert runs == [(3 * number, 3) for number in range(33)] + [(99, 1)]
+
+
+def test_a_page_ends_early_when_its_batches_take_too_much_work(scene):
+    create(scene, "inflated")
+    settings = {"compression.type": "zstd", "message.max.bytes": 64 * MIB, "batch.num.messages": 1}
+    produce(scene, "inflated", [bytes(33 * MIB)] * 3, settings=settings)
+    page = records(scene, "inflated", offset=0)
+    assert (offsets(page), page["next_offset"]) == ([0, 1], 2)
+
+
 def test_records_come_with_their_codec_their_fate_and_every_byte(scene):
     page = records(scene, "odd")
     found = page["items"]

@@ -12,7 +12,7 @@ use axum::extract::{Query, State};
 use axum::http::StatusCode;
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
-use tokio::time::timeout;
+use tokio::time::{Instant, timeout, timeout_at};
 
 use super::record::{Record, Transaction};
 use super::{Browser, bad_request, list};
@@ -30,6 +30,7 @@ const READ_BYTES: usize = 256 << 10;
 /// What one request reads and decompresses, unless a single batch is larger.
 const WORK_BYTES_MAX: usize = 64 << 20;
 const PATIENCE: Duration = Duration::from_secs(20);
+const TOO_SLOW: &str = "the records did not arrive in time; check the disk, or the store";
 /// Room in the tier's cache can come free without a word.
 const DOWNLOAD_POLL_INTERVAL: Duration = Duration::from_millis(100);
 
@@ -74,6 +75,7 @@ struct Reader {
     log_start: Offset,
     ends: Ends,
     limit: usize,
+    deadline: Instant,
 }
 
 /// One pass over some offsets.
@@ -94,16 +96,16 @@ pub(super) async fn list(
         core.partitions.topic(&wanted.topic)?.partitions.get(wanted.partition as usize).cloned();
     let partition = served.ok_or_else(Partitions::unknown)??;
     let limit = list::limit(wanted.limit)?;
-    let place = browser.reading.clone().acquire_owned().await;
-    let (log_start, ends) = (partition.log_start(), partition.ends());
-    let reader = Reader { core, partition, log_start, ends, limit };
-    let reading = async move { (timeout(PATIENCE, reader.page(wanted)).await, place).0 };
-    match browser.core().tasks.finish(reading).await.ok_or_else(Core::stopping)? {
-        Ok(page) => page.map(Json),
-        Err(_) => {
-            Err(unavailable("the records did not arrive in time; see to the disk or the store"))
-        }
-    }
+    let deadline = Instant::now() + PATIENCE;
+    let reading = async {
+        let place = browser.reading.clone().acquire_owned().await;
+        let (log_start, ends) = (partition.log_start(), partition.ends());
+        let reader = Reader { core, partition, log_start, ends, limit, deadline };
+        // In a task of its own, which keeps the place even while a disk hangs.
+        browser.core().tasks.finish(async move { (reader.page(wanted).await, place).0 }).await
+    };
+    let page = timeout_at(deadline, reading).await.map_err(|_| unavailable(TOO_SLOW))?;
+    page.ok_or_else(Core::stopping)?.map(Json)
 }
 
 fn unavailable(cause: impl ToString) -> Refusal {
@@ -162,6 +164,9 @@ impl Reader {
         let found = Stretch { first_offset: start, next_offset: start, items: VecDeque::new() };
         let mut scan = Scan { reader: self.clone(), found, end_offset, keep, work_bytes_left };
         while !scan.is_over() {
+            if Instant::now() >= self.deadline {
+                return Err(unavailable(TOO_SLOW));
+            }
             let progress = self.core.partitions.tier.progress.notified();
             let has_read;
             (has_read, scan) = disk::run(move || (scan.read(), scan)).await;

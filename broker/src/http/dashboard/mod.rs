@@ -24,6 +24,7 @@ static ASSETS: &[(&str, &str)] = assets![
     "styles/forms.css",
     "styles/page.css",
     "styles/records.css",
+    "styles/tables.css",
     "styles/widgets.css",
     "ui/chart.js",
     "ui/dialog.js",

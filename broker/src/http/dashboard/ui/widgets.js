@@ -52,8 +52,8 @@ export const groupLink = (group) =>
 /** @param {{ topic: string, partition: number | null }} place */
 export function partitionLink({ topic, partition }) {
   if (partition === null) return h("a.name", { href: href("topic", { topic }) }, topic);
-  const name = `${topic}-${partition}`;
-  return h("a.name", { href: href("partition", { topic, partition }), title: name }, name);
+  const attributes = { href: href("partition", { topic, partition }), title: topic };
+  return h("a", attributes, h("span.name", {}, topic), `-${partition}`);
 }
 
 /**

@@ -143,6 +143,7 @@ function state({ state }) {
 /** @param {Group} group */
 function totalLag({ lag, partitions, offline_partitions }) {
   if (offline_partitions === 0) return lagOf(partitions ? lag : null);
+  if (offline_partitions === partitions) return muted("unknown");
   const title = `Without ${count(offline_partitions, "offline partition")}`;
   return h("span", { title }, `at least ${whole(lag)}`);
 }

@@ -37,16 +37,19 @@ export function worstTone(problems) {
 export function problemsPanel({ problems, version, uptime_ms, cluster_id }) {
   const tone = worstTone(problems);
   const verdict = {
-    good: "Nothing is wrong",
+    good: "Nothing is wrong with the broker",
     warn: "Something needs a look",
     bad: "Clients are affected",
   }[tone];
+  const worstFirst = ["bad", "warn"].flatMap((tone) =>
+    problems.filter((it) => toneOf(it) === tone),
+  );
   const about = `Ottla ${version} · up ${duration(uptime_ms)} · cluster ${cluster_id}`;
   return h(
     `section.card.problems.${tone}`,
     { "aria-label": "Problems" },
     h("div.card-head", {}, h("h1", {}, badge(tone, verdict)), h("span.muted", {}, about)),
-    problems.length > 0 && h("ul", {}, problems.map(describe)),
+    problems.length > 0 && h("ul", {}, worstFirst.map(describe)),
   );
 }
 
