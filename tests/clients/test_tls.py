@@ -77,6 +77,14 @@ def greet(stream, count=1):
             assert replies.read(int.from_bytes(replies.read(4)))[:6] == number.to_bytes(4) + b"\0\0"
 
 
+def fetch(topic):
+    """A request for all of it, which waits for minutes if there is nothing."""
+    partitions = [{"partition": 0, "fetch_offset": 0, "partition_max_bytes": 50 * MIB}]
+    fields = {"max_wait_ms": 600_000, "min_bytes": 1, "max_bytes": 50 * MIB}
+    fields["topics"] = [{"topic": topic, "partitions": partitions}]
+    return write_request("Fetch", 4, 1, "test", fields)
+
+
 def served_name(broker, context):
     with connect(broker, context) as stream:
         greet(stream)
@@ -124,16 +132,21 @@ def test_the_java_client_is_served_only_with_a_certificate(strict, authority, al
 
 
 def test_librdkafka_and_the_log_both_say_why_a_client_is_refused(strict, authority, tmp_path):
-    stranger = Authority(tmp_path, "Another authority")
+    # Of the same name, or librdkafka would not even show its certificate.
+    stranger = Authority(tmp_path)
     trusting = authority.librdkafka_settings
     for settings, told, logged in [
         (trusting(), "certificate required", "the client showed no certificate"),
-        (trusting(stranger.issue()), "unknown ca", "is not from an authority in the truststore"),
+        (trusting(stranger.issue()), "alert", "is not from an authority in the truststore"),
         (trusting(authority.issue(days=-1)), "expired", "the client's certificate has expired"),
-        (trusting(authority.issue(extensions="extendedKeyUsage=serverAuth")), "alert", "clientAuth"),
+        (
+            trusting(authority.issue(extensions="extendedKeyUsage=serverAuth")),
+            "alert",
+            "clientAuth",
+        ),
         (trusting(authority.issue(extensions="basicConstraints=CA:TRUE")), "alert", "CA:FALSE"),
         (stranger.librdkafka_settings(), "verify failed", "refused the broker's certificate"),
-        ({}, "Disconnected", "speaks plain text to a port with TLS"),
+        ({}, "brokers are down", "speaks plain text to a port with TLS"),
     ]:
         errors, since = [], len(strict.log())
         reporting = {"bootstrap.servers": strict.bootstrap, "error_cb": errors.append}
@@ -190,14 +203,28 @@ def test_requests_are_pipelined_and_a_connection_ends_with_close_notify(strict, 
 def test_a_long_poll_ends_when_its_client_hangs_up(authority, tmp_path):
     with with_tls(tmp_path, authority.broker_settings()) as broker:
         broker.client_settings = authority.librdkafka_settings()
-        partitions = [{"partition": 0, "fetch_offset": 0, "partition_max_bytes": MIB}]
-        topics = [{"topic": create_topic(broker), "partitions": partitions}]
-        poll = {"max_wait_ms": 600_000, "min_bytes": 1, "topics": topics}
+        topic = create_topic(broker)
         for hang_up in (ssl.SSLSocket.unwrap, ssl.SSLSocket.close):
             with connect(broker, authority.context()) as stream:
-                stream.sendall(write_request("Fetch", 4, 1, "test", poll))
+                stream.sendall(fetch(topic))
                 hang_up(stream)
             wait_for("the connection to end", lambda: broker.metric("ottla_connections") == 0)
+
+
+def test_readers_that_stall_hold_up_no_other(authority, tmp_path):
+    # One reply's buffer takes all that this leaves for copies.
+    settings = authority.broker_settings() | {"queued.max.request.bytes": MIB}
+    with with_tls(tmp_path, settings) as broker, ExitStack() as stalled:
+        broker.client_settings = authority.librdkafka_settings()
+        topic = create_topic(broker)
+        values = [random.Random(it).randbytes(500_000) for it in range(40)]
+        produce(broker, topic, values)
+        for _ in range(3):
+            stream = stalled.enter_context(connect(broker, authority.context()))
+            stream.sendall(fetch(topic))
+            assert int.from_bytes(stream.recv(4)) > 20_000_000
+        is_equal = list(read_all(broker, topic)) == values
+        assert is_equal
 
 
 def test_stalled_handshakes_give_way_and_do_not_hold_up_a_stop(authority, tmp_path):
@@ -208,7 +235,7 @@ def test_stalled_handshakes_give_way_and_do_not_hold_up_a_stop(authority, tmp_pa
         assert served_name(broker, authority.context()) == "broker"
         assert broker.metric("ottla_connections") <= 4
         broker.stop()
-        assert "stalled" not in broker.log()
+        assert "handshake failed" not in broker.log()
 
 
 def test_handshakes_are_bounded_in_number(authority, tmp_path):
@@ -221,7 +248,10 @@ def test_handshakes_are_bounded_in_number(authority, tmp_path):
 
 
 def test_a_renewal_is_picked_up_unless_it_is_bad(authority, alice, tmp_path):
-    files = {"ssl.keystore.location": tmp_path / "tls.crt", "ssl.key.location": tmp_path / "tls.key"}
+    files = {
+        "ssl.keystore.location": tmp_path / "tls.crt",
+        "ssl.key.location": tmp_path / "tls.key",
+    }
     certificate, key = files.values()
     trusted = shutil.copy(authority.certificate, tmp_path)
     settings = files | {"ssl.client.auth": "requested", "ssl.truststore.location": trusted}

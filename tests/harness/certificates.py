@@ -25,7 +25,17 @@ class Authority:
         self._numbers = itertools.count(1)
         self.certificate, self._key = directory / "ca.crt", directory / "ca.key"
         files = ("-keyout", self._key, "-out", self.certificate)
-        run("openssl", "req", "-x509", "-newkey", *ELLIPTIC, "-nodes", "-subj", f"/CN={name}", *files)
+        run(
+            "openssl",
+            "req",
+            "-x509",
+            "-newkey",
+            *ELLIPTIC,
+            "-nodes",
+            "-subj",
+            f"/CN={name}",
+            *files,
+        )
 
     def issue(
         self,
@@ -41,7 +51,18 @@ class Authority:
         )
         made = Identity(*files)
         named = ("-utf8", "-subj", subject)
-        run("openssl", "req", "-newkey", *key, "-nodes", *named, "-keyout", made.key, "-out", request)
+        run(
+            "openssl",
+            "req",
+            "-newkey",
+            *key,
+            "-nodes",
+            *named,
+            "-keyout",
+            made.key,
+            "-out",
+            request,
+        )
         config.write_text(extensions)
         run(
             *("openssl", "x509", "-req", "-in", request, "-out", made.certificate),

@@ -142,3 +142,17 @@ fn only_a_listener_that_lets_in_anybody_from_the_network_gets_a_warning() {
     assert!(!warns("listeners=SSL://[::]:1", "ssl.client.auth=required"));
     assert!(!warns("listeners=PLAINTEXT://localhost:1,SSL://[::1]:2", "ssl.client.auth=none"));
 }
+
+#[test]
+fn a_restore_is_told_the_settings_of_single_listeners_but_for_secrets() {
+    let flags =
+        ["listener.name.ssl.ssl.client.auth=required", "listener.name.ssl.ssl.keystore.key=k"];
+    let file = "[settings]
+        listeners = 'SSL://:1'
+        ssl.keystore.location = 'k.pem'
+        ssl.truststore.location = 't.pem'
+        listener.name.ssl.ssl.client.auth = 'none'";
+    let openly = load(&flags, file).unwrap().given_openly();
+    assert_eq!(openly["listener.name.ssl.ssl.client.auth"], "required");
+    assert_eq!(openly.len(), 4);
+}
