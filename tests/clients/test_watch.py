@@ -61,7 +61,8 @@ def test_both_formats_parse_agree_and_keep_the_conventions(lagging):
     resident = families["process_resident_memory_bytes"].samples[0].value
     assert 0 < resident <= lagging.process.peak_resident_bytes() * 2
     for name, family in families.items():
-        assert re.fullmatch("(ottla|process)(_[a-z]+)+", name) and family.documentation
+        assert re.fullmatch("(ottla|process)(_[a-z]+)+", name)
+        assert family.documentation
         units = set(name.split("_")) & {"bytes", "seconds", "ms", "percent"}
         assert units == {family.unit} - {""}, name
 
