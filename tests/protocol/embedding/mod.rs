@@ -3,6 +3,7 @@
 mod clock;
 mod life;
 mod policies;
+mod readme;
 mod runtimes;
 mod settings;
 
