@@ -19,6 +19,7 @@ mod founding;
 pub(crate) mod fuzz;
 mod ground;
 mod identity;
+mod listening;
 mod membership;
 mod moves;
 mod opening;
@@ -57,6 +58,7 @@ pub(crate) use census::{Census, Counted};
 pub(crate) use founding::Founding;
 pub(crate) use ground::Ground;
 pub(crate) use identity::Fault;
+pub(crate) use listening::Listening;
 pub(crate) use membership::VolumeError;
 pub(crate) use moves::{Election, Reassignment};
 pub(crate) use plan::{

@@ -11,9 +11,10 @@ use std::task::Poll;
 
 use futures_util::task::AtomicWaker;
 use parking_lot::Mutex;
-use tokio::net::{TcpListener, TcpSocket, TcpStream};
+use tokio::net::{TcpSocket, TcpStream};
 use tokio_util::sync::CancellationToken;
 
+use super::Listening;
 use crate::config::{Address, HostPort, PickedPorts, Settings, VolumeSettings};
 
 const LISTEN_BACKLOG: u32 = 4096;
@@ -65,7 +66,7 @@ struct Port {
 }
 
 enum State {
-    Listening(TcpListener, CancellationToken),
+    Listening(Listening, CancellationToken),
     /// A socket that is bound and does not listen refuses clients, and keeps the port from being
     /// picked as a free one.
     Held(Option<TcpSocket>),
@@ -213,7 +214,7 @@ impl Port {
     fn open(&mut self) -> Result<(), ListenError> {
         if let State::Held(socket) = &mut self.state {
             let socket = socket.take().map_or_else(|| bound_to(self.address), Ok);
-            let listener = socket.and_then(|socket| socket.listen(LISTEN_BACKLOG));
+            let listener = socket.and_then(|socket| socket.listen(LISTEN_BACKLOG)).map(Listening);
             let listener =
                 listener.map_err(|it| ListenError::new(&self.address, KAFKA_SETTINGS, it))?;
             self.state = State::Listening(listener, CancellationToken::new());
@@ -250,11 +251,11 @@ impl Endpoint {
 pub(crate) async fn listen(
     address: &HostPort,
     flag: &'static str,
-) -> Result<(TcpListener, SocketAddr), ListenError> {
+) -> Result<(Listening, SocketAddr), ListenError> {
     let (socket, bound) = bind(address, flag).await?;
     let listener =
         socket.listen(LISTEN_BACKLOG).map_err(|it| ListenError::new(address, flag, it))?;
-    Ok((listener, bound))
+    Ok((Listening(listener), bound))
 }
 
 async fn bind(

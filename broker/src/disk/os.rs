@@ -22,6 +22,15 @@ pub(super) struct OsFile {
     pub path: PathBuf,
 }
 
+/// Closing it would not be enough while a child process that is being started has a copy.
+struct Locked(fs::File);
+
+impl Drop for Locked {
+    fn drop(&mut self) {
+        _ = self.0.unlock();
+    }
+}
+
 pub(super) fn attempt<T>(action: &'static str, path: &Path, result: io::Result<T>) -> Result<T> {
     result.map_err(|cause| StorageError::io(action, path, cause))
 }
@@ -95,7 +104,7 @@ impl Disk for OsDisk {
     fn try_lock(&self, path: &Path) -> Result<Option<Lock>> {
         let OsFile { file, .. } = open(path, true)?;
         match file.try_lock() {
-            Ok(()) => Ok(Some(Box::new(file))),
+            Ok(()) => Ok(Some(Box::new(Locked(file)))),
             Err(TryLockError::WouldBlock) => Ok(None),
             Err(TryLockError::Error(cause)) => Err(StorageError::io("lock", path, cause)),
         }

@@ -18,10 +18,11 @@ use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::service::TowerToHyperService;
 use parking_lot::Mutex;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
-use tokio::net::{TcpListener, TcpStream};
+use tokio::net::TcpStream;
 use tokio::time::{Instant, sleep, timeout, timeout_at};
 use tokio_util::task::AbortOnDropHandle;
 
+use crate::cluster::Listening;
 use crate::throttle::throttled;
 use crate::tls::{Acceptor, Opening, Stream};
 
@@ -41,7 +42,7 @@ const USE_HTTPS: &[u8] =
                            This port uses TLS: connect with https://\n";
 
 pub(crate) struct Port {
-    pub socket: TcpListener,
+    pub socket: Listening,
     pub tls: Option<Arc<Acceptor>>,
     pub connections_max: usize,
 }

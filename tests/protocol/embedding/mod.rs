@@ -31,6 +31,24 @@ fn start_with(configs: &[(&str, &str)]) -> (Broker, Client) {
     (broker, client)
 }
 
+/// Runs the calling test again in a process of its own, with only these variables, and checks that
+/// it passes and leaves no temporary file. `true` in that process, where the test is to go on.
+fn is_alone_with(variables: &[(&str, &str)]) -> bool {
+    const MARK: &str = "TEST_IS_ALONE";
+    if std::env::var_os(MARK).is_some() {
+        return true;
+    }
+    let temporary = tempfile::tempdir().unwrap();
+    let mut again = std::process::Command::new(std::env::current_exe().unwrap());
+    again.args(["--exact", std::thread::current().name().unwrap()]).current_dir(temporary.path());
+    again.env_clear().env(MARK, "yes").env("TMPDIR", temporary.path());
+    let output = again.envs(variables.iter().copied()).output().unwrap();
+    let printed = String::from_utf8_lossy(&output.stdout);
+    assert!(printed.contains("ok. 1 passed"), "{printed}");
+    assert_eq!(temporary.path().read_dir().unwrap().count(), 0, "something was left");
+    false
+}
+
 #[track_caller]
 fn assert_fails<T: std::fmt::Debug>(outcome: Result<T, Error>, kind: ErrorKind, words: &str) {
     let error = outcome.unwrap_err();

@@ -70,3 +70,60 @@ fn it_installs_neither_a_signal_handler_nor_a_subscriber() {
     assert_eq!(caught, [libc::SIGBUS, libc::SIGSEGV]);
     assert!(!tracing::dispatcher::has_been_set());
 }
+
+#[cfg(target_os = "linux")]
+#[test]
+fn no_thread_or_descriptor_outlives_a_broker_or_a_start() {
+    if !is_alone_with(&[]) {
+        return;
+    }
+    let count = |what: &str| std::fs::read_dir(format!("/proc/self/{what}")).unwrap().count();
+    // The first use leaves what a process has once: tokio's pipe for signals, and compiled code.
+    drop(start_with(&[]));
+    let descriptors = count("fd");
+
+    let builder = Broker::temporary().volumes(3).http("127.0.0.1:0");
+    let broker = builder.clone().topic(TOPIC).start().wait().unwrap();
+    broker.restart().wait().unwrap();
+    drop(broker);
+    assert!(builder.clone().topic("no spaces").start().wait().is_err());
+    assert!(futures_util::FutureExt::now_or_never(builder.start()).is_none());
+
+    assert_eq!(count("fd"), descriptors);
+    // The kernel lists a thread for a moment after it has been joined.
+    eventually("only the test's threads are left", || {
+        let threads = std::fs::read_dir("/proc/self/task").unwrap().flatten();
+        let mut names = threads.flat_map(|it| std::fs::read_to_string(it.path().join("comm")));
+        names.all(|name| name != "ottla\n")
+    });
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn a_child_that_has_copies_of_its_descriptors_keeps_neither_ports_nor_locks() {
+    use std::io::{Read, Write};
+    use std::os::unix::net::UnixStream;
+    use std::os::unix::process::CommandExt;
+
+    // The child would hold the descriptors of other tests too.
+    if !is_alone_with(&[]) {
+        return;
+    }
+    let broker = Broker::temporary().http("127.0.0.1:0").start().wait().unwrap();
+    let (mut ours, mut its) = UnixStream::pair().unwrap();
+    its.set_read_timeout(Some(crate::harness::PATIENCE)).unwrap();
+    let mut child = std::process::Command::new("/bin/true");
+    let pause = move || its.write_all(&[0]).and_then(|()| its.read_exact(&mut [0]));
+    #[expect(unsafe_code, reason = "holds a child between fork and exec")]
+    // SAFETY: It only reads and writes a socket, which neither allocates nor locks.
+    unsafe {
+        child.pre_exec(pause)
+    };
+    let running = std::thread::spawn(move || child.status());
+
+    ours.read_exact(&mut [0]).unwrap();
+    let restarted = broker.restart().wait();
+    ours.write_all(&[0]).unwrap();
+    restarted.unwrap();
+    assert!(running.join().unwrap().unwrap().success());
+}

@@ -1,6 +1,7 @@
 //! Where an embedded broker's settings come from.
 
-use std::process::Command;
+use rskafka::BackoffConfig;
+use rskafka::client::{ClientBuilder, Credentials, SaslConfig};
 
 use super::*;
 
@@ -10,20 +11,12 @@ fn partitions_of_a_new_topic(builder: ottla::Builder) -> usize {
     client(&broker).describe(TOPIC).partitions.len()
 }
 
-/// Variables cannot be set safely in a process with threads, so the test runs itself again.
 #[test]
 fn the_environment_counts_only_when_asked_for() {
-    let root = tempfile::tempdir().unwrap();
-    if std::env::var_os("KAFKA_NUM_PARTITIONS").is_none() {
-        let mut again = Command::new(std::env::current_exe().unwrap());
-        again.args(["--exact", std::thread::current().name().unwrap()]).env_clear();
-        again.env("KAFKA_NUM_PARTITIONS", "3").env("OTTLA_DATA_DIR", root.path().join("elsewhere"));
-        let output = again.env("TMPDIR", root.path()).output().unwrap();
-        let printed = String::from_utf8_lossy(&output.stdout);
-        assert!(printed.contains("1 passed"), "{printed}");
-        assert_eq!(root.path().read_dir().unwrap().count(), 0, "something was left");
+    if !is_alone_with(&[("KAFKA_NUM_PARTITIONS", "3"), ("OTTLA_DATA_DIR", "elsewhere")]) {
         return;
     }
+    let root = tempfile::tempdir().unwrap();
     let file = root.path().join("server.properties");
     std::fs::write(&file, "num.partitions=2\n").unwrap();
     let with_file = Broker::temporary().config_file(file);
@@ -31,8 +24,6 @@ fn the_environment_counts_only_when_asked_for() {
     assert_eq!(partitions_of_a_new_topic(with_file.clone()), 2);
     assert_eq!(partitions_of_a_new_topic(with_file.clone().environment()), 3);
     assert_eq!(partitions_of_a_new_topic(with_file.set("num.partitions", 4).environment()), 4);
-    // Like the others, a start that fails must leave nothing in TMPDIR.
-    assert!(Broker::temporary().topic("no spaces").start().wait().is_err());
 }
 
 #[test]
@@ -79,4 +70,33 @@ fn a_read_only_broker_serves_another_s_tier_and_refuses_changes() {
     let reader = builder.set("read-only", true).start().wait().unwrap();
     assert_eq!(client(&reader).values(TOPIC), ["a"]);
     assert_fails(reader.advance_clock(DAY * 8).wait(), ErrorKind::Invalid, "read-only");
+}
+
+#[test]
+fn tls_and_sasl_need_only_settings() {
+    let builder = Broker::temporary().set("listeners", "SASL_PLAINTEXT://127.0.0.1:0");
+    let broker = builder.set("sasl.users", "alice:secret").topic(TOPIC).start().wait().unwrap();
+    let topics = |password: &str| {
+        let credentials = Credentials::new("alice".into(), password.into());
+        let backoff = BackoffConfig { deadline: Some(Duration::ZERO), ..Default::default() };
+        let client = ClientBuilder::new(vec![broker.bootstrap_servers().into()])
+            .sasl_config(SaslConfig::Plain(credentials))
+            .backoff_config(backoff);
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
+        runtime.block_on(async { client.build().await?.list_topics().await })
+    };
+    assert_eq!(topics("secret").unwrap()[0].name, TOPIC);
+    assert!(topics("guess").is_err());
+
+    let without_a_key = Broker::temporary().set("listeners", "SSL://127.0.0.1:0");
+    assert_fails(without_a_key.start().wait(), ErrorKind::Invalid, "ssl.keystore");
+}
+
+#[test]
+fn compiled_policies_go_to_the_cache_dir() {
+    let cache = tempfile::tempdir().unwrap();
+    let policy = Policy::module("hold", include_bytes!("../../../policies/hold.wasm"));
+    let broker = Broker::temporary().cache_dir(cache.path()).policy(policy).start().wait().unwrap();
+    assert!(cache.path().join("ottla-compiled").read_dir().unwrap().count() > 0);
+    assert!(!broker.data_dir().join("compiled").exists());
 }
