@@ -94,7 +94,7 @@ function state(volume) {
   const share = fullness(volume);
   return share < NEARLY_FULL
     ? badge("good", "Online")
-    : badge("warn", `${Math.floor(100 * share)}% full`);
+    : badge("warn", `Online, ${Math.floor(100 * share)}% full`);
 }
 
 /** @param {Volume} volume */
