@@ -45,24 +45,22 @@ fn samples() -> Vec<Vec<u8>> {
 
 fn check(input: &[u8]) -> Option<()> {
     let directory = Directory { sources: &[&USERS], salt_key: &Secret::new("key") };
-    let user =
-        within(4096 + 32 * input.len(), || match Vec::from_iter(parts(input).take(3))[..] {
-            [message] => {
-                let user = Claim::read(message, &directory).ok()?.check().ok()?;
-                assert!(message.ends_with(b"\0user\0pencil"));
-                Some(user)
-            }
-            [first, message] => {
-                let nonce = Secret::new("nonce");
-                let (challenge, _) =
-                    Challenge::new(Hash::Sha256, first, &directory, &nonce).ok()?;
-                let (user, _) = challenge.check(message).ok()?;
-                assert!(first.ends_with(&FIRST.as_bytes()[2..]) && message == last().as_bytes());
-                Some(user)
-            }
-            _ => None,
-        })?;
-    assert_eq!(user, "user");
+    let messages = Vec::from_iter(parts(input).take(3));
+    let (user, is_genuine) = within(4096 + 32 * input.len(), || match messages[..] {
+        [message] => {
+            let user = Claim::read(message, &directory).ok()?.check().ok();
+            Some((user, message.ends_with(b"\0user\0pencil")))
+        }
+        [first, message] => {
+            let nonce = Secret::new("nonce");
+            let (challenge, _) = Challenge::new(Hash::Sha256, first, &directory, &nonce).ok()?;
+            let is_genuine =
+                first.ends_with(&FIRST.as_bytes()[2..]) && message == last().as_bytes();
+            Some((challenge.check(message).ok().map(|(user, _)| user), is_genuine))
+        }
+        _ => None,
+    })?;
+    assert!(user.is_none_or(|user| user == "user" && is_genuine));
     Some(())
 }
 
