@@ -17,6 +17,8 @@ SETTINGS: dict[str, object] = {
     "policy.retention.grace.ms": CENTURIES_MS,
     "group.consumer.session.timeout.ms": 600_000,
     "group.initial.rebalance.delay.ms": 0,
+    "authorizer.class.name": "org.apache.kafka.metadata.authorizer.StandardAuthorizer",
+    "super.users": "User:ANONYMOUS",
 }
 
 
@@ -42,6 +44,8 @@ class Contents:
     members: dict[str, list[Any]] = field(default_factory=dict)  # protocol, and the logs it has
     policies: dict[str, str] = field(default_factory=dict)  # the module's SHA-256
     last_batch: dict[str, str] = field(default_factory=dict)  # of an idempotent producer, in hex
+    users: dict[str, list[str]] = field(default_factory=dict)  # mechanism and password
+    acls: list[list[str]] = field(default_factory=list)  # as librdkafka's `AclBinding` takes them
 
     @staticmethod
     def of(fields: dict[str, Any]) -> "Contents":

@@ -12,7 +12,13 @@ from confluent_kafka import (
     KafkaException,
     TopicPartition,
 )
-from confluent_kafka.admin import AdminClient, ConfigResource, ConfigSource, OffsetSpec
+from confluent_kafka.admin import (
+    AclBindingFilter,
+    AdminClient,
+    ConfigResource,
+    ConfigSource,
+    OffsetSpec,
+)
 
 from harness import Broker, Failure
 from harness.admin import connection
@@ -82,6 +88,17 @@ class Observer:
         return {
             log_of(it): [it.offset, it.metadata or ""] for it in reply.result().topic_partitions
         }
+
+    def acls(self) -> list[list[str]]:
+        anything: list[Any] = ["ANY", None, "ANY", None, None, "ANY", "ANY"]
+        found = self.admin.describe_acls(AclBindingFilter(*anything)).result()
+        return sorted(
+            [
+                *(it.restype.name, it.name, it.resource_pattern_type.name),
+                *(it.principal, it.host, it.operation.name, it.permission_type.name),
+            ]
+            for it in found
+        )
 
     def member(self, group: str) -> list[Any]:
         description = self.admin.describe_consumer_groups([group])[group].result()

@@ -9,11 +9,15 @@ from typing import Any
 
 from confluent_kafka import Consumer, KafkaError, KafkaException, Message, Producer
 from confluent_kafka.admin import (
+    AclBinding,
     AlterConfigOpType,
     ConfigEntry,
     ConfigResource,
     NewTopic,
     OffsetSpec,
+    ScramCredentialInfo,
+    ScramMechanism,
+    UserScramCredentialUpsertion,
 )
 
 from harness import Failure, Ottla, wait_for
@@ -36,6 +40,12 @@ TOPICS: dict[str, tuple[int, dict[str, str]]] = {
     "graced": (1, {"policy.retention": POLICY.stem}),
     "open": (2, {"durability": "relaxed"}),
 }
+USERS = {"alice": ["SCRAM-SHA-256", "alice's password"], "bob": ["SCRAM-SHA-512", "bob's"]}
+ACLS: list[list[Any]] = [
+    ["GROUP", "*", "LITERAL", "User:*", "192.0.2.7", "READ", "DENY"],
+    ["TOPIC", "loc", "PREFIXED", "User:alice", "*", "WRITE", "ALLOW"],
+    ["TOPIC", "local", "LITERAL", "User:bob", "127.0.0.1", "READ", "ALLOW"],
+]
 
 
 class Story:
@@ -49,6 +59,7 @@ class Story:
 
     def tell(self) -> None:
         self._create_topics()
+        self._grant_rights()
         self._salvage()
         self._every_codec("local-0")
         self._every_codec("local-1")
@@ -78,6 +89,16 @@ class Story:
         for name, (partitions, configs) in TOPICS.items():
             self.contents.configs[name] = dict(configs)
             self.contents.logs |= {f"{name}-{number}": Log() for number in range(partitions)}
+
+    def _grant_rights(self) -> None:
+        admin = self._observer.admin
+        for name, (mechanism, password) in USERS.items():
+            kind = ScramCredentialInfo(ScramMechanism[mechanism.replace("-", "_")], 4096)
+            user = UserScramCredentialUpsertion(name, kind, password.encode())
+            admin.alter_user_scram_credentials([user])[name].result()
+        for reply in admin.create_acls([AclBinding(*acl) for acl in ACLS]).values():
+            reply.result()
+        self.contents.users, self.contents.acls = USERS, ACLS
 
     def _salvage(self) -> None:
         """The second of three batches is damaged, and given up."""

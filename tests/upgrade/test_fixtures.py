@@ -6,7 +6,7 @@ import struct
 
 import pytest
 from confluent_kafka import Producer
-from confluent_kafka.admin import OffsetSpec
+from confluent_kafka.admin import AdminClient, OffsetSpec
 
 from harness import Ottla, wait_for
 from harness.admin import connection
@@ -41,6 +41,7 @@ def check_state(broker, observer, contents):
     assert {name: observer.configs("topic", name) for name in contents.configs} == contents.configs
     assert observer.configs("broker", "1") == contents.broker_configs
     assert {group: observer.committed(group) for group in contents.offsets} == contents.offsets
+    assert observer.acls() == contents.acls
     running = [it for it in broker.policy("list") if it["state"] == "running" and it["version"]]
     assert (
         contents.policies.items() <= {it["name"]: it["version"]["module"] for it in running}.items()
@@ -72,6 +73,17 @@ def check_all_goes_on(broker, contents):
         log.records.append([ends[name], 1, "new key", "later", {}])
     assert producer.flush(PATIENCE_SECONDS) == 0
     check_records(observer, logs)
+
+
+def check_users_log_in(broker, contents):
+    broker.settings["listeners"] = f"SASL_PLAINTEXT://{broker.address}"
+    broker.restart()
+    assert contents.users
+    for name, (mechanism, password) in contents.users.items():
+        login = {"security.protocol": "SASL_PLAINTEXT", "sasl.mechanism": mechanism}
+        login |= {"sasl.username": name, "sasl.password": password}
+        admin = AdminClient(connection(broker) | login)
+        assert list(admin.list_topics(timeout=PATIENCE_SECONDS).topics) == ["local"]
 
 
 def stable_ends(observer):
@@ -112,6 +124,7 @@ def test_the_data_directory_opens_with_all_it_had(fixture, tmp_path):
             batch = bytes.fromhex(text)
             assert send_again(broker, observer, name, batch) == int.from_bytes(batch[:8])
         check_all_goes_on(broker, contents)
+        check_users_log_in(broker, contents)
         broker.stop()
     broker.on_files("verify")
 
@@ -128,6 +141,7 @@ def test_the_bucket_restores_a_broker(fixture, tmp_path):
         contents.logs[name] = Log(start=end, end=end)
     with broker:
         check_all_goes_on(broker, contents)
+        check_users_log_in(broker, contents)
 
 
 def test_the_bucket_is_served_read_only(fixture, tmp_path):

@@ -13,7 +13,7 @@ from upgrade.fixture import all_fixtures
 from upgrade.formats import FORMATS
 
 # Keys of maps, which the fixtures' clients have chosen.
-CHOSEN = {"classic", "consumer", "transactional", "records", "durability"}
+CHOSEN = {"alice", "bob", "classic", "consumer", "transactional", "records", "durability"}
 
 
 def unzstd(data):
