@@ -7,7 +7,7 @@ use serde::Serialize;
 use super::key::Key;
 use super::sources::OPTIONS;
 use super::tables::all_settings;
-use super::values::{Given, Origin};
+use super::values::Given;
 use super::{HostPort, Kind, Settings, TierLocation};
 
 #[derive(Serialize)]
@@ -115,15 +115,22 @@ impl Settings {
     fn option(&self, key: &Key) -> Entry {
         let name = key.names[0];
         let mut ranked = self.options.ranked(key.names);
+        let (first, told) =
+            (&self.volumes[0].addresses[0], self.given.setting("advertised.listeners"));
         let value = match name {
             "data-dir" => Some(in_full(&self.data_dir)),
             "policy-dir" => Some(in_full(&self.policy_dir)),
             "listen" => {
-                let is_flag = ranked.first().is_some_and(|it| matches!(it.origin, Origin::Flag(_)));
-                if let Some(listed) = self.given.setting("listeners").filter(|_| !is_flag) {
-                    ranked.insert(0, listed);
+                if ranked.first().is_none_or(|it| it.value.parse().as_ref() != Ok(&first.listen)) {
+                    ranked.splice(..0, self.given.setting("listeners").or(told));
                 }
-                Some(self.volumes[0].addresses[0].listen.to_string())
+                Some(first.listen.to_string())
+            }
+            "advertise" => {
+                if ranked.first().is_some_and(|it| it.value.parse().ok() != first.advertise) {
+                    ranked.splice(..0, told);
+                }
+                None
             }
             "http" => Some(self.http.to_string()),
             "volumes" => Some(self.volumes.len().to_string()),

@@ -191,6 +191,11 @@ fn a_fault_in_the_properties_is_named_with_its_line() {
         ("log.dirs=“/data”", "curly quotes"),
         ("log.dirs=", "the path is empty"),
         ("log.dirs=${DATA}", "write ${env:DATA}"),
+        ("log.dirs=$HOME/data", "only a shell expands the $"),
+        (r"log.dirs=C:\kafka\data", "a path of Windows"),
+        ("log.dirs=d:/data", "a path of Windows"),
+        ("sasl.jaas.config=hunter2;\\\nauthorizer.class.name=a", "line 1: the value has another"),
+        ("zookeeper.connect=z\\\nlisteners=SSL://:1", "line 1: the value has another"),
         ("tier.s3.secret.access.key=\nhunter2", "line 2: not a setting"),
         ("tier.s3.secret.access.key=\nhunter2.Hunter2==", "line 2: not a setting"),
         ("num.partitions=3\\\ntier.s3.session.token = hunter2", "line 1: the value has another"),
@@ -292,9 +297,69 @@ fn a_slip_in_a_variable_that_matters_stops_the_start() {
         ("KAFKA_CONFLUENT_TIER_S3_BUKET=b", "did you mean KAFKA_CONFLUENT_TIER_S3_BUCKET?"),
         ("KAFKA_LISTENER_NAME_A_SSL_CLIENT_AUTHENTICATION=hunter2", "unknown setting"),
         ("OTTLA_DATADIR=/data", "did you mean OTTLA_DATA_DIR?"),
+        ("KAFKA_LOG_DIRS=/data # the big disk", "a line of its own"),
+        ("OTTLA_DATA_DIR=/data # the big disk", "a line of its own"),
+        ("KAFKA_LOG_DIRS=“/data”", "curly quotes"),
+        ("KAFKA_NUM_PARTITIONS=3 KAFKA_SASL_USERS=a:hunter2", "the value has another"),
+        ("KAFKA_ZOOKEEPER_CONNECT=z KAFKA_SSL_CLIENT_AUTH=required", "the value has another"),
+        ("num.partitions=3,sasl.users=a:hunter2", "the value has another"),
     ] {
         assert_refused(load("", &[word]), expected);
     }
+}
+
+#[test]
+fn two_variables_for_one_setting_must_agree() {
+    for words in [
+        ["KAFKA_CFG_LOG_DIRS=/a", "KAFKA_LOG_DIRS=/b"],
+        ["KAFKA_CFG_SSL_CLIENT_AUTH=required", "KAFKA_TLS_CLIENT_AUTH=none"],
+        [
+            "KAFKA_LISTENER_NAME_A_B_SSL_KEYSTORE_KEY=hunter2",
+            "KAFKA_LISTENER_NAME_A__B_SSL_KEYSTORE_KEY=other",
+        ],
+    ] {
+        assert_refused(load("", &words), "gives another value for");
+    }
+    let same = ["KAFKA_CFG_NUM_PARTITIONS=2", "KAFKA_NUM_PARTITIONS=02"];
+    assert_eq!(value("num.partitions=3", &same, "num.partitions"), "2");
+    assert_eq!(value("", &["CLUSTER_ID=a", "KAFKA_CLUSTER_ID=b"], "cluster.id"), "b");
+}
+
+#[test]
+fn a_variable_beats_the_files_listeners_unless_it_is_an_images_default() {
+    let file = "listeners=PLAINTEXT://:1\nadvertised.listeners=PLAINTEXT://a:1";
+    let first = |words| {
+        let settings = load(file, words).unwrap();
+        let Address { listen, advertise, .. } = &settings.volumes[0].addresses[0];
+        let sources = ["listen", "advertise"].map(|it| entry(&settings, it).given.unwrap().name);
+        format!("{listen} {} by {}", advertise.as_ref().unwrap().host, sources.join(" "))
+    };
+    let moved = first(&["OTTLA_LISTEN=127.0.0.1:2", "OTTLA_ADVERTISE=b"]);
+    assert_eq!(moved, "127.0.0.1:2 b by listen advertise");
+    let kept = first(&[
+        "OTTLA_LISTEN=0.0.0.0:9092",
+        "OTTLA_ADVERTISE=b",
+        "KAFKA_ADVERTISED_LISTENERS=PLAINTEXT://c:1",
+    ]);
+    assert_eq!(kept, "0.0.0.0:1 c by listeners advertised.listeners");
+}
+
+#[test]
+fn what_kafka_would_take_otherwise_gets_a_warning() {
+    let warnings = |file, words| load(file, words).unwrap().warnings().join("\n");
+    let hours = ["KAFKA_LOG_RETENTION_HOURS=1"];
+    let cases: [(_, &[_], _); 4] = [
+        ("log.retention.ms=-1", &hours, "though Kafka would go by log.retention.ms=-1"),
+        ("advertised.listeners=PLAINTEXT://a:1", &[], "set listeners=PLAINTEXT://:1"),
+        ("log.dirs=/tmp/kafka-logs", &[], "is a temporary place"),
+        ("confluent.tier.s3.prefix=a", &["--tier=file:///b"], "counts only with"),
+    ];
+    for (file, words, expected) in cases {
+        assert!(warnings(file, words).contains(expected), "{file}");
+    }
+    assert_eq!(warnings("log.retention.ms=1h\nlog.roll.hours=1\nlog.roll.ms=1", &hours), "");
+    assert_eq!(warnings("advertised.listeners=PLAINTEXT://localhost:1", &[]), "");
+    assert_eq!(warnings("advertised.listeners=PLAINTEXT://a:1\nlisten=[::1]:1", &[]), "");
 }
 
 #[test]
@@ -328,6 +393,10 @@ fn data_goes_where_the_operator_said() {
     assert_eq!(data_dir("data-dir=/a", &["KAFKA_LOG_DIRS=/b"]), Path::new("/b"));
     assert_eq!(data_dir("", &["OTTLA_DATA_DIR=\"/a/\"", "KAFKA_LOG_DIRS=/a"]), Path::new("/a"));
     assert_refused(load("", &["OTTLA_DATA_DIR=/a", "KAFKA_LOG_DIRS=/b"]), "keep one");
+    for file in ["log.dirs=/a", "data-dir=/a"] {
+        assert_refused(load(file, &["KAFKA_LOG_DIR=/var/log"]), "if it is meant for text logs");
+        assert_eq!(data_dir(file, &["KAFKA_LOG_DIR=/a"]), Path::new("/a"));
+    }
     let beaten = load("log.dirs=/a,/b", &["--data-dir=/c"]).unwrap();
     assert_eq!((&*beaten.data_dir, beaten.volumes.len()), (Path::new("/c"), 1));
     assert!(beaten.warnings()[0].contains("log.dirs does not count, since --data-dir"));

@@ -14,6 +14,8 @@ use super::values::{Given, Origin, Values};
 use super::{ConfigError, SaslSettings, Settings, TlsSettings};
 
 const LISTENERS_MAX: usize = 16;
+/// Kafka's default, which an image sets in `OTTLA_LISTEN`. So there it beats no file's listeners.
+const IMAGE_LISTEN: &str = "0.0.0.0:9092";
 const PROTOCOL_MAP: &str = "listener.security.protocol.map";
 
 pub(super) static LISTENER_KEYS: &[Key] = &[
@@ -142,7 +144,7 @@ impl Settings {
 }
 
 /// Kafka's settings say which listeners there are, so that `listen` can never put plain text in
-/// the place of TLS, and a default in an image's variables gives way to them.
+/// the place of TLS. From a stronger source, it only moves the first of them.
 fn first_addresses(
     options: &Values,
     given: &Values,
@@ -179,15 +181,20 @@ fn first_addresses(
         }
     }
 
-    let is_flag = |it: Option<&Given>| {
-        it.is_some_and(|it| matches!(it.origin, Origin::Flag(_) | Origin::Builder))
+    let beats = |option: &Given, setting: Option<&Given>| {
+        setting.is_none_or(|it| option.origin.strength() > it.origin.strength())
+    };
+    let moves_first = |listen: &Given| match listen.origin {
+        Origin::Flag(_) | Origin::Builder => beats(listen, listed),
+        _ => listen.value != IMAGE_LISTEN && beats(listen, listed.or(told)),
     };
     let first = &mut addresses[0];
-    if is_flag(options.get("listen")) && !is_flag(listed) {
+    if options.get("listen").is_some_and(moves_first) {
         first.listen = plain;
     }
-    if first.advertise.is_none() || is_flag(options.get("advertise")) && !is_flag(told) {
-        first.advertise = read(options.get("advertise"), str::parse)?.or(first.advertise.take());
+    let advertise = options.get("advertise");
+    if advertise.is_some_and(|it| first.advertise.is_none() || beats(it, told)) {
+        first.advertise = read(advertise, str::parse)?;
     }
     Ok(addresses)
 }

@@ -40,6 +40,7 @@ mod providers;
 mod sasl;
 mod saved;
 mod settings;
+mod slips;
 mod sources;
 mod tables;
 #[cfg(test)]

@@ -5,7 +5,7 @@ use std::path::Path;
 use super::Kind::{self, Text};
 use super::key::{Key, excerpt};
 use super::sources::{OPTIONS, VOLUME_KEYS, find};
-use super::values::{Given, Values};
+use super::values::{Given, Origin, Values};
 use super::{ConfigError, Settings, Sources};
 
 pub(super) const CLUSTER_ID: &str = "cluster.id";
@@ -54,6 +54,14 @@ impl Sources {
             self.notices.warnings.push(warning);
             return Ok(());
         }
+        self.check_meant_for_data(given, first)?;
+        if ["/tmp", "/var/tmp"].iter().any(|it| Path::new(first).starts_with(it)) {
+            // As in the file that comes with Kafka.
+            self.notices.warnings.push(format!(
+                "{origin}: {name} is a temporary place, which systemd's PrivateTmp empties at \
+                 every stop and no container keeps; for data that must last, name another"
+            ));
+        }
         let further = Vec::from_iter(dirs);
         if further.is_empty() {
             return Ok(());
@@ -71,6 +79,22 @@ impl Sources {
         self.volumes.resize_with(count, Values::default);
         let mut further = self.volumes[1..].iter_mut().zip(further);
         further.try_for_each(|(volume, dir)| say_again(volume, VOLUME_KEYS, "path", dir, given))
+    }
+
+    /// `KAFKA_LOG_DIR` often names the place of text logs, and in Kafka any `log.dirs` beats it.
+    fn check_meant_for_data(&self, given: &Given, dir: &str) -> Result<(), ConfigError> {
+        if given.name != "log.dir" || !matches!(given.origin, Origin::Variable(_)) {
+            return Ok(());
+        }
+        let mut others = self.options.ranked(&["data-dir"]);
+        others.extend(self.settings.get("log.dirs"));
+        match others.into_iter().find(|it| Path::new(&it.value) != Path::new(dir)) {
+            Some(Given { name, origin, .. }) => Err(given.origin.error(format!(
+                "it would move the data away from {name} ({origin}); unset it if it is meant for \
+                 text logs, or else call it KAFKA_LOG_DIRS"
+            ))),
+            None => Ok(()),
+        }
     }
 }
 

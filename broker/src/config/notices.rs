@@ -3,9 +3,11 @@
 use std::collections::BTreeSet;
 
 use super::foreign::{CLUSTER_ONLY, Fate};
+use super::key::Key;
 use super::tables::all_settings;
-use super::values::Origin;
-use super::{Kind, Settings};
+use super::units::Unit;
+use super::values::{Given, Origin};
+use super::{Address, HostPort, Kind, Settings};
 
 #[derive(Clone, Debug, Default)]
 pub(super) struct Notices {
@@ -66,6 +68,9 @@ impl Settings {
     pub(super) fn warnings(&self) -> Vec<String> {
         let Notices { strangers, warnings, .. } = &self.notices;
         let mut warnings = warnings.clone();
+        warnings.extend(all_settings().filter_map(|key| self.coarser_unit_wins(key)));
+        warnings.extend(self.advertised_but_closed());
+        warnings.extend(self.unused_prefix());
         let mut plain = Vec::new();
         for (variable, meant) in strangers {
             match meant {
@@ -79,5 +84,53 @@ impl Settings {
             warnings.push(format!("these variables are no settings: {}", plain.join(", ")));
         }
         warnings
+    }
+
+    /// Kafka goes by the finer unit whatever the source, and so may have kept what now expires.
+    fn coarser_unit_wins(&self, key: &Key) -> Option<String> {
+        let counting = *self.given.ranked(key.names).first()?;
+        let kafkas = key.names.iter().find_map(|name| self.given.get(name))?;
+        let millis = |it: &Given| key.in_own_unit(it.name, &it.value);
+        let is_coarser = matches!(key.unit(counting.name), Some(Unit::Time(2..)));
+        (is_coarser && millis(counting) != millis(kafkas)).then(|| {
+            format!(
+                "{}: {}={} counts, though Kafka would go by {}={} ({}); keep one",
+                counting.origin,
+                counting.name,
+                counting.value,
+                kafkas.name,
+                kafkas.value,
+                kafkas.origin
+            )
+        })
+    }
+
+    /// Without `listeners`, Kafka listens on every address.
+    fn advertised_but_closed(&self) -> Option<String> {
+        let told = self.given.setting("advertised.listeners")?;
+        let is_chosen = self.options.get("listen").or(self.given.setting("listeners")).is_some();
+        let is_afar = |it: &&Address| {
+            let host = it.advertise.as_ref().map(|it| it.host.clone());
+            host.is_some_and(|host| !HostPort { host, port: 0 }.is_loopback())
+        };
+        let Address { listener, listen, .. } =
+            self.volumes[0].addresses.iter().find(is_afar).filter(|it| it.listen.is_loopback())?;
+        (!is_chosen).then(|| {
+            format!(
+                "{}: listener {listener} is advertised to other machines, but listens only on \
+                 {listen}; to let them in, set listeners={listener}://:{}",
+                told.origin, listen.port
+            )
+        })
+    }
+
+    fn unused_prefix(&self) -> Option<String> {
+        let Given { name, origin, .. } = self.given.setting("confluent.tier.s3.prefix")?;
+        self.given.setting("confluent.tier.s3.bucket").is_none().then(|| {
+            format!(
+                "{origin}: {name} counts only with confluent.tier.s3.bucket; with --tier, write \
+                 s3://BUCKET/PREFIX"
+            )
+        })
     }
 }

@@ -1,7 +1,7 @@
 //! Kafka's config providers (KIP-297): `${env:NAME}`, `${file:PATH:KEY}` and `${dir:PATH:FILE}`.
 //!
 //! Only a properties file and `KAFKA_*` variables may use them. What a client sets is never looked
-//! at, so no client can have the broker read a file. No message shows what was found.
+//! at, so no client can have the broker read a file. What is found is as secret as its setting.
 
 use std::io;
 use std::path::Path;

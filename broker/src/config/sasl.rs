@@ -1,8 +1,6 @@
 //! How clients log in, and the users that the settings give. Those are never stored.
 
 use std::collections::BTreeMap;
-use std::fs::File;
-use std::io::Read;
 use std::time::Duration;
 
 use super::Kind::{self, Int, ListOf, Text};
@@ -10,12 +8,11 @@ use super::key::Key;
 use super::settings::{millis, read};
 use super::sources::unquoted;
 use super::values::Values;
-use super::{ConfigError, Listener, jaas};
+use super::{ConfigError, Listener, jaas, saved};
 use crate::security::sasl::{Mechanism, Secret, Users};
 
 /// Each is hashed at every start.
 const GIVEN_USERS_MAX: usize = 1000;
-const JAAS_FILE_BYTES_MAX: u64 = 1 << 20;
 
 pub(super) static SASL_KEYS: &[Key] = &[
     Key::new(&["sasl.users"], Kind::Secret)
@@ -132,12 +129,8 @@ pub(super) fn add_user(
 }
 
 fn jaas_file(path: &str, listener: &str) -> Result<Passwords, String> {
-    let mut text = String::new();
-    let bytes = File::open(path)
-        .and_then(|file| file.take(JAAS_FILE_BYTES_MAX + 1).read_to_string(&mut text))
+    let bytes = saved::read(path.as_ref())
         .map_err(|cause| format!("cannot read the JAAS file {path}: {cause}"))?;
-    if bytes as u64 > JAAS_FILE_BYTES_MAX {
-        return Err(format!("{path} has more than 1 MiB, so it is no JAAS file"));
-    }
+    let text = saved::decode(&bytes).map_err(|error| format!("{path}, {error}"))?;
     jaas::users_of_file(&text, listener).map_err(|problem| format!("in {path}, {problem}"))
 }

@@ -221,8 +221,10 @@ pub(super) fn read<T>(
 pub(super) fn path(text: &str) -> Result<PathBuf, String> {
     if text.is_empty() {
         Err("the path is empty; name a directory".to_owned())
-    } else if text.starts_with('~') {
-        Err(format!("only a shell expands the ~ in {text:?}; write the path in full"))
+    } else if let Some(sign @ ('~' | '$' | '%')) = text.chars().next() {
+        Err(format!("only a shell expands the {sign} in {text:?}; write the path in full"))
+    } else if matches!(text.as_bytes(), [drive, b':', ..] if drive.is_ascii_alphabetic()) {
+        Err(format!("{text:?} is a path of Windows; name one on this machine"))
     } else if text.contains(char::is_control) {
         Err(format!(
             "the path {text:?} holds a control character; in TOML, put it in 'single quotes'"

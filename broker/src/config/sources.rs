@@ -5,6 +5,7 @@ use std::path::Path;
 use super::key::{Key, excerpt, unknown};
 use super::notices::Notices;
 use super::providers::Providers;
+use super::slips::{check_apart, check_no_comment};
 use super::tables::{Meaning, meaning, setting_key, split_listener};
 use super::units::Unit;
 use super::values::{Origin, Values};
@@ -105,6 +106,7 @@ impl Sources {
         origin: Origin,
     ) -> Result<(), ConfigError> {
         let key = find(OPTIONS, name).map_err(|problem| origin.error(problem))?;
+        check_apart(value).map_err(|problem| origin.error(problem))?;
         self.options.add(key, name, unquoted(value), origin)
     }
 
@@ -114,6 +116,7 @@ impl Sources {
         value: &str,
         origin: Origin,
     ) -> Result<(), ConfigError> {
+        check_apart(value).map_err(|problem| origin.error(problem))?;
         let ((listener, plain), bare) = (split_listener(name), unquoted(value));
         let key = match meaning(name, bare) {
             Meaning::Setting(key) => key,
@@ -144,15 +147,21 @@ impl Sources {
         value: &str,
         origin: Origin,
     ) -> Result<(), ConfigError> {
-        let (providers, blame) = (self.providers, |problem| origin.error(problem));
-        if OPTIONS.iter().any(|key| key.names.contains(&name)) {
-            return self.add_option(name, &providers.fill_in(value, false).map_err(blame)?, origin);
-        }
-        let value = match meaning(name, value) {
-            Meaning::Setting(key) => providers.fill_in(value, matches!(key.kind, Kind::Secret)),
-            _ => Ok(value.to_owned()),
+        let option = OPTIONS.iter().find(|key| key.names.contains(&name));
+        let key = match (option, meaning(name, value)) {
+            (Some(key), _) | (None, Meaning::Setting(key)) => key,
+            _ => return self.add_setting(name, value, origin),
         };
-        self.add_setting(name, &value.map_err(blame)?, origin)
+        let is_secret = matches!(key.kind, Kind::Secret);
+        if !is_secret {
+            let checked = saved::check_lookalikes(value).and(check_no_comment(value));
+            checked.map_err(|problem| origin.error(problem))?;
+        }
+        let value = self.providers.fill_in(value, is_secret).map_err(|it| origin.error(it))?;
+        match option {
+            Some(_) => self.add_option(name, &value, origin),
+            None => self.add_setting(name, &value, origin),
+        }
     }
 }
 

@@ -9,8 +9,9 @@ use std::ffi::OsString;
 use std::path::Path;
 
 use super::foreign::fits;
-use super::key::{excerpt, flatten, misspelt, nearest};
+use super::key::{Key, excerpt, flatten, misspelt, nearest};
 use super::node::{CLUSTER_ID, check_cluster_id};
+use super::slips::check_no_comment;
 use super::sources::OPTIONS;
 use super::tables::{LISTENER_PREFIX, Meaning, all_settings, meaning, misspelling_of};
 use super::values::{Given, Origin};
@@ -60,6 +61,7 @@ impl Sources {
         let variables = BTreeMap::from_iter(named);
         ConfigError::of_all(variables.iter().map(|(name, value)| self.add_variable(name, value)))?;
         for key in all_settings() {
+            self.check_agreement(key)?;
             let is_variable = |it: &&Given| matches!(it.origin, Origin::Variable(_));
             let is_given = self.settings.ranked(key.names).iter().any(is_variable);
             // The machine's `AWS_REGION` gives way to a region that is meant for the broker.
@@ -69,6 +71,27 @@ impl Sources {
                 if let Some(value) = variables.get(*name).filter(|it| !is_empty(it)) {
                     self.add_setting(key.names[0], text(name, value)?, origin(name))?;
                 }
+            }
+        }
+        Ok(())
+    }
+
+    /// Nothing says which of two variables for one name counts, as with and without `CFG_`.
+    fn check_agreement(&self, key: &Key) -> Result<(), ConfigError> {
+        // A `CLUSTER_ID` may be that of some other cluster. It comes first, and so gives way.
+        if !key.has_effect || key.names == [CLUSTER_ID] {
+            return Ok(());
+        }
+        let common = self.settings.ranked(key.names);
+        for mut ranked in self.settings.ranked_by_listener(key).chain([common]) {
+            ranked.retain(|it| matches!(it.origin, Origin::Variable(_)));
+            if let [one, others @ ..] = &ranked[..]
+                && let Some(other) =
+                    others.iter().find(|it| it.name == one.name && it.value != one.value)
+            {
+                let (other, name) = (&other.origin, one.full_name());
+                let problem = format!("{other} gives another value for {name}; keep one");
+                return Err(one.origin.error(problem));
             }
         }
         Ok(())
@@ -84,6 +107,7 @@ impl Sources {
             return Ok(());
         }
         if let Some(key) = OPTIONS.iter().find(|key| option_variable(key.names[0]) == variable) {
+            check_no_comment(&lossy).map_err(|problem| origin(variable).error(problem))?;
             return self.add_option(key.names[0], text(variable, value)?, origin(variable));
         }
         if let Some(&(_, name, form)) = IMAGE_VARIABLES.iter().find(|it| it.0 == variable) {

@@ -50,7 +50,7 @@ fn each_volume_has_the_following_port_of_each_listener_for_clients() {
 }
 
 #[test]
-fn listen_and_advertise_give_way_to_kafkas_settings_unless_they_are_flags() {
+fn listen_and_advertise_give_way_to_kafkas_settings_from_as_strong_a_source() {
     let file = &format!("listen = 'a:1'\nadvertise = 'b'\n{CONTAINER}");
     assert_eq!(volumes(&[], file), volumes(&[], CONTAINER));
     let moved = "INSIDE c:2>d:0, HOST [::]:9092>localhost:19092";
