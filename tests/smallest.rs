@@ -15,7 +15,8 @@ fn an_http_port_needs_its_feature() {
 
 #[test]
 fn tls_needs_its_feature() {
-    assert_lacks(Broker::temporary().set("listeners", "SSL://127.0.0.1:0"), "tls");
+    let builder = Broker::temporary().set("listeners", "SSL://127.0.0.1:0");
+    assert_lacks(builder.set("ssl.keystore.location", "broker.pem"), "tls");
 }
 
 #[test]
