@@ -131,6 +131,10 @@ def test_compose_tiers_to_minio_and_serves_the_host_and_containers(network):
     assert [volume["target"] for volume in minio["volumes"]] == [minio["working_dir"]]
     kafka, http = (f"{port['host_ip']}:{port['published']}" for port in ottla["ports"])
 
+    def execute(line):
+        variables = Image().variables | variables_of(ottla)
+        return run(*network.command(line.split(), variables, "ottla"))
+
     home = {"HOME": network.directory}
     with network.start(minio["command"], variables_of(minio) | home, "minio") as store:
         network.wait_until_healthy(store, minio["healthcheck"]["test"][1:], {})
@@ -142,7 +146,8 @@ def test_compose_tiers_to_minio_and_serves_the_host_and_containers(network):
             assert token in broker.log()
             assert network.status(f"{http}/api/v1/volumes") == 401
             assert network.status(f"{http}/api/v1/volumes", "--user", f"any:{token}") == 200
-        assert list((network.directory / "minio/ottla").glob("*/topics/*/0/*")), "nothing is tiered"
+            assert "online" in execute("ottla volume list")
+        assert "greetings-0, offsets 0-0" in execute("ottla inspect s3://ottla")
 
 
 def test_compose_takes_s3_in_the_place_of_minio(network):
