@@ -172,6 +172,8 @@ impl Broker {
     /// A record that a client on real time sends afterwards is new: it ages only by later jumps, and
     /// `message.timestamp.before.max.ms` allows for the difference.
     ///
+    /// The clock has moved even if the tier then fails.
+    ///
     /// This is for tests. What it deletes is gone, and a new process has the system's time again.
     pub fn advance_clock(&self, by: Duration) -> Pending<()> {
         let clock = self.clock.clone();
