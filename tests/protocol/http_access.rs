@@ -1,6 +1,7 @@
 //! Who gets into the HTTP port. One that is open to the network is reached over loopback too.
 
 use std::fs;
+use std::net::TcpListener;
 use std::os::unix::fs::MetadataExt;
 use std::process::Command;
 
@@ -65,6 +66,16 @@ fn off_loopback_a_token_is_made_shown_once_and_needed_for_all_but_probes() {
     let setup = broker.stop();
     fs::remove_file(&file).unwrap();
     assert_eq!(status_with(&setup.start(), &token), 401);
+}
+
+#[test]
+fn a_start_that_fails_shows_the_token_that_it_has_made() {
+    let taken = TcpListener::bind("127.0.0.1:0").unwrap();
+    let setup = exposed().flag("--listen", taken.local_addr().unwrap().to_string());
+    let log = setup.fail_to_start();
+    let token = fs::read_to_string(setup.data_dir().join("http-token")).unwrap();
+    assert!(log.contains(token.trim()), "{log}");
+    assert_eq!(status_with(&setup.flag("--listen", "127.0.0.1:0").start(), token.trim()), 200);
 }
 
 #[test]

@@ -7,7 +7,7 @@ use prometheus_client::metrics::counter::Counter;
 
 use super::{StartError, Writer};
 use crate::api::Node;
-use crate::config::{HttpToken, Settings};
+use crate::config::Settings;
 use crate::http::Guard;
 use crate::tls::Acceptor;
 use crate::{cluster, disk, http};
@@ -15,7 +15,6 @@ use crate::{cluster, disk, http};
 pub(super) struct HttpPort {
     pub server: http::Server,
     address: SocketAddr,
-    guard: Guard,
     wrong_tokens: Counter,
 }
 
@@ -40,17 +39,13 @@ impl HttpPort {
         let guard = disk::run(move || Guard::new(&settings, address.ip())).await?;
         let wrong_tokens = Counter::default();
         let port = http::Port { socket, tls, connections_max };
-        let server = http::start(port, guard.clone(), wrong_tokens.clone());
+        let server = http::start(port, guard, wrong_tokens.clone());
         tracing::info!(%address, "HTTP port open");
-        Ok(Some(Self { server, address, guard, wrong_tokens }))
+        Ok(Some(Self { server, address, wrong_tokens }))
     }
 
     pub fn address(&self) -> SocketAddr {
         self.address
-    }
-
-    pub fn new_token(&self) -> Option<HttpToken> {
-        self.guard.new_token().cloned()
     }
 
     pub fn open(&self, node: &Node, writer: Option<&Writer>) {

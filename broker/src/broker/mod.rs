@@ -30,7 +30,7 @@ use writer::Writer;
 
 use crate::api::{Listeners, Logins, Node};
 use crate::cluster::Survey;
-use crate::config::{HttpToken, Settings};
+use crate::config::Settings;
 use crate::disk::{self, StorageError};
 use crate::lifecycle::{Lifecycle, Topics};
 use crate::tls::Acceptors;
@@ -41,8 +41,6 @@ pub(crate) struct Broker {
     writer: Option<Writer>,
     listeners: Listeners,
     http_port: Option<HttpPort>,
-    /// The HTTP port's token, if this start has made it, so that nobody knows it yet.
-    pub new_token: Option<HttpToken>,
 }
 
 impl Broker {
@@ -88,13 +86,12 @@ impl Broker {
         upkeep::start(&node);
         node.logins.warn_of_listeners_without_users(&node);
 
-        let new_token = http_port.as_ref().and_then(HttpPort::new_token);
         let connections_max = node.settings.max_connections.min(descriptors.for_clients());
         let listeners = Listeners::start(node.clone(), tls.kafka, connections_max);
         if let Some(port) = &http_port {
             port.open(&node, writer.as_ref());
         }
-        Ok(Self { node, writer, listeners, http_port, new_token })
+        Ok(Self { node, writer, listeners, http_port })
     }
 
     /// Of the volumes that are online, by id.

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::{StartError, Writer};
 use crate::api::Node;
-use crate::config::{HttpToken, Settings};
+use crate::config::Settings;
 use crate::tls::Acceptor;
 
 pub(super) enum HttpPort {}
@@ -20,10 +20,6 @@ impl HttpPort {
     }
 
     pub fn address(&self) -> SocketAddr {
-        match *self {}
-    }
-
-    pub fn new_token(&self) -> Option<HttpToken> {
         match *self {}
     }
 

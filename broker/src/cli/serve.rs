@@ -104,10 +104,6 @@ async fn serve(settings: Settings) -> Result<(), Box<dyn Error>> {
             return Ok(());
         }
     };
-    if let Some(token) = &broker.new_token {
-        let token = token.reveal();
-        tracing::warn!("the HTTP port needs this token, which is shown only now: {token}");
-    }
     announce(&broker);
     daemon::report_ready();
     let name = stop_signal.await;

@@ -25,16 +25,12 @@ const OPEN_PATHS: [&str; 3] = ["/healthz", "/readyz", "/metrics"];
 /// Makes a browser ask its user.
 const CHALLENGE: HeaderValue = HeaderValue::from_static(r#"Basic realm="Ottla""#);
 
-#[derive(Clone)]
 pub(crate) enum Guard {
     /// With the name that the port was given, which may be this machine's.
     Loopback {
         host: String,
     },
-    Token {
-        token: HttpToken,
-        is_new: bool,
-    },
+    Token(HttpToken),
 }
 
 #[derive(Debug, PartialEq, thiserror::Error)]
@@ -70,19 +66,14 @@ impl Guard {
             known = token::read(data_dir)?;
         }
         if let Some(token) = known {
-            return Ok(Self::Token { token, is_new: false });
+            return Ok(Self::Token(token));
         }
         let token = token::make()?;
         data_dir.map(|data_dir| token::keep(data_dir, &token)).transpose()?;
-        Ok(Self::Token { token, is_new: true })
-    }
-
-    /// The token, if this start has made it, so that nobody knows it yet.
-    pub fn new_token(&self) -> Option<&HttpToken> {
-        match self {
-            Self::Token { token, is_new: true } => Some(token),
-            _ => None,
-        }
+        // At once, since this start may yet fail, and the next will not show it.
+        let secret = token.reveal();
+        tracing::warn!("the HTTP port needs this token, which is shown only now: {secret}");
+        Ok(Self::Token(token))
     }
 
     /// Covers every route that `router` has, and the reply for those that it lacks.
@@ -100,8 +91,8 @@ impl Guard {
                 Some(named) if !names_loopback(named, host) => Err(Denial::ForeignHost),
                 _ => Ok(()),
             },
-            Self::Token { .. } if OPEN_PATHS.contains(&path) => Ok(()),
-            Self::Token { token, .. } => match text(headers, "authorization") {
+            Self::Token(_) if OPEN_PATHS.contains(&path) => Ok(()),
+            Self::Token(token) => match text(headers, "authorization") {
                 Some(authorization) if token::is_in(authorization, token) => Ok(()),
                 Some(_) => Err(Denial::WrongToken),
                 None => Err(Denial::NoToken),
@@ -216,7 +207,7 @@ mod tests {
 
     #[test]
     fn elsewhere_only_probes_get_in_without_the_token() {
-        let guard = Guard::Token { token: TOKEN.parse().unwrap(), is_new: false };
+        let guard = Guard::Token(TOKEN.parse().unwrap());
         let bearer = format!("authorization: Bearer {TOKEN}");
         let proxied = "host: inner; origin: https://outer; sec-fetch-site: same-origin";
         for (head, denial) in [
