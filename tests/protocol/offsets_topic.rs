@@ -1,11 +1,12 @@
 //! `__consumer_offsets`, as the monitors that read it see it.
 
 use bytes::Buf;
-use kafka_protocol::ResponseError::InvalidTopicException;
+use kafka_protocol::ResponseError::{InvalidTopicException, TopicAuthorizationFailed};
 use kafka_protocol::messages::{DeleteGroupsRequest, MetadataRequest};
 
 use crate::groups::{commit, commit_request};
 use crate::harness::*;
+use crate::transactions::{self, Flow, Producer};
 
 const NAME: &str = "__consumer_offsets";
 
@@ -45,6 +46,21 @@ fn it_is_made_when_asked_for_by_name_and_then_follows_the_committed_offsets() {
     let forged = produce_request(NAME, 0, Batch::of(["x"]).key("y").encode());
     let refused = client.call(PRODUCE_VERSION, &forged).responses.remove(0).partition_responses;
     assert_eq!(error(refused[0].error_code), Some(InvalidTopicException));
+}
+
+#[test]
+fn no_transaction_can_put_a_marker_in_it() {
+    let broker = Broker::start();
+    let client = &mut broker.client();
+    client.create_topic(NAME, 1, &[]);
+    client.create_topic(transactions::TOPIC, 1, &[]);
+    let mut producer = Producer::new(client, "forger", Flow::Version2);
+    assert_eq!(producer.add(client, 3, NAME, 0), Err(TopicAuthorizationFailed));
+    let forged = producer.produce(client, 12, (NAME, 0), Batch::of(["x"]).key("y"));
+    assert_eq!(forged, Err(InvalidTopicException));
+    producer.send(client, 0, "x");
+    producer.commit(client);
+    assert_eq!(client.offset(NAME, -1), 0);
 }
 
 #[test]

@@ -5,7 +5,7 @@
 //! partitions. Kafka's brokers send those to each other.
 
 use super::transactional::Dialect;
-use super::{Context, partition_requests};
+use super::{Context, offsets_topic, partition_requests};
 use crate::security::acl::Operation;
 use crate::txn::{Participant, Participants, Producer};
 use crate::wire::ErrorCode;
@@ -66,6 +66,10 @@ async fn add(cx: &Context, asked: RequestTransaction) -> ResponseTransaction {
 /// Each of the topic's partitions, with a leader or without.
 fn find(cx: &Context, asked: &RequestTopic) -> Vec<Result<Participant, ErrorCode>> {
     let topic = match cx.version {
+        // As in Kafka, no right lets a client put markers there.
+        ..4 if offsets_topic::is_internal(&asked.name) => {
+            return vec![Err(ErrorCode::TOPIC_AUTHORIZATION_FAILED); asked.partitions.len()];
+        }
         ..4 => cx.topic(Operation::Write, &asked.name, None),
         _ => cx.node.topic(&asked.name, None),
     };

@@ -1,7 +1,7 @@
 //! What the APIs of transactions share: error codes for older clients, and Produce's dealings with
 //! the coordinator.
 
-use super::Context;
+use super::{Context, offsets_topic};
 use crate::log::LogId;
 use crate::partition::Partition;
 use crate::record::Header;
@@ -108,6 +108,7 @@ fn written_to(cx: &Context, request: &Request) -> Option<(Producer, Participants
         for RequestPartition { index, records } in &wanted.partition_data {
             if let Ok(topic) = &topic
                 && cx.may(Operation::Write, Resource::Topic(&topic.entry.name))
+                && !offsets_topic::is_internal(&topic.entry.name)
                 && topic.partition(*index, cx.broker_id).is_ok()
                 && let Ok(batch) = Header::parse(records.as_deref().unwrap_or_default())
                 && batch.is_transactional()
