@@ -97,8 +97,11 @@ impl Settings {
     pub fn given_openly(&self) -> Overrides {
         let open =
             broker_configs().filter(|key| !matches!(key.kind, Kind::Secret) && !is_node_key(key));
-        let given = open.filter_map(|key| self.given.ranked(key.names).first().copied());
-        given.map(|it| (it.name.to_owned(), it.value.clone())).collect()
+        let ranked = open.flat_map(|key| {
+            self.given.ranked_by_listener(key).chain([self.given.ranked(key.names)])
+        });
+        let given = ranked.filter_map(|all| all.first().copied());
+        given.map(|it| (it.full_name(), it.value.clone())).collect()
     }
 
     /// Every config of a broker under its first name, and under the other names that it was given

@@ -52,3 +52,19 @@ fn a_read_only_broker_follows_the_rules_and_a_restored_one_has_them() {
     let restored = guarded(new).start();
     assert!(restored.client().is_refused("second") && !restored.client().is_refused("first"));
 }
+
+#[test]
+fn a_restore_reports_what_guarded_a_single_listener_but_for_its_secrets() {
+    let users =
+        r#"org.apache.kafka.common.security.plain.PlainLoginModule required user_a="hunter2";"#;
+    let setup = Setup::new()
+        .tiered()
+        .set("listeners", "PLAINTEXT://127.0.0.1:0,OUTER://127.0.0.1:0")
+        .set("listener.security.protocol.map", "PLAINTEXT:PLAINTEXT,OUTER:SASL_PLAINTEXT")
+        .set("listener.name.outer.sasl.enabled.mechanisms", "PLAIN")
+        .set("listener.name.outer.plain.sasl.jaas.config", users);
+    let old = setup.start().stop();
+    let report = restore(&old.tier_dir(), &beside(&old).data_dir(), &[]).unwrap();
+    let expected = "--set listener.name.outer.sasl.enabled.mechanisms=PLAIN";
+    assert!(report.contains(expected) && !report.contains("hunter2"), "{report}");
+}
