@@ -8,12 +8,16 @@ use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::path::Path;
 
+use super::acl::ACL_KEYS;
 use super::foreign::fits;
 use super::key::{Key, excerpt, flatten, misspelt, nearest};
+use super::listeners::LISTENER_KEYS;
 use super::node::{CLUSTER_ID, check_cluster_id};
 use super::slips::check_no_comment;
 use super::sources::OPTIONS;
 use super::tables::{LISTENER_PREFIX, Meaning, all_settings, meaning, misspelling_of};
+use super::tls::TLS_KEYS;
+use super::token::TOKEN_KEYS;
 use super::values::{Given, Origin};
 use super::{ConfigError, Kind, Sources};
 
@@ -159,7 +163,7 @@ impl Sources {
         let Some(rest) = name.or(variable.strip_prefix("OTTLA_")).filter(|_| !is_read()) else {
             return Ok(());
         };
-        if let Some(meant) = name.and_then(misspelling_of) {
+        if let Some(meant) = name.map_or_else(|| protection_like(rest), misspelling_of) {
             let meant = kafka_variable(meant);
             return Err(origin(variable).error(format!("unknown setting; did you mean {meant}?")));
         }
@@ -180,6 +184,12 @@ impl Sources {
         self.notices.strangers.push((excerpt(variable).into(), meant));
         Ok(())
     }
+}
+
+/// The setting that `OTTLA_` and this name must be meant for, if a broker without it is more open.
+fn protection_like(name: &str) -> Option<&'static str> {
+    let keys = [LISTENER_KEYS, TLS_KEYS, TOKEN_KEYS, ACL_KEYS].into_iter().flatten();
+    misspelt(name, keys.filter(|key| key.has_effect).flat_map(|key| key.names).copied())
 }
 
 pub(super) fn option_variable(option: &str) -> String {
