@@ -1,4 +1,4 @@
-//! Whether ACLs are enforced, and whom they spare.
+//! The keys that switch ACLs on, and say whom they spare.
 
 use std::collections::BTreeSet;
 
@@ -7,10 +7,10 @@ use super::Kind::{Bool, Text};
 use super::key::{Key, excerpt};
 use super::settings::read;
 use super::values::Values;
+use crate::security::acl::{AclSettings, STANDARD_CLASS};
 
-const STANDARD: &str = "org.apache.kafka.metadata.authorizer.StandardAuthorizer";
 /// Kafka's name for the same rules while they were kept in ZooKeeper.
-const OLDER: &str = "kafka.security.authorizer.AclAuthorizer";
+const OLDER_CLASS: &str = "kafka.security.authorizer.AclAuthorizer";
 
 pub(super) static ACL_KEYS: &[Key] = &[
     Key::new(&["authorizer.class.name"], Text)
@@ -22,13 +22,6 @@ pub(super) static ACL_KEYS: &[Key] = &[
         .doc("Whether a resource that no ACL is about is open to all."),
 ];
 
-#[derive(Clone, Debug, Default)]
-pub(crate) struct AclSettings {
-    pub are_enforced: bool,
-    pub super_users: BTreeSet<String>,
-    pub allows_unguarded: bool,
-}
-
 impl AclSettings {
     pub(super) fn new(given: &Values) -> Result<Self, ConfigError> {
         Ok(Self {
@@ -38,36 +31,15 @@ impl AclSettings {
             allows_unguarded: given.typed("allow.everyone.if.no.acl.found"),
         })
     }
-
-    /// What is unlikely to be meant, in a broker that has this many rules.
-    pub fn warning(&self, acls: usize) -> Option<String> {
-        let unenforced = |what: String| {
-            format!(
-                "{what}, but no ACL is enforced and every client may do everything; to enforce \
-                 them, set authorizer.class.name={STANDARD}"
-            )
-        };
-        match (self.are_enforced, acls, self.super_users.is_empty()) {
-            (false, 1.., _) => Some(unenforced(format!("the broker has stored ACLs ({acls})"))),
-            (false, 0, false) => Some(unenforced("super.users is set".into())),
-            (true, 0, true) if !self.allows_unguarded => Some(
-                "there is no ACL and no super user, so no client may do anything; start with \
-                 super.users=User:NAME (without a login, User:ANONYMOUS), and add ACLs as that \
-                 user with kafka-acls"
-                    .into(),
-            ),
-            _ => None,
-        }
-    }
 }
 
 fn is_authorizer(class: &str) -> Result<bool, String> {
     match class.trim() {
         "" => Ok(false),
-        STANDARD | OLDER => Ok(true),
+        STANDARD_CLASS | OLDER_CLASS => Ok(true),
         other => Err(format!(
             "authorizer.class.name cannot be {:?}: no Java class can be loaded here; for Kafka's \
-             own ACLs, set it to {STANDARD}",
+             own ACLs, set it to {STANDARD_CLASS}",
             excerpt(other)
         )),
     }

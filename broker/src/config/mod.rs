@@ -56,7 +56,6 @@ mod values;
 mod variables;
 mod volume;
 
-pub(crate) use acl::AclSettings;
 pub(crate) use address::{Address, Advertised, HostPort, PickedPorts};
 pub(crate) use altered::Altered;
 pub(crate) use describe::{Description, Source, Synonym};
@@ -75,6 +74,8 @@ pub(crate) use tls::{ClientCertificates, Pem, TlsSettings};
 pub(crate) use token::HttpToken;
 pub(crate) use topic::{Overrides, TopicConfig, TopicDefaults};
 pub(crate) use volume::{VOLUMES_MAX, VolumeSettings, VolumeWishes};
+
+pub(crate) use crate::security::acl::AclSettings;
 
 /// Why the broker cannot start as configured: where the fault is, its cause and its remedy.
 #[derive(Debug, thiserror::Error)]

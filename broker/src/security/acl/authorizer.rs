@@ -8,8 +8,8 @@ use parking_lot::Mutex;
 
 use super::index::Index;
 use super::rule::Acls;
+use super::settings::AclSettings;
 use super::terms::{Operation, Resource};
-use crate::config::AclSettings;
 
 /// Who asks, and from where.
 #[derive(Clone, Copy)]

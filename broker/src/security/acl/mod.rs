@@ -5,6 +5,7 @@ mod filter;
 mod hosts;
 mod index;
 mod rule;
+mod settings;
 mod terms;
 #[cfg(test)]
 mod tests;
@@ -12,6 +13,7 @@ mod tests;
 pub(crate) use authorizer::{Authorizer, Subject};
 pub(crate) use filter::{Filter, Matching};
 pub(crate) use rule::{ACLS_MAX, Acl, Acls};
+pub(crate) use settings::{AclSettings, STANDARD_CLASS};
 pub(crate) use terms::{Operation, Resource};
 #[cfg(any(test, fuzzing))]
 pub(crate) use terms::{Pattern, Permission, ResourceKind};

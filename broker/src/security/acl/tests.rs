@@ -5,7 +5,6 @@ use std::net::IpAddr;
 use super::Operation::*;
 use super::hosts::Hosts;
 use super::*;
-use crate::config::AclSettings;
 
 fn ip(text: &str) -> IpAddr {
     text.parse().unwrap()
