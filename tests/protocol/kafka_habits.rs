@@ -177,3 +177,13 @@ fn the_tools_find_what_serve_finds() {
     assert!(setup.data_dir().join("volume-4").is_dir());
     assert_eq!(setup.start().client().values("t"), ["kept"]);
 }
+
+#[test]
+fn the_commands_find_the_token_where_kafkas_settings_put_the_data() {
+    let broker = with_properties().flag("--http", "0.0.0.0:0").start();
+    let line = format!("volume list --admin 127.0.0.1:{}", broker.http.port());
+    assert!(ottla(&broker.setup, &line, &[]).unwrap_err().contains("token"));
+    for variable in [("KAFKA_LOG_DIRS", "data"), ("OTTLA_CONFIG", "server.properties")] {
+        assert!(ottla(&broker.setup, &line, &[variable]).unwrap().contains("online"));
+    }
+}

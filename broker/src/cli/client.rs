@@ -1,10 +1,10 @@
 //! Talks to a running broker's admin API.
 
 use std::error::Error;
+use std::fs;
 use std::net::IpAddr;
 use std::path::PathBuf;
 use std::time::Duration;
-use std::{env, fs};
 
 use reqwest::{Certificate, Method};
 use serde::de::DeserializeOwned;
@@ -12,6 +12,7 @@ use serde::{Deserialize, Serialize};
 use url::Url;
 
 use super::output::Output;
+use super::settings::Common;
 use crate::http::token;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
@@ -32,7 +33,7 @@ pub(super) struct Client {
     #[arg(long, env = "OTTLA_ADMIN", hide_env_values = true, value_name = "URL", value_parser = parse)]
     #[arg(default_value = "http://127.0.0.1:9021")]
     admin: Url,
-    /// The broker's HTTP token [default: on loopback, that in OTTLA_DATA_DIR or ./ottla-data]
+    /// The broker's HTTP token [default: on loopback, that in the data directory, found as `serve` finds it]
     #[arg(long, env = "OTTLA_HTTP_TOKEN", hide_env_values = true)]
     token: Option<String>,
     /// The PEM certificates to trust for https, in place of the system's
@@ -86,9 +87,8 @@ impl Client {
         if given.is_some() || !(host == "localhost" || host.parse().is_ok_and(is_here)) {
             return given.map(Into::into);
         }
-        let data_dir = env::var_os("OTTLA_DATA_DIR").filter(|path| !path.is_empty());
-        let found = token::read(data_dir.unwrap_or("ottla-data".into()).as_ref());
-        found.ok().flatten().map(|token| token.reveal().into())
+        let data_dir = Common::default().gather([]).ok()?.place_node().ok()?;
+        token::read(&data_dir).ok().flatten().map(|token| token.reveal().into())
     }
 
     /// `None` stands for the system's. Plain HTTP must work on one that has no certificates.

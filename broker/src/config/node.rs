@@ -1,9 +1,10 @@
 //! What Kafka's settings say about one node, in terms of the data directory and the first volume.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use super::Kind::{self, Text};
 use super::key::{Key, excerpt};
+use super::settings::{path, read};
 use super::sources::{OPTIONS, VOLUME_KEYS, find};
 use super::values::{Given, Origin, Values};
 use super::{ConfigError, Settings, Sources};
@@ -27,7 +28,8 @@ pub(super) fn is_node_key(key: &Key) -> bool {
 }
 
 impl Sources {
-    pub(super) fn place_node(&mut self) -> Result<(), ConfigError> {
+    /// Gives the data directory.
+    pub fn place_node(&mut self) -> Result<PathBuf, ConfigError> {
         let given = |name| self.settings.setting(name).cloned();
         let (dirs, id, rack) = (given("log.dirs"), given("node.id"), given("broker.rack"));
         if let Some(dirs) = dirs {
@@ -39,7 +41,7 @@ impl Sources {
                 say_again(&mut self.volumes[0], VOLUME_KEYS, name, &given.value, &given)?;
             }
         }
-        Ok(())
+        Ok(read(self.options.get("data-dir"), path)?.unwrap_or_else(|| "ottla-data".into()))
     }
 
     fn place_dirs(&mut self, given: &Given) -> Result<(), ConfigError> {
@@ -58,8 +60,8 @@ impl Sources {
         if ["/tmp", "/var/tmp"].iter().any(|it| Path::new(first).starts_with(it)) {
             // As in the file that comes with Kafka.
             self.notices.warnings.push(format!(
-                "{origin}: {name} is a temporary place, which systemd's PrivateTmp empties at \
-                 every stop and no container keeps; for data that must last, name another"
+                "{origin}: {name} is a temporary place, which a reboot may empty, and systemd's \
+                 PrivateTmp at every stop; for data that must last, name another"
             ));
         }
         let further = Vec::from_iter(dirs);

@@ -88,10 +88,9 @@ pub(crate) struct TransactionSettings {
 
 impl Settings {
     pub fn new(mut sources: Sources) -> Result<Self, ConfigError> {
-        sources.place_node()?;
+        let data_dir = sources.place_node()?;
         let Sources { options, settings, volumes, notices, .. } = sources;
         let given = Arc::new(settings);
-        let data_dir = read(options.get("data-dir"), path)?.unwrap_or_else(|| "ottla-data".into());
         let location = TierLocation::given(options.get("tier"), &given)?;
         let (listeners, addresses) = Listener::all(&options, &given)?;
         Ok(Self {
