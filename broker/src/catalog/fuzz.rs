@@ -3,7 +3,7 @@
 use uuid::Uuid;
 
 use super::*;
-use crate::config::{AclSettings, Overrides, TopicDefaults};
+use crate::config::{Overrides, TopicDefaults};
 use crate::disk::Stamp;
 use crate::disk::fuzz::{commits, replay};
 use crate::fuzz::Target;

@@ -75,8 +75,6 @@ pub(crate) use token::HttpToken;
 pub(crate) use topic::{Overrides, TopicConfig, TopicDefaults};
 pub(crate) use volume::{VOLUMES_MAX, VolumeSettings, VolumeWishes};
 
-pub(crate) use crate::security::acl::AclSettings;
-
 /// Why the broker cannot start as configured: where the fault is, its cause and its remedy.
 #[derive(Debug, thiserror::Error)]
 #[error("{0}")]

@@ -11,10 +11,10 @@ use super::notices::Notices;
 use super::sasl::{Passwords, given_users};
 use super::values::{Given, Values};
 use super::{
-    AclSettings, Address, ConfigError, GroupSettings, HostPort, HttpToken, Listener, LostOffsets,
-    PickedPorts, Sources, TierLocation, TierSettings, TlsSettings, TopicDefaults, VolumeSettings,
-    lost, token,
+    Address, ConfigError, GroupSettings, HostPort, HttpToken, Listener, LostOffsets, PickedPorts,
+    Sources, TierLocation, TierSettings, TlsSettings, TopicDefaults, VolumeSettings, lost, token,
 };
+use crate::security::acl::AclSettings;
 
 /// What "never", which Kafka's users write as the largest number, comes to.
 pub(super) const LONGEST: Duration = Duration::from_secs(500 * 365 * 24 * 60 * 60);

@@ -1,8 +1,7 @@
 //! Subscriptions, by name and by pattern, while topics come, grow and go.
 
 use super::*;
-use crate::config::AclSettings;
-use crate::security::acl::{Acl, Operation, Pattern, Permission, ResourceKind};
+use crate::security::acl::{Acl, AclSettings, Operation, Pattern, Permission, ResourceKind};
 
 #[test]
 fn creating_growing_and_deleting_a_topic_each_bump_the_epoch() {
