@@ -141,6 +141,18 @@ fn a_client_that_does_not_log_in_is_not_kept() {
 }
 
 #[test]
+fn scram_has_room_for_the_longest_name_but_not_for_any_nonce() {
+    let broker = guarded(Setup::new()).start();
+    let name = "=2C".repeat(255);
+    for (nonce_bytes, outcome) in [(256, None), (1000, Some(SaslAuthenticationFailed))] {
+        let mut client = broker.client();
+        client.call(1, &handshake(SCRAM));
+        let first = format!("n,a={name},n={name},r={}", "x".repeat(nonce_bytes));
+        assert_eq!(error(client.call(1, &message(&first)).error_code), outcome);
+    }
+}
+
+#[test]
 fn a_login_is_repeated_by_the_same_user_with_the_same_mechanism() {
     let broker = guarded(Setup::new()).set("connections.max.reauth.ms", 3_600_000).start();
     add_user(&mut admin(&broker), "alice", "first");

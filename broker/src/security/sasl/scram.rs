@@ -10,6 +10,9 @@
 use super::directory::Entry;
 use super::{Cause, Credential, Directory, Hash, Mechanism, Refusal, Secret};
 
+/// Parts of it are kept several times over, for a stranger. The longest name fits twice.
+const FIRST_MESSAGE_BYTES_MAX: usize = 2 << 10;
+
 /// An exchange that waits for the client's proof.
 pub(crate) struct Challenge {
     user: String,
@@ -29,7 +32,8 @@ impl Challenge {
         directory: &Directory,
         nonce: &Secret,
     ) -> Result<(Self, String), Refusal> {
-        let message = str::from_utf8(message).map_err(|_| Cause::Malformed)?;
+        let message = str::from_utf8(message).ok().filter(|it| it.len() <= FIRST_MESSAGE_BYTES_MAX);
+        let message = message.ok_or(Cause::Malformed)?;
         let [binding, identity, bare] = Vec::from_iter(message.splitn(3, ','))[..] else {
             return Err(Cause::Malformed.into());
         };
