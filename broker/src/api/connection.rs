@@ -7,14 +7,14 @@ use std::collections::VecDeque;
 use std::io;
 use std::net::SocketAddr;
 use std::pin::pin;
+use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU64};
-use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
-use tokio::sync::{Semaphore, mpsc};
+use tokio::sync::{Semaphore, SetOnce, mpsc};
 use tokio_util::sync::CancellationToken;
 
 use super::budget::Lease;
@@ -54,8 +54,8 @@ pub(super) struct Connection {
     /// Its index in the settings.
     pub listener: usize,
     pub presence: Presence,
-    /// Set once, by a client certificate or by SASL.
-    pub authenticated: OnceLock<Principal>,
+    /// By a client certificate or by SASL.
+    pub authenticated: SetOnce<Principal>,
     /// Counts the requests that have arrived whole, and the replies that have left.
     progress: AtomicU64,
     awaits_group: AtomicBool,

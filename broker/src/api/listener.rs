@@ -1,6 +1,7 @@
 //! Accepts connections, up to a limit over all ports, and ends them when the broker stops.
 //!
-//! At the limit, a new client takes the place of the one that has been quiet for longest.
+//! At the limit, a new client takes the place of the one that has been quiet for longest. But
+//! while there are **strangers**, who must authenticate and have not yet, only they give way.
 
 use std::io::ErrorKind;
 use std::sync::Arc;
@@ -8,9 +9,10 @@ use std::time::Duration;
 
 use futures_util::FutureExt;
 use tokio::sync::{Notify, OwnedSemaphorePermit, Semaphore};
-use tokio::time::{Instant, sleep, timeout};
+use tokio::time::{Instant, sleep, sleep_until, timeout};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
+use tokio_util::task::task_tracker::TaskTrackerToken;
 
 use super::Node;
 use super::connection::Connection;
@@ -33,16 +35,34 @@ pub(crate) struct Listeners {
     places: Arc<Semaphore>,
     /// Quiet connections queue here, to give up their places in that order.
     place_wanted: Arc<Notify>,
+    /// Strangers queue here instead.
+    strangers_place_wanted: Arc<Notify>,
+    /// Counts them, and tells when the last has authenticated or left.
+    strangers: TaskTracker,
     tasks: TaskTracker,
     stopping: CancellationToken,
 }
 
+/// Dropped in this order, so that the last stranger's place is free before another is wanted.
+struct Place {
+    _permit: OwnedSemaphorePermit,
+    stranger: Option<TaskTrackerToken>,
+}
+
 impl Listeners {
     pub fn start(node: Arc<Node>, tls: Vec<Option<Arc<Acceptor>>>, connections_max: usize) -> Self {
-        let transports = Transports::new(tls).into();
-        let (places, (place_wanted, tasks, stopping)) =
-            (Semaphore::new(connections_max).into(), Default::default());
-        let listeners = Self { node, transports, places, place_wanted, tasks, stopping };
+        let listeners = Self {
+            node,
+            transports: Transports::new(tls).into(),
+            places: Semaphore::new(connections_max).into(),
+            place_wanted: Arc::default(),
+            strangers_place_wanted: Arc::default(),
+            strangers: TaskTracker::new(),
+            tasks: TaskTracker::new(),
+            stopping: CancellationToken::new(),
+        };
+        // Only a closed tracker tells when it is empty. It goes on counting.
+        listeners.strangers.close();
         let accepting =
             listeners.stopping.clone().run_until_cancelled_owned(listeners.clone().accept());
         listeners.tasks.spawn(accepting);
@@ -75,26 +95,36 @@ impl Listeners {
                 );
                 next_warning = Instant::now() + WARNING_INTERVAL;
             }
-            let Some(place) = self.find_place().await else { return };
-            self.tasks.spawn(self.clone().serve(accepted, place));
+            let Some(_permit) = self.find_place().await else { return };
+            let listener = &self.node.settings.listeners[accepted.listener];
+            let stranger = listener.authenticates().then(|| self.strangers.token());
+            self.tasks.spawn(self.clone().serve(accepted, Place { _permit, stranger }));
         }
     }
 
     async fn find_place(&self) -> Option<OwnedSemaphorePermit> {
-        if let Ok(place) = self.places.clone().try_acquire_owned() {
-            return Some(place);
-        }
         loop {
-            self.place_wanted.notify_one();
-            if let Ok(place) = timeout(QUIET_GRACE, self.places.clone().acquire_owned()).await {
-                // Someone may have left unasked, and then the wish must not be kept for later.
-                self.place_wanted.notified().now_or_never();
+            let has_strangers = !self.strangers.is_empty();
+            if let Ok(place) = self.places.clone().try_acquire_owned() {
+                return Some(place);
+            }
+            let wanted =
+                if has_strangers { &self.strangers_place_wanted } else { &self.place_wanted };
+            wanted.notify_one();
+            let found = tokio::select! {
+                biased;
+                found = timeout(QUIET_GRACE, self.places.clone().acquire_owned()) => found.ok(),
+                () = self.strangers.wait(), if has_strangers => None,
+            };
+            // Someone may have left unasked, and then the wish must not be kept for later.
+            wanted.notified().now_or_never();
+            if let Some(place) = found {
                 return place.ok();
             }
         }
     }
 
-    async fn serve(self, accepted: Accepted, _place: OwnedSemaphorePermit) {
+    async fn serve(self, accepted: Accepted, mut place: Place) {
         let Accepted { socket, peer, broker_id, listener, closing } = accepted;
         let connection = Connection::new(self.node.clone(), peer, broker_id, listener);
         self.node.metrics.connections.inc();
@@ -107,7 +137,7 @@ impl Listeners {
         let outcome = tokio::select! {
             biased;
             outcome = serving => outcome,
-            () = self.displaced(&connection) => Err(ErrorKind::ConnectionAborted.into()),
+            () = self.displaced(&connection, &mut place) => Err(ErrorKind::ConnectionAborted.into()),
         };
         match outcome {
             Err(error)
@@ -126,7 +156,14 @@ impl Listeners {
 
     /// Ends when the connection is to give up its place: it may be idle, in the middle of a frame
     /// or in a long poll.
-    async fn displaced(&self, connection: &Connection) {
+    async fn displaced(&self, connection: &Connection, place: &mut Place) {
+        if place.stranger.is_some() {
+            tokio::select! {
+                biased;
+                _ = connection.authenticated.wait() => place.stranger = None,
+                () = self.displaced_as_stranger(connection) => return,
+            }
+        }
         let (mut before, mut grace) = (0, FIRST_REQUEST_GRACE);
         loop {
             sleep(grace).await;
@@ -138,6 +175,18 @@ impl Listeners {
                 self.place_wanted.notify_one();
             }
             (before, grace) = (connection.progress(), QUIET_GRACE);
+        }
+    }
+
+    /// A stranger's first request wins it more time, but no later one does.
+    async fn displaced_as_stranger(&self, connection: &Connection) {
+        let (wanted, deadline) = (&self.strangers_place_wanted, Instant::now() + QUIET_GRACE);
+        sleep(FIRST_REQUEST_GRACE).await;
+        wanted.notified().await;
+        if connection.progress() > 0 && Instant::now() < deadline {
+            wanted.notify_one();
+            sleep_until(deadline).await;
+            wanted.notified().await;
         }
     }
 }

@@ -117,11 +117,15 @@ impl Listener {
         Ok((listeners, addresses))
     }
 
+    /// Whether every client must show who it is.
+    pub fn authenticates(&self) -> bool {
+        let clients = self.tls.as_ref().and_then(|tls| tls.clients.as_ref());
+        self.protocol.has_sasl() || clients.is_some_and(|it| it.are_required)
+    }
+
     /// What an operator should know if it listens on `address`.
     pub fn exposure(&self, address: &HostPort) -> Option<String> {
-        let clients = self.tls.as_ref().and_then(|tls| tls.clients.as_ref());
-        let authenticates = self.protocol.has_sasl() || clients.is_some_and(|it| it.are_required);
-        let is_open = !address.is_loopback() && !authenticates;
+        let is_open = !address.is_loopback() && !self.authenticates();
         is_open.then(|| {
             format!(
                 "listener {} on {address} is open to the network without authentication: whoever \

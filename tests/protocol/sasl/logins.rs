@@ -141,6 +141,19 @@ fn a_client_that_does_not_log_in_is_not_kept() {
 }
 
 #[test]
+fn a_quiet_user_gives_way_only_when_no_stranger_can() {
+    let broker = guarded(Setup::new()).set("max.connections", 2).start();
+    let (mut quiet, mut stranger) = (admin(&broker), broker.client());
+    stranger.call(0, &ApiVersionsRequest::default());
+    let _newcomer = admin(&broker);
+    quiet.assert_silent();
+    stranger.assert_closed();
+
+    assert!(is_served(&mut admin(&broker)));
+    quiet.assert_closed();
+}
+
+#[test]
 fn scram_has_room_for_the_longest_name_but_not_for_any_nonce() {
     let broker = guarded(Setup::new()).start();
     let name = "=2C".repeat(255);
