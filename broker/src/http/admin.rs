@@ -10,7 +10,7 @@ use axum::{Json, Router};
 use serde::{Deserialize, Serialize};
 use tokio::sync::Semaphore;
 
-use super::{Refusal, Reply, wishes};
+use super::{NoParameters, Refusal, Reply, wishes};
 use crate::disk::{self, StorageError};
 use crate::lifecycle::{Core, Lifecycle, Restored, UndeleteError};
 use crate::policy::{
@@ -80,7 +80,7 @@ impl Admin {
     }
 }
 
-async fn list(State(admin): State<Admin>) -> Reply<Vec<Listing>> {
+async fn list(State(admin): State<Admin>, _: NoParameters) -> Reply<Vec<Listing>> {
     admin.run(&admin.changing, |core| Ok(core.policy_listings())).await
 }
 
@@ -109,7 +109,11 @@ async fn unload(
     admin.take(name, Step::Unload { only_shadow: shadow }).await
 }
 
-async fn promote(State(admin): State<Admin>, Path(name): Path<String>) -> Reply<Vec<Listing>> {
+async fn promote(
+    State(admin): State<Admin>,
+    Path(name): Path<String>,
+    _: NoParameters,
+) -> Reply<Vec<Listing>> {
     admin.take(name, Step::Promote).await
 }
 
@@ -155,7 +159,11 @@ async fn decisions(State(admin): State<Admin>, Query(search): Query<Search>) -> 
     admin.run(&admin.studying, move |core| Ok(core.policies.decisions(&search)?)).await
 }
 
-async fn facts(State(admin): State<Admin>, Path(id): Path<u64>) -> Reply<Question> {
+async fn facts(
+    State(admin): State<Admin>,
+    Path(id): Path<u64>,
+    _: NoParameters,
+) -> Reply<Question> {
     let gone = move || {
         let cause =
             format!("the decision log has no facts for entry {id}; it keeps only the newest");
@@ -164,7 +172,11 @@ async fn facts(State(admin): State<Admin>, Path(id): Path<u64>) -> Reply<Questio
     admin.run(&admin.studying, move |core| core.policies.question(id)?.ok_or_else(gone)).await
 }
 
-async fn undelete(State(admin): State<Admin>, Path(topic): Path<String>) -> Reply<Undeletion> {
+async fn undelete(
+    State(admin): State<Admin>,
+    Path(topic): Path<String>,
+    _: NoParameters,
+) -> Reply<Undeletion> {
     let restored = admin.lifecycle.undelete(&topic).await?;
     let reply =
         move |core: &Core| Ok(Undeletion { restored, threatened_by: core.would_delete(&topic) });

@@ -21,12 +21,13 @@ pub(crate) mod wishes;
 
 use std::sync::Arc;
 
-use axum::extract::{Request, State};
+use axum::extract::{Query, Request, State};
 use axum::http::StatusCode;
 use axum::middleware::{self, Next};
 use axum::response::{IntoResponse, Response};
 use axum::{Json, Router};
 use prometheus_client::metrics::counter::Counter;
+use serde::Deserialize;
 
 pub(crate) use admin::Undeletion;
 pub(crate) use guard::Guard;
@@ -82,3 +83,10 @@ async fn check_gate(State(core): State<Arc<Core>>, request: Request, next: Next)
 }
 
 type Reply<T> = Result<Json<T>, Refusal>;
+
+/// For a route that takes none: whoever adds `dry_run=true` must not get the real thing.
+type NoParameters = Query<Nothing>;
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Nothing {}

@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 use tokio::sync::{Semaphore, watch};
 use tokio::time::timeout;
 
-use super::{Refusal, Reply};
+use super::{NoParameters, Refusal, Reply};
 use crate::cluster::{Cluster, NewVolume, ScrubReport, VolumeError, VolumeStatus};
 
 /// A change goes on if its client hangs up, so connections do not bound them.
@@ -71,11 +71,11 @@ impl Volumes {
     }
 }
 
-async fn list(State(volumes): State<Volumes>) -> Json<Vec<VolumeStatus>> {
+async fn list(State(volumes): State<Volumes>, _: NoParameters) -> Json<Vec<VolumeStatus>> {
     Json(volumes.cluster.volumes())
 }
 
-async fn add(State(volumes): State<Volumes>, body: Bytes) -> Reply<VolumeStatus> {
+async fn add(State(volumes): State<Volumes>, _: NoParameters, body: Bytes) -> Reply<VolumeStatus> {
     let bad = |cause| Refusal::new(StatusCode::BAD_REQUEST, cause);
     let new: NewVolume = serde_json::from_slice(&body)
         .map_err(|cause| bad(format!("the body does not describe a volume: {cause}")))?;
@@ -86,7 +86,11 @@ async fn add(State(volumes): State<Volumes>, body: Bytes) -> Reply<VolumeStatus>
 }
 
 /// Answers with the volumes that remain.
-async fn remove(State(volumes): State<Volumes>, Path(id): Path<i32>) -> Reply<Vec<VolumeStatus>> {
+async fn remove(
+    State(volumes): State<Volumes>,
+    Path(id): Path<i32>,
+    _: NoParameters,
+) -> Reply<Vec<VolumeStatus>> {
     let remove = |cluster: Arc<Cluster>| async move {
         cluster.remove_volume(id).await?;
         Ok(cluster.volumes())
@@ -111,17 +115,20 @@ async fn bring_online(
 }
 
 /// Joins the scrub that is running, if one is.
-async fn start_scrub(State(volumes): State<Volumes>) -> (StatusCode, Json<Scrub>) {
+async fn start_scrub(
+    State(volumes): State<Volumes>,
+    none: NoParameters,
+) -> (StatusCode, Json<Scrub>) {
     if !matches!(volumes.scrub.send_replace(Scrub::Running), Scrub::Running) {
         let Volumes { cluster, scrub, .. } = volumes.clone();
         let scrubbing =
             async move { _ = scrub.send_replace(Scrub::Finished(cluster.scrub().await)) };
         volumes.cluster.core.tasks.spawn(scrubbing);
     }
-    await_scrub(State(volumes)).await
+    await_scrub(State(volumes), none).await
 }
 
-async fn await_scrub(State(volumes): State<Volumes>) -> (StatusCode, Json<Scrub>) {
+async fn await_scrub(State(volumes): State<Volumes>, _: NoParameters) -> (StatusCode, Json<Scrub>) {
     let mut scrub = volumes.scrub.subscribe();
     match timeout(SCRUB_WAIT, scrub.wait_for(|it| !matches!(it, Scrub::Running))).await {
         Ok(Ok(scrub)) => (StatusCode::OK, Json(scrub.clone())),

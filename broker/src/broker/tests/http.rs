@@ -23,7 +23,7 @@ async fn ask(broker: &Broker, method: Method, path: &str) -> Response {
 }
 
 #[tokio::test]
-async fn the_manual_has_every_route_and_method_and_no_other() {
+async fn the_manual_has_every_route_and_method_and_each_refuses_an_unknown_parameter() {
     let (broker, _dir) = start().await;
     let variable = Regex::new(r"/(\{\w+\}|[A-Z]+)").unwrap();
     let example = |path: &str| variable.replace_all(path, "/1").into_owned();
@@ -45,6 +45,14 @@ async fn the_manual_has_every_route_and_method_and_no_other() {
         real.insert(example(&path[1]), methods);
     }
     assert_eq!(documented, real);
+
+    for (path, methods) in real.iter().filter(|(path, _)| path.starts_with("/api/")) {
+        for method in methods {
+            let refusal = ask(&broker, method.parse().unwrap(), &format!("{path}?dry_run=1")).await;
+            assert_eq!(refusal.status(), StatusCode::BAD_REQUEST, "{method} {path}");
+            assert!(refusal.text().await.unwrap().contains("dry_run"), "{method} {path}");
+        }
+    }
     broker.stop().await.unwrap();
 }
 

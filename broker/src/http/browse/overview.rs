@@ -7,8 +7,8 @@ use serde::Serialize;
 
 use super::Browser;
 use crate::clock::UnixMillis;
-use crate::http::Reply;
 use crate::http::problems::{Problem, problems};
+use crate::http::{NoParameters, Reply};
 use crate::metrics::Count;
 use crate::partition::Footprint;
 
@@ -57,7 +57,7 @@ struct Counters {
     uploaded_bytes: u64,
 }
 
-pub(super) async fn show(State(browser): State<Arc<Browser>>) -> Reply<Overview> {
+pub(super) async fn show(State(browser): State<Arc<Browser>>, _: NoParameters) -> Reply<Overview> {
     browser.survey(|browser| Ok(browser.overview())).await
 }
 

@@ -13,7 +13,7 @@ use super::list::{Page, Selection};
 use super::partitions::Health;
 use super::{Browser, bad_request};
 use crate::config::{Overrides, Source};
-use crate::http::{Refusal, Reply};
+use crate::http::{NoParameters, Refusal, Reply};
 use crate::lifecycle::{Core, NewTopic, Topics};
 use crate::partition::{Footprint, Partition, Topic};
 
@@ -85,12 +85,14 @@ pub(super) async fn list(
 pub(super) async fn show(
     State(browser): State<Arc<Browser>>,
     Path(name): Path<String>,
+    _: NoParameters,
 ) -> Reply<Details> {
     browser.survey(move |browser| details(browser.core(), &name)).await
 }
 
 pub(super) async fn create(
     State(browser): State<Arc<Browser>>,
+    none: NoParameters,
     body: Bytes,
 ) -> Result<(StatusCode, Json<Details>), Refusal> {
     let Wish { topic, partitions, replication_factor, configs } = serde_json::from_slice(&body)
@@ -98,7 +100,7 @@ pub(super) async fn create(
     let (name, overrides, assignments) = (topic.clone(), configs, Vec::new());
     let new = NewTopic { name, partitions, replication_factor, assignments, overrides };
     Topics::new(browser.parts.lifecycle.clone()).create(new, false).await?;
-    Ok((StatusCode::CREATED, show(State(browser), Path(topic)).await?))
+    Ok((StatusCode::CREATED, show(State(browser), Path(topic), none).await?))
 }
 
 fn details(core: &Core, name: &str) -> Result<Details, Refusal> {
