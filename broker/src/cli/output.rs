@@ -42,14 +42,7 @@ pub(super) fn shown(value: impl Display) -> String {
 /// Further lines are indented, so that none of them can pass for another error or for the log's.
 pub(super) fn error(error: &str) -> String {
     let error = abridged(error, ERROR_BYTES_MAX);
-    format!(
-        "error: {}
-",
-        Vec::from_iter(error.lines().map(inert)).join(
-            "
-    "
-        )
-    )
+    format!("error: {}\n", Vec::from_iter(error.lines().map(inert)).join("\n    "))
 }
 
 pub(super) fn count(number: usize, noun: &str) -> String {

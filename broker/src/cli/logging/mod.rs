@@ -61,29 +61,30 @@ pub(super) fn finish(error: Option<impl Display>) {
             .iter()
             .for_each(|it| _ = io::stderr().write_all(output::error(it).as_bytes()));
     };
-    match (error, log.style) {
+    log.sink.finish(&match (error, log.style) {
         (Some(error), Style::Json) => log.error(&error),
-        (Some(error), _) => log.sink.push(&output::error(&error)),
-        (None, _) => {}
-    }
-    log.sink.flush();
+        (Some(error), _) => output::error(&error),
+        (None, _) => String::new(),
+    });
 }
 
 impl Log {
-    /// Whatever the filter says.
-    fn error(&self, message: &str) {
-        self.sink.push(&Line::new(Level::ERROR, "ottla", message).render(self.style));
+    /// A line that is written whatever the filter says.
+    fn error(&self, message: &str) -> String {
+        Line::new(Level::ERROR, "ottla", message).render(self.style)
     }
 
     fn panic(&self, panic: &PanicHookInfo) {
         let (thread, cause) = (thread::current(), panic.payload_as_str().unwrap_or_default());
         let place = panic.location().map(ToString::to_string).unwrap_or_default();
         let thread = thread.name().unwrap_or_default();
-        self.error(&format!("thread '{thread}' panicked at {place}: {cause}"));
+        let mut lines = self.error(&format!("thread '{thread}' panicked at {place}: {cause}"));
         let backtrace = Backtrace::capture();
         if backtrace.status() == BacktraceStatus::Captured {
-            backtrace.to_string().lines().for_each(|line| self.error(line));
+            lines.extend(backtrace.to_string().lines().map(|line| self.error(line)));
         }
+        // That one takes the process with it.
+        if thread == "main" { self.sink.finish(&lines) } else { self.sink.push(&lines) }
     }
 }
 

@@ -59,9 +59,14 @@ impl Sink {
         }
     }
 
-    pub fn flush(&self) {
+    /// Waits for the whole backlog. The `last_word`, which may be empty, joins it however long it is.
+    pub fn finish(&self, last_word: &str) {
+        let mut state = self.state.lock();
+        state.backlog += last_word;
+        state.queued += u64::from(!last_word.is_empty());
+        self.has_work.notify_one();
         let is_pending = |state: &mut State| state.written < state.queued;
-        self.has_written.wait_while_for(&mut self.state.lock(), is_pending, EXIT_PATIENCE);
+        self.has_written.wait_while_for(&mut state, is_pending, EXIT_PATIENCE);
     }
 
     fn keep_writing(&self, mut output: impl Write, gap: impl Fn(u64) -> String) {
@@ -91,20 +96,23 @@ mod tests {
 
     #[test]
     fn a_pipe_that_nobody_reads_stops_nobody_and_every_line_is_accounted_for() {
-        const LINES: u64 = 5000;
+        const LINES: usize = 5000;
         let (reader, writer) = io::pipe().unwrap();
         let sink = Sink::start(writer, |dropped| format!("{dropped}\n"));
         let line = "x".repeat(999) + "\n";
         (0..LINES).for_each(|_| sink.push(&line));
         assert!(sink.state.lock().backlog.len() < BACKLOG_BYTES_MAX + line.len());
+        sink.finish("the last word\n");
 
-        let (mut lines, mut kept, mut dropped) = (BufReader::new(reader).lines(), 0, 0);
-        while kept + dropped < LINES {
-            match lines.next().unwrap().unwrap().parse::<u64>() {
+        let (mut lines, mut kept, mut dropped) = (BufReader::new(reader).lines(), Vec::new(), 0);
+        while kept.len() + dropped <= LINES {
+            let line = lines.next().unwrap().unwrap();
+            match line.parse::<usize>() {
                 Ok(count) => dropped += count,
-                Err(_) => kept += 1,
+                Err(_) => kept.push(line),
             }
         }
-        assert_eq!((kept + dropped, dropped > LINES / 2), (LINES, true));
+        assert_eq!((kept.len() + dropped, dropped > LINES / 2), (LINES + 1, true));
+        assert_eq!(kept.last().unwrap(), "the last word");
     }
 }
