@@ -135,6 +135,10 @@ def test_librdkafka_and_the_log_both_say_why_a_client_is_refused(strict, authori
     # Of the same name, or librdkafka would not even show its certificate.
     stranger = Authority(tmp_path)
     trusting = authority.librdkafka_settings
+
+    def failures():
+        return strict.metric("ottla_authentication_failures_total", method="tls")
+
     for settings, told, logged in [
         (trusting(), "certificate required", "the client showed no certificate"),
         (trusting(stranger.issue()), "alert", "is not from an authority in the truststore"),
@@ -148,7 +152,7 @@ def test_librdkafka_and_the_log_both_say_why_a_client_is_refused(strict, authori
         (stranger.librdkafka_settings(), "verify failed", "refused the broker's certificate"),
         ({}, "brokers are down", "speaks plain text to a port with TLS"),
     ]:
-        errors, since = [], len(strict.log())
+        errors, since, before = [], len(strict.log()), failures()
         reporting = {"bootstrap.servers": strict.bootstrap, "error_cb": errors.append}
         producer = Producer(settings | reporting | {"log_level": 0})
 
@@ -157,6 +161,7 @@ def test_librdkafka_and_the_log_both_say_why_a_client_is_refused(strict, authori
 
         wait_for(f"the client to hear: {told}", is_told)
         await_log(strict, logged, since)
+        wait_for("it to be counted", lambda before=before: failures() > before)
         del producer, is_told
 
 

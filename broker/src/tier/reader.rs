@@ -36,7 +36,7 @@ pub(crate) struct Reader {
     pub(super) chunks: Arc<Cache<(ObjectId, usize), Vec<u8>>>,
     /// Fires whenever a read that was pending may be worth another try.
     pub progress: Notify,
-    download_slots: Semaphore,
+    pub(super) download_slots: Semaphore,
     pub metrics: Metrics,
 }
 

@@ -97,6 +97,21 @@ async fn a_reader_finds_the_next_chunks_already_there() {
 }
 
 #[tokio::test]
+async fn a_download_counts_as_queued_until_it_has_a_slot() {
+    let (store, metrics) = (store(), Metrics::default());
+    let (segment, _) = upload(&store, 0, 1, Codec::None).await;
+    let reader = Reader::new(store, 64 << 20, metrics.clone());
+    let slots = &reader.download_slots;
+    let others = slots.acquire_many(slots.available_permits() as u32).await;
+    assert!(reader.read(&segment, &[], 0, EVERYTHING).is_pending());
+    tokio::task::yield_now().await;
+    assert_eq!(metrics.tier.queued_downloads.get(), 1);
+    drop(others);
+    read(&reader, &segment, 0).await.unwrap();
+    assert_eq!(metrics.tier.queued_downloads.get(), 0);
+}
+
+#[tokio::test]
 async fn many_readers_of_a_small_cache_all_finish_and_download_nothing_twice() {
     // The smaller cache cannot hold even one chunk.
     for cache_bytes in [3 << 20, 1 << 19] {
