@@ -71,9 +71,15 @@ fn a_stop_without_the_store_says_what_it_left_and_the_next_start_uploads_that() 
     assert!(log.contains("before the backup is complete") && log.contains("events-1"), "{log}");
 
     outage.end();
-    let broker = setup.set("tier.upload.lag.ms", 200).start();
+    let broker = setup.brisk().set("tier.upload.lag.ms", 200).start();
     eventually("it has caught up", || lag(&broker) == 0.0);
     assert_eq!(broker.setup.objects().len(), 2);
+
+    let outage = Outage::begin(&broker.setup);
+    append_to_each(&mut broker.client(), "events", 1);
+    broker.await_verdict("/readyz", 200, &["degraded", "tier_failing", "backup_behind"]);
+    outage.end();
+    broker.await_verdict("/readyz", 200, &["ok"]);
 }
 
 #[test]

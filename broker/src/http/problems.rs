@@ -4,12 +4,14 @@
 
 use std::cmp::Reverse;
 use std::fmt;
+use std::sync::atomic::Ordering::Relaxed;
 
 use serde::{Serialize, Serializer};
 
 use super::Parts;
 use crate::cluster::{Vitals, VolumeState, VolumeVitals};
 use crate::lifecycle::Core;
+use crate::partition::{Partition, Partitions, Topic};
 
 /// By then a read-only broker's store, which it asks every second, counts as lost.
 const VIEW_AGE_MAX_SECONDS: i64 = 30;
@@ -199,15 +201,19 @@ fn of_tier(Parts { cluster, rounds, .. }: &Parts) -> [Option<Problem>; 4] {
         )
     });
 
+    // Not by the last failure, which may be minutes old while the store hangs, or no longer matter.
+    let is_stuck =
+        |topic: &Topic| topic.online().any(|it| fails_to_upload(&core.partitions, topic, it));
+    let uploads_fail = core.partitions.topics().iter().any(|topic| is_stuck(topic));
     let failures = [
-        ("uploads fail, so the disks fill", &tier.failed_upload),
-        ("reads from the store fail", &tier.failed_download),
-        ("the manifest is out of reach", &tier.failed_manifest),
-        ("deletions from the store fail", &tier.failed_deletion),
+        ("uploads fail, so the disks fill", uploads_fail.then(|| tier.failed_upload.get())),
+        ("reads from the store fail", tier.failed_download.get().map(Some)),
+        ("the manifest is out of reach", tier.failed_manifest.get().map(Some)),
+        ("deletions from the store fail", tier.failed_deletion.get().map(Some)),
     ];
-    let failing = failures.into_iter().find_map(|(what, failure)| {
+    let failing = failures.into_iter().find_map(|(what, cause)| {
         let message = format!("{what}; check the store, and see the log for the cause");
-        Some(Problem::new(Kind::TierFailing, Severity::Degraded, message).because(failure.get()?))
+        Some(Problem::new(Kind::TierFailing, Severity::Degraded, message).because(cause?))
     });
 
     let behind = if core.settings.read_only {
@@ -230,7 +236,7 @@ fn of_tier(Parts { cluster, rounds, .. }: &Parts) -> [Option<Problem>; 4] {
 }
 
 fn of_policies(core: &Core) -> [Option<Problem>; 3] {
-    let (failing, paused) = (core.policies.failing(), core.policies.paused_topics());
+    let (failing, paused) = (core.policies.failing(), paused_topics(core));
     let failing = (!failing.is_empty()).then(|| {
         let message = "a policy keeps failing, and is backed off; see `ottla policy list`";
         Problem::new(Kind::PolicyFailing, Severity::Degraded, message).because(failing.join(", "))
@@ -245,4 +251,17 @@ fn of_policies(core: &Core) -> [Option<Problem>; 3] {
         Problem::new(Kind::RetentionPaused, Severity::Degraded, message)
     });
     [failing, rejected, paused]
+}
+
+/// A broker that only serves reads deletes nothing anyway.
+pub(super) fn paused_topics(core: &Core) -> usize {
+    let topics = core.gate.reason().map_or_else(|| core.partitions.topics(), |_| Vec::new());
+    topics.iter().filter(|topic| core.policies.pauses(&topic.facts)).count()
+}
+
+/// Whether its last upload failed, and it still has a segment to upload.
+pub(super) fn fails_to_upload(all: &Partitions, topic: &Topic, partition: &Partition) -> bool {
+    partition.has_failed_upload.load(Relaxed)
+        && (topic.config.tiered && !topic.config.copy_disabled || topic.config.copied)
+        && all.footprint(partition).closed_local.segments > 0
 }

@@ -69,8 +69,6 @@ impl Policies {
     /// What may be deleted for good.
     pub fn retention(&self, facts: LogFacts) -> Ruling {
         let (roster, question) = (self.roster.load_full(), Arc::new(Question::Retention(facts)));
-        let paused = question.topics().filter(|topic| roster.pauses_for(topic).is_some());
-        self.metrics.paused_topics.set(paused.count() as i64);
         let outcome = Outcome::of(&question, &roster).with_shadows(&question, &roster);
         Ruling { outcome, generation: roster.generation }
     }

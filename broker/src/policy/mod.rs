@@ -293,8 +293,8 @@ impl Policies {
         self.metrics.rejected_names.lock().iter().cloned().collect()
     }
 
-    /// From which nothing is deleted for want of a policy, as of the last pass.
-    pub fn paused_topics(&self) -> i64 {
-        self.metrics.paused_topics.get()
+    /// Whether nothing is deleted from a topic, for want of a policy.
+    pub fn pauses(&self, topic: &Topic) -> bool {
+        self.roster.load().pauses_for(topic).is_some()
     }
 }

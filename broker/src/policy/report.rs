@@ -50,23 +50,13 @@ pub(super) struct Metrics {
     rejected: Family<Labels<1>, Gauge>,
     /// Those for which that is 1, since a family cannot be read.
     pub rejected_names: Arc<Mutex<BTreeSet<String>>>,
-    pub paused_topics: Gauge,
 }
 
 impl Metrics {
     pub fn register(&self, registry: &mut Registry) {
         let registry = registry.sub_registry_with_prefix("ottla_policy");
-        let Self {
-            calls,
-            failures,
-            fuel,
-            time,
-            disagreements,
-            failing,
-            rejected,
-            paused_topics,
-            ..
-        } = self.clone();
+        let Self { calls, failures, fuel, time, disagreements, failing, rejected, .. } =
+            self.clone();
         registry.register("calls", "Questions put to a policy", calls);
         registry.register("failures", "Failed calls and invalid answers", failures);
         registry.register("fuel", "Fuel burnt, roughly in instructions", fuel);
@@ -74,7 +64,6 @@ impl Metrics {
         registry.register("disagreements", "Where a shadow would act otherwise", disagreements);
         registry.register("failing", "1 while it keeps failing, and is backed off", failing);
         registry.register("rejected", "1 while its files do not load, or are gone", rejected);
-        registry.register("paused_topics", "Topics whose retention policy is out", paused_topics);
     }
 
     /// `None` for a policy that is no more.

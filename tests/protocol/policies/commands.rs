@@ -160,7 +160,8 @@ fn a_topic_chooses_its_policy_and_parameters_by_its_configs() {
         &[SMALL_SEGMENTS, ("retention.ms", "1"), ("policy.retention", "keep-newest")],
     );
     let values = client.fill("t", 8);
-    eventually("deletion pauses", || broker.metric("ottla_policy_paused_topics", &[]) == 1.0);
+    eventually("a pass finds it missing", || broker.log().contains("deletion is paused"));
+    assert_eq!(broker.metric("ottla_policy_paused_topics", &[]), 1.0);
     assert_mentions(&broker.policy("list"), "keep-newest  MISSING");
 
     broker.policy(&format!("load {KEEP} --topics= --param records=100"));

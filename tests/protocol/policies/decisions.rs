@@ -45,7 +45,8 @@ fn swapping_the_retention_module_deletes_different_data() {
     assert_eq!(client.values("limited"), limited[4..]);
 
     uninstall(&broker.setup);
-    eventually("deletion pauses", || broker.metric("ottla_policy_paused_topics", &[]) == 2.0);
+    eventually("a pass finds it gone", || broker.log().contains("deletion is paused"));
+    assert_eq!(broker.metric("ottla_policy_paused_topics", &[]), 2.0);
     assert_eq!(client.values("limited"), limited[4..]);
     broker.policy("unload mine");
     eventually("the default is back", || client.offset("limited", EARLIEST) == 8);
@@ -82,7 +83,23 @@ fn a_retention_module_that_fails_deletes_nothing() {
         assert_eq!(client.values("t"), values);
         assert!(counted(&broker, "failures", "retention", "mine") > 0.0);
         assert!(broker.log().contains(cause));
+        broker.await_verdict("/readyz", 200, &["degraded", "policy_failing"]);
+        broker.policy("unload mine");
+        broker.await_verdict("/readyz", 200, &["ok"]);
     }
+}
+
+#[test]
+fn a_pause_is_reported_from_its_start_to_its_end_though_no_pass_comes() {
+    let broker = Broker::start();
+    broker.client().create_topic("t", 1, &[]);
+    // No policy can have this name.
+    let file = broker.setup.data_dir().join("policies/mine \"2\".wasm");
+    fs::write(&file, "").unwrap();
+    broker.await_verdict("/readyz", 200, &["degraded", "policy_rejected", "retention_paused"]);
+    assert_eq!(broker.metric("ottla_policy_rejected", &[r#"policy="mine \"2\"""#]), 1.0);
+    fs::remove_file(&file).unwrap();
+    broker.await_verdict("/readyz", 200, &["ok"]);
 }
 
 #[test]

@@ -99,6 +99,26 @@ fn a_topics_figures_follow_its_records_into_the_tier_and_back() {
     fs::remove_file(&tier).unwrap();
     fs::rename(&away, &tier).unwrap();
     eventually("they go", || broker.metric("ottla_tier_deleted_objects_total", &[OTHER]) >= 2.0);
+    broker.await_verdict("/readyz", 200, &["ok"]);
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn a_fetch_that_outwaits_its_download_is_counted() {
+    let broker = Setup::new().tiered().brisk().set("remote.fetch.max.wait.ms", 1).start();
+    let mut client = broker.client();
+    client.create_topic("t", 1, &[("segment.bytes", "1048576"), ("local.retention.bytes", "1")]);
+    client.fill("t", 3);
+    eventually("a segment is evicted", || client.offset("t", EARLIEST_LOCAL) == 2);
+
+    // Opening a pipe waits for a writer.
+    let object = broker.setup.objects().remove(0);
+    fs::remove_file(&object).unwrap();
+    rustix::fs::mkfifoat(rustix::fs::CWD, &object, rustix::fs::Mode::RUSR).unwrap();
+    for offset in [0, 2, 3] {
+        assert_eq!(client.fetch("t", 0, offset).error_code, 0);
+        assert_eq!(broker.metric("ottla_tier_expired_fetches_total", &[]), 1.0);
+    }
 }
 
 #[test]

@@ -3,7 +3,7 @@
 use super::page::Page;
 use crate::cluster::{Cluster, VolumeState};
 use crate::http::Parts;
-use crate::http::problems::{Kind, problems};
+use crate::http::problems::{Kind, paused_topics, problems};
 use crate::metrics::Metrics;
 
 pub(super) fn write(page: &mut Page, parts: &Parts) {
@@ -14,6 +14,8 @@ pub(super) fn write(page: &mut Page, parts: &Parts) {
     volumes(page, &parts.cluster);
     upkeep(page, &parts.cluster.core.metrics);
     tier(page, parts);
+    page.family("ottla_policy_paused_topics", "Topics whose retention policy is out")
+        .set(paused_topics(&parts.cluster.core));
 }
 
 fn clients(page: &mut Page, Parts { cluster, wrong_tokens, .. }: &Parts) {

@@ -2,11 +2,11 @@
 
 use std::collections::HashMap;
 use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
 
 use super::OTHER;
 use super::page::Page;
 use crate::http::Parts;
+use crate::http::problems::fails_to_upload;
 use crate::metrics::{Count, Tally};
 use crate::partition::{Amount, Footprint, Partitions, Topic};
 
@@ -40,9 +40,7 @@ impl Row {
             if config.tiered && !config.copy_disabled {
                 self.awaiting_upload = self.awaiting_upload + own.closed_local;
             }
-            let has_work = (config.tiered || config.copied) && own.local.segments > 0;
-            let is_failing = has_work && partition.has_failed_upload.load(Relaxed);
-            self.failing_partitions += usize::from(is_failing);
+            self.failing_partitions += usize::from(fails_to_upload(partitions, topic, partition));
             let uses =
                 [(own.total(), total_max), (own.on_disk(), local_max.filter(|_| config.tiered))];
             for (fullest, (used, limit)) in self.fullness.iter_mut().zip(uses) {

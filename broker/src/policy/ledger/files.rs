@@ -2,7 +2,7 @@
 
 use super::directory::Files;
 use super::policy::{Fingerprint, Policy};
-use super::{ChangeError, Ledger, Upload, check_name};
+use super::{ChangeError, Ledger, Upload};
 use crate::policy::report::printable;
 use crate::policy::wasm::{Code, Failure};
 use crate::policy::{Decision, Mode, Scope, Wishes};
@@ -159,9 +159,7 @@ impl Ledger {
     pub(super) fn show_fault(&self, name: &str) {
         let is_faulty = self.faults.contains_key(name) || self.is_broken(name);
         let exists = is_faulty || self.policy(name).is_loaded();
-        if check_name(name).is_ok() {
-            self.metrics.set_rejected(name, exists.then_some(is_faulty));
-        }
+        self.metrics.set_rejected(&printable(name), exists.then_some(is_faulty));
     }
 
     fn is_broken(&self, name: &str) -> bool {

@@ -235,7 +235,6 @@ fn a_vanished_retention_file_pauses_deletion_until_it_is_back_or_unloaded() {
     let host = keeping(10);
     assert_mentions(&logged(|| host.remove("keep.wasm")), "run `ottla policy unload keep`");
     assert_eq!(host.deleted(["a", "b"]), [None, Some(10)]);
-    assert_eq!(host.metric("ottla_policy_paused_topics"), Some(1));
     host.write("keep.wasm", KEEP_NEWEST);
     assert_eq!((host.deleted(["a"]), host.metric(REJECTED)), ([Some(30)], Some(0)));
 
