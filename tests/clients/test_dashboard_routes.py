@@ -2,6 +2,11 @@
 
 import base64
 import json
+import re
+import signal
+from contextlib import ExitStack, closing
+from http.client import HTTPConnection
+from urllib.parse import urlencode
 
 import pytest
 from confluent_kafka import Producer
@@ -12,6 +17,7 @@ from dashboard_scene import (
     HOSTILE,
     LARGE,
     LARGEST_OFFSET,
+    SETTINGS,
     ask,
     commit,
     create,
@@ -21,7 +27,7 @@ from dashboard_scene import (
     staged,
     write_events,
 )
-from harness import wait_for
+from harness import Ottla, wait_for
 from harness.admin import connection
 from helpers import CODECS, MIB, produce, read_all
 
@@ -82,6 +88,44 @@ def test_a_page_ends_early_when_its_batches_take_too_much_work(scene):
     produce(scene, "inflated", [bytes(33 * MIB)] * 3, settings=settings)
     page = records(scene, "inflated", offset=0)
     assert (offsets(page), page["next_offset"]) == ([0, 1], 2)
+    newest = records(scene, "inflated")
+    assert (offsets(newest), newest["first_offset"]) == ([1, 2], 1)
+
+
+def test_a_damaged_batch_is_named_with_a_remedy_that_works(scene):
+    create(scene, "damaged", replication_factor=2)
+    produce(scene, "damaged", [b"first", b"second", b"third"], settings={"batch.num.messages": 1})
+    [partition] = get(scene, "partitions", topic="damaged")["items"]
+    [segment] = scene.segments("damaged", partition["leader"])
+    with segment.open("r+b") as file:
+        file.seek(file.read().index(b"second"))
+        file.write(b"S")
+    status, reply = ask(scene, "records", topic="damaged", partition=0)
+    assert status == 503
+    assert re.match("offset 1 is damaged: .* CRC; `ottla volume scrub`", reply["error"])
+    assert offsets(records(scene, "damaged", offset=2)) == [2]
+    scene.volume("scrub")
+    assert records(scene, "damaged")["items"][1]["value"] == "second"
+
+
+def test_a_store_that_hangs_holds_up_no_read_from_the_disk(tmp_path, store):
+    def send(**query):
+        http = stack.enter_context(closing(HTTPConnection(broker.http_address)))
+        http.request("GET", f"/api/v1/records?topic=events&partition=0&{urlencode(query)}")
+        return http
+
+    broker = Ottla(tmp_path / "broker", SETTINGS, "s3://tier", store.credentials(), volumes=2)
+    with broker, ExitStack() as stack:
+        write_events(broker, "events")
+        store.process.freeze()
+        waiting = [send(**{start: 0}) for start in ("offset", "time") * 2]
+        # More than one, since the first may overtake those.
+        for offset in range(40, EVENTS):
+            assert offsets(records(broker, "events", offset=offset, limit=1)) == [offset]
+        store.process.send(signal.SIGCONT)
+        for http in waiting:
+            [first, *_] = json.load(http.getresponse())["items"]
+            assert (first["source"], first["value"][:8]) == ("tier", "event 0 ")
 
 
 def test_records_come_with_their_codec_their_fate_and_every_byte(scene):

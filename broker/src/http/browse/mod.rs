@@ -32,13 +32,15 @@ struct Browser {
     parts: Parts,
     started: (Instant, UnixMillis),
     listing: Turns,
-    /// Records have a queue of their own, since they may wait for the store.
+    /// For each step through records. A wait for the store is none, so it holds up no other read.
     reading: Arc<Semaphore>,
+    /// For each search by time, which does include its waits.
+    seeking: Arc<Semaphore>,
 }
 
 pub(super) fn router(parts: Parts) -> Router {
     let started = (Instant::now(), parts.cluster.core.clock.now());
-    let (listing, reading) = (Turns::default(), Arc::new(Semaphore::new(READS_MAX)));
+    let [reading, seeking] = [READS_MAX; 2].map(|places| Arc::new(Semaphore::new(places)));
     Router::new()
         .route("/overview", get(overview::show))
         .route("/topics", get(topics::list).post(topics::create))
@@ -48,7 +50,13 @@ pub(super) fn router(parts: Parts) -> Router {
         .route("/groups", get(groups::list))
         .route("/positions", get(groups::positions))
         .route("/members", get(members::list))
-        .with_state(Arc::new(Browser { parts, started, listing, reading }))
+        .with_state(Arc::new(Browser {
+            parts,
+            started,
+            listing: Turns::default(),
+            reading,
+            seeking,
+        }))
 }
 
 impl Browser {

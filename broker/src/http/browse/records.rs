@@ -12,7 +12,7 @@ use axum::extract::{Query, State};
 use axum::http::StatusCode;
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
-use tokio::time::{Instant, timeout, timeout_at};
+use tokio::time::timeout;
 
 use super::record::{Record, Transaction};
 use super::{Browser, bad_request, list};
@@ -27,10 +27,12 @@ use crate::wire::ApiError;
 /// Of keys, values and headers. Each record that is asked for has an equal share.
 const PAGE_BYTES: usize = 1 << 20;
 const READ_BYTES: usize = 256 << 10;
-/// What one request reads and decompresses, unless a single batch is larger.
+/// What one pass reads and decompresses, unless a single batch is larger.
 const WORK_BYTES_MAX: usize = 64 << 20;
 const PATIENCE: Duration = Duration::from_secs(20);
 const TOO_SLOW: &str = "the records did not arrive in time; check the disk, or the store";
+const SCRUB: &str =
+    "; `ottla volume scrub` mends it from another copy, or else takes the partition offline";
 /// Room in the tier's cache can come free without a word.
 const DOWNLOAD_POLL_INTERVAL: Duration = Duration::from_millis(100);
 
@@ -70,12 +72,11 @@ enum Keep {
 
 #[derive(Clone)]
 struct Reader {
-    core: Arc<Core>,
+    browser: Arc<Browser>,
     partition: Arc<Partition>,
     log_start: Offset,
     ends: Ends,
     limit: usize,
-    deadline: Instant,
 }
 
 /// One pass over some offsets.
@@ -91,21 +92,13 @@ pub(super) async fn list(
     State(browser): State<Arc<Browser>>,
     Query(wanted): Query<Wanted>,
 ) -> Reply<Page> {
-    let core = browser.parts.cluster.core.clone();
-    let served =
-        core.partitions.topic(&wanted.topic)?.partitions.get(wanted.partition as usize).cloned();
+    let topic = browser.core().partitions.topic(&wanted.topic)?;
+    let served = topic.partitions.get(wanted.partition as usize).cloned();
     let partition = served.ok_or_else(Partitions::unknown)??;
     let limit = list::limit(wanted.limit)?;
-    let deadline = Instant::now() + PATIENCE;
-    let reading = async {
-        let place = browser.reading.clone().acquire_owned().await;
-        let (log_start, ends) = (partition.log_start(), partition.ends());
-        let reader = Reader { core, partition, log_start, ends, limit, deadline };
-        // In a task of its own, which keeps the place even while a disk hangs.
-        browser.core().tasks.finish(async move { (reader.page(wanted).await, place).0 }).await
-    };
-    let page = timeout_at(deadline, reading).await.map_err(|_| unavailable(TOO_SLOW))?;
-    page.ok_or_else(Core::stopping)?.map(Json)
+    let (log_start, ends) = (partition.log_start(), partition.ends());
+    let reader = Reader { browser, partition, log_start, ends, limit };
+    timeout(PATIENCE, reader.page(wanted)).await.map_err(|_| unavailable(TOO_SLOW))?.map(Json)
 }
 
 fn unavailable(cause: impl ToString) -> Refusal {
@@ -126,8 +119,7 @@ impl Reader {
         let stretch = match (wanted.offset, wanted.time, wanted.before) {
             (Some(offset), None, None) => self.starting_at(within(offset)).await?,
             (None, Some(time), None) => {
-                let found = self.core.partitions.find_time(&self.partition, time).await?;
-                self.starting_at(found.map_or(end, |it| within(it.offset))).await?
+                self.starting_at(self.find_time(time).await?.map_or(end, within)).await?
             }
             (None, None, before) => self.before(before.map_or(end, within)).await?,
             _ => return Err(bad_request("give only one of offset, time and before")),
@@ -135,15 +127,32 @@ impl Reader {
         Ok(Page { log_start_offset: self.log_start, high_watermark: end, stretch })
     }
 
+    async fn find_time(&self, time: UnixMillis) -> Result<Option<Offset>, Refusal> {
+        let place = self.browser.seeking.clone().acquire_owned().await;
+        let Self { browser, partition, .. } = self.clone();
+        // In a task of its own, which keeps the place even while a disk hangs.
+        let search = async move {
+            let _place = place;
+            browser.core().partitions.find_time(&partition, time).await
+        };
+        let found = self.browser.core().tasks.finish(search).await.ok_or_else(Core::stopping)??;
+        Ok(found.map(|it| it.offset))
+    }
+
     async fn starting_at(&self, offset: Offset) -> Result<Stretch, Refusal> {
         Ok(self.scan(offset..self.ends.high_watermark, Keep::First, WORK_BYTES_MAX).await?.found)
     }
 
-    /// Compaction leaves gaps, so it looks further and further back until the page is full.
+    /// It starts later if large batches use up the work before `end`. And compaction leaves gaps, so
+    /// it looks further and further back until the page is full.
     async fn before(&self, end: Offset) -> Result<Stretch, Refusal> {
         let last = |span: Offset| end.saturating_sub(span).max(self.log_start).min(end)..end;
         let mut span = self.limit as Offset;
         let mut best = self.scan(last(span), Keep::Last, WORK_BYTES_MAX).await?;
+        while best.found.next_offset < end && span > 1 {
+            span = (best.found.next_offset - last(span).start).clamp(1, span / 2);
+            best = self.scan(last(span), Keep::Last, WORK_BYTES_MAX).await?;
+        }
         while best.found.items.len() < self.limit && best.found.first_offset > self.log_start {
             span = span.saturating_mul(4);
             let wider = self.scan(last(span), Keep::Last, best.work_bytes_left).await?;
@@ -164,12 +173,11 @@ impl Reader {
         let found = Stretch { first_offset: start, next_offset: start, items: VecDeque::new() };
         let mut scan = Scan { reader: self.clone(), found, end_offset, keep, work_bytes_left };
         while !scan.is_over() {
-            if Instant::now() >= self.deadline {
-                return Err(unavailable(TOO_SLOW));
-            }
-            let progress = self.core.partitions.tier.progress.notified();
+            let place = self.browser.reading.clone().acquire_owned().await;
+            let progress = self.browser.core().partitions.tier.progress.notified();
             let has_read;
-            (has_read, scan) = disk::run(move || (scan.read(), scan)).await;
+            // The place goes with the work, which may outlast the request.
+            (has_read, scan) = disk::run(move || ((scan.read(), scan), place).0).await;
             if !has_read? {
                 _ = timeout(DOWNLOAD_POLL_INTERVAL, progress).await;
             }
@@ -189,7 +197,8 @@ impl Scan {
 
     /// Whether there were batches, rather than a download to wait for. Blocks.
     fn read(&mut self) -> Result<bool, Refusal> {
-        let (Reader { core, partition, ends, .. }, from) = (&self.reader, self.found.next_offset);
+        let Reader { browser, partition, ends, .. } = &self.reader;
+        let (core, from) = (browser.core(), self.found.next_offset);
         let is_stable = from < ends.last_stable_offset;
         let isolation =
             if is_stable { Isolation::ReadCommitted } else { Isolation::ReadUncommitted };
@@ -211,9 +220,11 @@ impl Scan {
                 let transaction = transaction(&header, records, is_stable.then_some(&aborted[..]));
                 self.take((&header, source, transaction), records)
             });
-            let offset = self.found.next_offset;
-            taken
-                .map_err(|it| unavailable(format!("the batch at {offset} is unreadable: {it}")))?;
+            if let Err(cause) = taken {
+                let (offset, remedy) =
+                    (self.found.next_offset, if source == Source::Disk { SCRUB } else { "" });
+                return Err(unavailable(format!("offset {offset} is damaged: {cause}{remedy}")));
+            }
             if self.is_over() {
                 return Ok(true);
             }
