@@ -128,6 +128,28 @@ def test_records_are_found_by_local_time_and_followed(scene, visitor):
     produce(scene, "timed", [b"news"])
     expect(lines.last).to_contain_text("news")
 
+    visitor.open(scene, "topic", topic="timed", tab="records", partition=0)
+    expect(visitor.page.get_by_label("Follow")).not_to_be_checked()
+    expect(lines).to_have_count(4)
+    visitor.click("Configs")
+    expect(visitor.card("Configs")).to_be_visible()
+    produce(scene, "timed", ["a \N{HEBREW LETTER SHIN}".encode() * 100_000])
+    visitor.page.go_back()
+    lines.nth(4).click()
+    visitor.click("Show more of it")
+    expect(visitor.page.locator(".record pre .muted")).to_have_text("and 236,000 more characters")
+
+
+def test_the_page_goes_on_while_records_are_slow_to_come(scene, visitor):
+    held = []
+    visitor.page.route("**/api/v1/records?*", lambda route: held.append(route))
+    visitor.open(scene, "topic", topic="odd", tab="records")
+    expect(visitor.card("Records")).to_contain_text("Still reading")
+    visitor.page.wait_for_event("request", lambda it: it.url.endswith("/overview"))
+    [request] = held
+    request.continue_()
+    expect(visitor.page.locator(".record")).to_have_count(15)
+
 
 def test_groups_and_clients_of_any_name_and_offsets_of_any_size_are_shown(scene, visitor):
     rows = visitor.page.locator("tbody tr")
@@ -252,6 +274,11 @@ def test_trouble_is_on_the_first_screen_and_so_is_a_restart(tmp_path, visitor):
         expect(page.get_by_label("Volume 2, out of sync")).to_have_count(1)
         visitor.click("Volumes")
         expect(page.locator(".rack")).to_contain_text(["Online", "1 out of sync"])
+        expect(visitor.card("Volume 2")).to_contain_text("1 offline")
+        visitor.click("Topics")
+        expect(page.locator("tbody tr")).to_contain_text(
+            [re.compile("1 partition offline.*at least 0 B"), "1 partition troubled"]
+        )
         visitor.click("Policies")
         expect(visitor.card("puppet")).to_contain_text("Active, failing")
         expect(visitor.card("puppet")).to_contain_text("the strings are cut")

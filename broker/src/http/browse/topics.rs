@@ -23,6 +23,8 @@ pub(super) struct Summary {
     id: Uuid,
     partitions: usize,
     troubled_partitions: u64,
+    /// Of those. They are not in `storage`.
+    offline_partitions: usize,
     replication_factor: usize,
     tiered: bool,
     compacted: bool,
@@ -124,6 +126,7 @@ fn summary(core: &Core, topic: &Topic) -> Summary {
         id: topic.entry.id,
         partitions: topic.partitions.len(),
         troubled_partitions: troubled(topic),
+        offline_partitions: topic.partitions.len() - topic.online().count(),
         replication_factor: topic.entry.partitions.first().map_or(0, |it| it.factor()),
         tiered: topic.config.tiered,
         compacted: topic.config.compact,

@@ -44,6 +44,7 @@ export type Topic = Rates & {
   topic: string;
   partitions: number;
   troubled_partitions: number;
+  offline_partitions: number;
   replication_factor: number;
   tiered: boolean;
   compacted: boolean;
@@ -157,6 +158,7 @@ export type Volume = Rates & {
   replicas: number;
   leaders: number;
   out_of_sync: number;
+  leaderless: number;
 };
 
 export type Span = { base_offset: Long; end_offset: Long; segments: number; bytes: number };

@@ -10,6 +10,9 @@ const PREVIEW_LENGTH = 160;
 const HEADERS_MAX = 100;
 /** More are left in one piece, with their ends spelled out. */
 const LINES_MAX = 500;
+/** A browser stands still for half a minute over a megabyte of escapes, or of mixed directions. */
+const TEXT_LENGTH_MAX = 64_000;
+const HEADER_LENGTH_MAX = 1000;
 const DUMP_WIDTH = 16;
 
 const TRANSACTIONS = {
@@ -66,7 +69,6 @@ function summary({ offset, timestamp, key, value, transaction, source }) {
 function whole(record, hrefAlone) {
   const { key, key_bytes, value, value_bytes, header_count, codec, source, transaction } = record;
   const headers = record.headers.slice(0, HEADERS_MAX);
-  const left = header_count - headers.length;
   const lines = headers.map(([name, value]) => h("div", {}, inline(name), ": ", inline(value)));
   const sized = (/** @type {number | null} */ bytes) => (bytes === null ? "" : `, ${size(bytes)}`);
   const alone =
@@ -79,7 +81,7 @@ function whole(record, hrefAlone) {
     ],
     header_count > 0 && [
       "Headers",
-      h("pre", {}, lines, left > 0 && muted(`and ${count(left, "other")}`)),
+      h("pre", {}, lines, more(header_count - headers.length, "header")),
     ],
     transaction !== null && ["Transaction", transaction.replace("_", " ")],
     [
@@ -107,22 +109,37 @@ function preview(field, ifNull) {
 /** @param {Field} field */
 function inline(field) {
   if (field === null) return muted("null");
-  return typeof field === "string" ? field : [h("span.tag", {}, "binary"), hex(atob(field.base64))];
+  const isText = typeof field === "string";
+  const all = isText ? field : atob(field.base64);
+  const shown = all.slice(0, HEADER_LENGTH_MAX);
+  return [
+    isText ? shown : [h("span.tag", {}, "binary"), hex(shown)],
+    more(all.length - shown.length, isText ? "character" : "byte"),
+  ];
 }
 
 /** @param {NonNullable<Field>} field */
 function block(field) {
-  const text = typeof field === "string" ? (indented(field) ?? field) : "";
-  const lines = typeof field === "string" ? text.split("\n") : dump(atob(field.base64));
+  const isText = typeof field === "string";
+  const all = isText ? field : atob(field.base64);
+  const shown = all.slice(0, isText ? TEXT_LENGTH_MAX : LINES_MAX * DUMP_WIDTH);
+  const lines = isText ? (indented(shown) ?? shown).split("\n") : dump(shown);
   const rest = lines.splice(LINES_MAX);
-  const tail =
-    typeof field === "string" ? rest.join("\n") : muted(`and ${count(rest.length, "more line")}`);
   return h(
     "pre",
     { tabindex: 0 },
     lines.map((it) => h("div", {}, it)),
-    rest.length > 0 && tail,
+    rest.length > 0 && rest.join("\n"),
+    more(all.length - shown.length, isText ? "character" : "byte"),
   );
+}
+
+/**
+ * @param {number} left
+ * @param {string} noun
+ */
+function more(left, noun) {
+  return left > 0 && muted(` and ${count(left, `more ${noun}`)}`);
 }
 
 /**

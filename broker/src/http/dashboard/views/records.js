@@ -1,11 +1,11 @@
 // Browses a partition's records. A page stands still unless the reader asks to follow the log.
 
-import { forget, get, Refusal } from "../api.js";
+import { get } from "../api.js";
 import { amend, href, hrefWith, refresh } from "../route.js";
 import { h } from "../ui/dom.js";
 import { capitalised, moment } from "../ui/format.js";
 import { step } from "../ui/table.js";
-import { card, empty } from "../ui/widgets.js";
+import { card, empty, prose } from "../ui/widgets.js";
 import { recordRow } from "./record.js";
 
 /** @import { Records, Topic } from "../replies.js" */
@@ -15,8 +15,24 @@ const LIMIT = 25;
 /** All that says where in the log a page is. */
 const NOWHERE = { offset: null, time: null, before: null, limit: null, follow: null };
 
-/** @type {Query | undefined} */
-let shown;
+/** A store may hang for much longer, and the rest of the page must go on meanwhile. */
+const WAIT_MS = 2000;
+
+/**
+ * @typedef {object} Reading
+ * @property {string} key
+ * @property {Records | Error} [outcome] The latest.
+ * @property {Promise<void>} [underWay]
+ * @property {boolean} [isMissed] The page has been drawn without an outcome.
+ */
+
+/** @type {Reading | undefined} */
+let reading;
+
+// Whoever comes back to "the newest" means those of now.
+addEventListener("hashchange", ({ oldURL, newURL }) => {
+  if (oldURL !== newURL) reading = undefined;
+});
 
 /**
  * @param {Topic} topic
@@ -24,19 +40,34 @@ let shown;
  */
 export async function recordsCard({ topic, partitions }, params) {
   const { partition = "0", offset, time, before, limit = LIMIT, follow } = params;
-  const query = { topic, partition, offset, time, before, limit };
-  // Whoever comes back to "the newest" means those of now.
-  if (JSON.stringify(query) !== JSON.stringify(shown)) forget();
-  shown = query;
-  const tools = controls(partitions, params);
-  try {
-    /** @type {Records} */
-    const page = await get("records", query, follow ? 0 : Number.POSITIVE_INFINITY);
-    return card("Records", tools, list(page, params));
-  } catch (error) {
-    if (!(error instanceof Refusal)) throw error;
-    return card("Records", tools, empty("They cannot be read", `${capitalised(error.message)}.`));
+  const outcome = await read({ topic, partition, offset, time, before, limit }, Boolean(follow));
+  const contents = () => {
+    if (!outcome) return empty("Still reading", "The disk or the store is slow to answer.");
+    if (!(outcome instanceof Error)) return list(outcome, params);
+    return empty("They cannot be read", prose(`${capitalised(outcome.message)}.`));
+  };
+  return card("Records", controls(partitions, params), contents());
+}
+
+/**
+ * Asks unless it has the records, or is asking already.
+ * @param {Query} query
+ * @param {boolean} isFollowing
+ */
+async function read(query, isFollowing) {
+  const key = JSON.stringify(query);
+  if (reading?.key !== key) reading = { key };
+  const own = reading;
+  const settle = (/** @type {Records | Error} */ outcome) => {
+    if (own.isMissed) refresh();
+    Object.assign(own, { outcome, underWay: undefined, isMissed: false });
+  };
+  if (isFollowing || !own.outcome || own.outcome instanceof Error) {
+    own.underWay ??= get("records", query).then(settle, settle);
+    await Promise.race([own.underWay, new Promise((done) => setTimeout(done, WAIT_MS))]);
   }
+  own.isMissed = !own.outcome;
+  return own.outcome;
 }
 
 /**
@@ -52,7 +83,7 @@ function controls(partitions, { partition = "0", offset, time, follow }) {
     const when = /^\d{4}-\d\d-\d\d/.test(start) ? Date.parse(asLocal(start)) : Number.NaN;
     const where = Number.isNaN(when) ? { offset: start || null } : { time: when };
     location.assign(hrefWith({ ...NOWHERE, partition: String(form.get("partition")), ...where }));
-    forget();
+    reading = undefined;
     refresh();
   };
   /** @param {{ target: HTMLInputElement }} event */

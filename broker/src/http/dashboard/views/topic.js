@@ -9,10 +9,11 @@ import { card, code, heading, link, muted, stats, tabs } from "../ui/widgets.js"
 import { groupsCard } from "./groups.js";
 import { partitionsCard } from "./partitions.js";
 import { recordsCard } from "./records.js";
-import { topicHealth, topicTags } from "./topics.js";
+import { sizeIn, topicHealth, topicTags } from "./topics.js";
 
 /** @import { View } from "../main.js" */
 /** @import { Config, TopicDetails } from "../replies.js" */
+/** @import { Content } from "../ui/dom.js" */
 /** @import { Column } from "../ui/table.js" */
 
 const TABS = ["Partitions", "Records", "Groups", "Configs"];
@@ -32,6 +33,11 @@ export async function topicView(params) {
   /** @type {TopicDetails} */
   const details = await get(`topics/${encodeURIComponent(topic)}`);
   const { local, both, remote } = details.storage;
+  /** @param {typeof both} only @returns {[Content, Content]} */
+  const held = (only) => [
+    sizeIn(details, only.bytes + both.bytes),
+    details.offline_partitions === 0 && count(only.segments + both.segments, "segment"),
+  ];
   const contents = () => {
     if (tab === "records") return recordsCard(details, params);
     if (tab === "groups") return groupsCard({ topic });
@@ -48,12 +54,8 @@ export async function topicView(params) {
         whole(details.partitions),
         `${count(details.replication_factor, "replica")} each`,
       ],
-      ["On disk", size(local.bytes + both.bytes), count(local.segments + both.segments, "segment")],
-      [
-        "In the tier",
-        size(remote.bytes + both.bytes),
-        count(remote.segments + both.segments, "segment"),
-      ],
+      ["On disk", ...held(local)],
+      ["In the tier", ...held(remote)],
       ["Produced", rate(details.bytes_in_per_second), "over ten seconds"],
       ["Consumed", rate(details.bytes_out_per_second), "over ten seconds"],
     ]),

@@ -23,7 +23,12 @@ const COLUMNS = [
   { title: "Partitions", look: "number", sort: "-partitions", cell: (it) => whole(it.partitions) },
   { title: "Replicas", look: "number extra", cell: (it) => it.replication_factor },
   { title: "Where it is", look: "bar extra", cell: (it) => storageBar(it.storage) },
-  { title: "Size", look: "number", sort: "-size", cell: (it) => size(totalBytes(it.storage)) },
+  {
+    title: "Size",
+    look: "number",
+    sort: "-size",
+    cell: (it) => sizeIn(it, totalBytes(it.storage)),
+  },
   { title: "In", look: "number rate", sort: "-in", cell: (it) => flow(it.bytes_in_per_second) },
   { title: "Out", look: "number rate", sort: "-out", cell: (it) => flow(it.bytes_out_per_second) },
 ];
@@ -46,12 +51,23 @@ export async function topicsView(_, overview) {
   ];
 }
 
+/**
+ * What an offline partition holds is not known, and must not look as if it were gone.
+ * @param {Topic} topic
+ * @param {number} bytes
+ */
+export function sizeIn({ partitions, offline_partitions: offline }, bytes) {
+  if (offline === partitions) return muted("unknown");
+  return offline ? `at least ${size(bytes)}` : size(bytes);
+}
+
 /** @param {Topic} topic */
 export function topicTags({ tiered, compacted }) {
   return [tiered && h("span.tag", {}, "tiered"), compacted && h("span.tag", {}, "compacted")];
 }
 
 /** @param {Topic} topic */
-export function topicHealth({ troubled_partitions: troubled }) {
+export function topicHealth({ troubled_partitions: troubled, offline_partitions: offline }) {
+  if (offline) return badge("bad", `${count(offline, "partition")} offline`);
   return troubled ? badge("warn", `${count(troubled, "partition")} troubled`) : badge("good", "OK");
 }

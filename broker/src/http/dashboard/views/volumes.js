@@ -45,11 +45,8 @@ export async function volumesView() {
 function volumeCard(volume) {
   const { id, used_bytes, free_bytes, capacity_bytes, replicas, leaders, out_of_sync } = volume;
   const isOnline = volume.state === "online";
-  const behind = link(
-    "partitions",
-    { volume: id, troubled: true },
-    `${whole(out_of_sync)} out of sync`,
-  );
+  const troubled = (/** @type {string} */ text) =>
+    link("partitions", { volume: id, troubled: true, sort: "-trouble" }, text);
   const remedy = [code(`ottla volume online ${id}`), " brings it back."];
   return card(
     `Volume ${id}`,
@@ -71,7 +68,11 @@ function volumeCard(volume) {
         [
           link("partitions", { volume: id }, count(replicas, "partition")),
           `, leading ${whole(leaders)} `,
-          out_of_sync > 0 && badge("warn", behind),
+          volume.leaderless > 0 && [
+            badge("bad", troubled(`${whole(volume.leaderless)} offline`)),
+            " ",
+          ],
+          out_of_sync > 0 && badge("warn", troubled(`${whole(out_of_sync)} out of sync`)),
         ],
       ],
       isOnline && ["Written", rate(volume.bytes_in_per_second)],
