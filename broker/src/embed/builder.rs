@@ -107,6 +107,7 @@ impl Builder {
             let Self { data_dir, cache_dir, topics, policies, .. } = self;
             let given = policies.into_iter().map(Policy::into_given).collect::<Result<_, _>>()?;
 
+            let is_temporary = data_dir.is_none();
             let make_home = move |cut_short| Home::new(data_dir, sources, cache_dir, cut_short);
             let keeper = Keeper::start(make_home).await?;
             let starting = keeper.orders.carry_out(move |home| {
@@ -114,7 +115,7 @@ impl Builder {
                 Ok((addresses, home.data_dir().to_owned(), home.clock.clone()))
             });
             let (addresses, data_dir, clock) = starting.await?;
-            Ok(Broker { keeper, addresses, data_dir, clock })
+            Ok(Broker { keeper, addresses, data_dir, clock, is_temporary })
         })
     }
 

@@ -25,6 +25,7 @@ pub struct Broker {
     pub(super) addresses: Addresses,
     pub(super) data_dir: PathBuf,
     pub(super) clock: Arc<JumpingClock>,
+    pub(super) is_temporary: bool,
 }
 
 /// # Starting and stopping
@@ -174,10 +175,16 @@ impl Broker {
     ///
     /// The clock has moved even if the tier then fails.
     ///
-    /// This is for tests. What it deletes is gone, and a new process has the system's time again.
+    /// Only a [temporary](Self::temporary) broker does this. Any other would lose records that are
+    /// not due, and leave times in its directory that lie in the next process's future.
     pub fn advance_clock(&self, by: Duration) -> Pending<()> {
-        let clock = self.clock.clone();
+        let (clock, is_temporary) = (self.clock.clone(), self.is_temporary);
         self.change(move |it| async move {
+            if !is_temporary {
+                let message = "the clock of a broker that keeps its data cannot be advanced, since \
+                               records would be deleted early; use Broker::temporary()";
+                return Err(Error::new(ErrorKind::Invalid, message));
+            }
             if !clock.advance(by) {
                 let message = "the clock cannot be more than a thousand years ahead";
                 return Err(Error::new(ErrorKind::Invalid, message));

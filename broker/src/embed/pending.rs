@@ -9,7 +9,8 @@ use std::thread::{self, Thread};
 use futures_util::future::BoxFuture;
 use parking_lot::Mutex;
 
-use super::Error;
+use super::keeper::IS_BROKER_THREAD;
+use super::{Error, ErrorKind};
 
 /// An operation on a broker: `.await` it, or [`wait`](Self::wait) for it in blocking code.
 ///
@@ -27,7 +28,14 @@ impl<T> Pending<T> {
 
     /// Blocks this thread until the operation has ended. It needs no runtime, and does not panic
     /// inside one.
+    ///
+    /// In a native [policy](crate::Policy) it fails at once, since the operation may be waiting for
+    /// that policy.
     pub fn wait(self) -> Result<T, Error> {
+        if IS_BROKER_THREAD.get() {
+            let message = "a policy cannot wait for a broker; leave the call to a thread of yours";
+            return Err(Error::new(ErrorKind::Invalid, message));
+        }
         // A tokio task that has used up its budget would be told to yield for ever.
         let mut outcome = tokio::task::unconstrained(self);
         let waker = Waker::from(Arc::new(Unpark(thread::current())));

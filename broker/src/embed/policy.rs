@@ -17,7 +17,7 @@ use crate::policy::{
 ///
 /// The broker checks the answers of both alike. A native policy has no sandbox: a panic is caught
 /// and counts as a failure, but nothing limits its time or memory. It runs on the broker's threads,
-/// so it must not wait for that broker.
+/// so it must not wait for that broker, and [`Pending::wait`](crate::Pending::wait) refuses to.
 ///
 /// A policy stays in the data directory until it is [unloaded](crate::Broker::unload_policy). Of a
 /// native one only the name and the topics can, so give it to every start. While a native retention

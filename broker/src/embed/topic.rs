@@ -61,6 +61,12 @@ impl From<&str> for NewTopic {
     }
 }
 
+impl From<&String> for NewTopic {
+    fn from(name: &String) -> Self {
+        Self::new(name)
+    }
+}
+
 impl From<String> for NewTopic {
     fn from(name: String) -> Self {
         Self::new(name)

@@ -26,6 +26,16 @@ fn retention_takes_old_records_and_spares_those_sent_after_the_jump() {
 }
 
 #[test]
+fn a_broker_that_keeps_its_data_stays_on_real_time() {
+    let dir = tempfile::tempdir().unwrap();
+    let broker = Broker::builder(dir.path()).topic(TOPIC).start().wait().unwrap();
+    client(&broker).append(TOPIC, &Batch::of(["kept"]));
+    assert_fails(broker.advance_clock(DAY * 8).wait(), ErrorKind::Invalid, "Broker::temporary");
+    broker.run_policies().wait().unwrap();
+    assert_eq!(client(&broker).values(TOPIC), ["kept"]);
+}
+
+#[test]
 fn timestamps_are_taken_on_real_time_and_on_the_broker_s() {
     let (broker, mut client) = start_with(&[("message.timestamp.before.max.ms", "3600000")]);
     broker.advance_clock(DAY).wait().unwrap();

@@ -170,6 +170,26 @@ fn a_start_that_fails_lets_go_of_everything() {
 }
 
 #[test]
+fn a_policy_that_waits_for_its_broker_is_refused() {
+    struct Meddler(std::sync::Mutex<Option<ottla::Pending<()>>>, mpsc::Sender<Result<(), Error>>);
+
+    impl Retention for Meddler {
+        fn retention(&self, _: &LogFacts) -> RetentionAnswer {
+            if let Some(stop) = self.0.lock().unwrap().take() {
+                self.1.send(stop.wait()).unwrap();
+            }
+            RetentionAnswer::default()
+        }
+    }
+
+    let ((broker, _), (report, outcome)) = (start_with(&[]), mpsc::channel());
+    let policy = Policy::retention("meddler", Meddler(Some(broker.stop()).into(), report));
+    broker.load_policy(policy).wait().unwrap();
+    broker.run_policies().wait().unwrap();
+    assert_fails(outcome.recv().unwrap(), ErrorKind::Invalid, "a policy cannot wait");
+}
+
+#[test]
 fn a_broker_can_be_dropped_by_its_own_policy() {
     struct Assassin(std::sync::Mutex<mpsc::Receiver<Broker>>);
 

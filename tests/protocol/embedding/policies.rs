@@ -6,7 +6,8 @@ use ottla::sdk::{
 };
 
 use super::*;
-use crate::harness::{Setup, field};
+use crate::harness::{Setup, field, http_request};
+use crate::restore::{restore, url};
 
 const PUPPET: &[u8] = include_bytes!("../../policies/puppet/puppet.wasm");
 
@@ -123,9 +124,68 @@ fn nothing_is_deleted_where_a_native_policy_is_missing() {
     assert!(binary.log().contains("native code"), "{}", binary.log());
     let _setup = binary.stop();
 
-    let broker = builder.start().wait().unwrap();
-    broker.advance_clock(DAY * 8).wait().unwrap();
+    let broker = builder.set("log.retention.ms", 1).start().wait().unwrap();
+    broker.run_policies().wait().unwrap();
     assert!(!broker.policy_status("rules").wait().unwrap().is_running);
+    assert_eq!(client(&broker).values(TOPIC), ["kept"]);
+    broker.unload_policy("rules").wait().unwrap();
+    broker.run_policies().wait().unwrap();
+    assert_eq!(client(&broker).offset(TOPIC, EARLIEST), 1);
+}
+
+#[test]
+fn a_rollback_gives_no_value_the_topics_of_the_one_it_replaced() {
+    let broker = Broker::temporary().http("127.0.0.1:0").topic(TOPIC).start().wait().unwrap();
+    client(&broker).append(TOPIC, &Batch::of(["kept"]));
+    apply(&broker, delete_below(0).topics(TOPIC));
+    apply(&broker, delete_below(1).topics("other"));
+
+    let head = "POST /api/v1/policies/rules/rollback HTTP/1.0\r\n";
+    assert_eq!(http_request(broker.http_address().unwrap(), head, b"").0, 200);
+    broker.run_policies().wait().unwrap();
+    assert_eq!(client(&broker).values(TOPIC), ["kept"]);
+    assert_fails(broker.policy_status("rules").wait(), ErrorKind::Invalid, "no policy");
+}
+
+/// The binary cannot put one into the fixtures of `tests/upgrade`. Stored data has these bytes.
+#[test]
+fn a_native_policy_is_stored_as_specified_and_still_holds_after_a_restore() {
+    const STAND_IN: &str =
+        "ottla native policy\nrules\nretention\nprotocol::embedding::policies::DeleteBelow\n";
+    const SHA256: &str = "c35602272e71ed13fbcaa3c671e86b353e6089b57ad9ce842eb19d8322038e81";
+    let read = |path: &std::path::PathBuf| std::fs::read_to_string(path).unwrap();
+    let setup = Setup::new().tiered();
+    let builder = Broker::builder(setup.data_dir()).tier(url(&setup.tier_dir())).topic(TOPIC);
+    let broker = builder.policy(delete_below(0).topics(TOPIC)).start().wait().unwrap();
+    client(&broker).append(TOPIC, &Batch::of(["kept"]));
+    broker.shutdown().wait().unwrap();
+
+    let volume = setup.data_dir().join("volume-1");
+    assert_eq!(read(&volume.join(format!("policy-modules/{SHA256}.wasm"))), STAND_IN);
+    assert_eq!(Vec::from_iter(files(&setup.tier_dir(), "wasm").iter().map(read)), [STAND_IN]);
+
+    let state = read(&volume.join("policies.state"));
+    let (loaded, _) = state.split_once(r#""loaded":"#).unwrap().1.split_once('}').unwrap();
+    let fields = [
+        &format!(r#""active":{{"module":"{SHA256}","decisions":["retention"],"topics":"orders","#),
+        r#""parameters":{},"limits":{"fuel":200000000,"batch_fuel":100000,"memory":67108864},"#,
+        &format!(r#""from_file":false,"loaded":{}}},"#, loaded.parse::<i64>().unwrap()),
+        r#""shadow":null,"earlier":[],"files":null,"overruled":null"#,
+    ];
+    let fields = fields.concat();
+    assert!(state.contains(&format!(" [{{\"name\":\"rules\",{fields}}}]\n")), "{state}");
+
+    let manifest = std::fs::read(files(&setup.tier_dir(), "manifest").pop().unwrap()).unwrap();
+    let manifest = String::from_utf8(zstd::decode_all(&manifest[16..]).unwrap()).unwrap();
+    let saved =
+        format!(r#""policies":{{"loaded":{{"rules":{{{fields}}}}},"modules":{{"{SHA256}":"#);
+    assert!(manifest.contains(&saved), "{manifest}");
+
+    let restored = setup.root().join("restored");
+    restore(&setup.tier_dir(), &restored, &[]).unwrap();
+    let builder = Broker::builder(restored).tier(url(&setup.tier_dir()));
+    let broker = builder.set("log.retention.ms", 1).start().wait().unwrap();
+    broker.run_policies().wait().unwrap();
     assert_eq!(client(&broker).values(TOPIC), ["kept"]);
     broker.unload_policy("rules").wait().unwrap();
     broker.run_policies().wait().unwrap();

@@ -315,7 +315,7 @@ pub fn http_get(address: SocketAddr, path: &str) -> String {
     body
 }
 
-fn http_request(address: SocketAddr, head: &str, body: &[u8]) -> (u16, String) {
+pub fn http_request(address: SocketAddr, head: &str, body: &[u8]) -> (u16, String) {
     let mut stream = TcpStream::connect(address).unwrap();
     stream.set_read_timeout(Some(PATIENCE)).unwrap();
     let head = format!("{head}Content-Length: {}\r\n\r\n", body.len());

@@ -18,7 +18,7 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant, SystemTime};
 
 pub use batch::{Batch, Codec, batches, field, noise, records};
-pub use broker::{Broker, Setup, http_get};
+pub use broker::{Broker, Setup, http_get, http_request};
 pub use client::Client;
 use kafka_protocol::ResponseError;
 use kafka_protocol::protocol::StrBytes;

@@ -192,6 +192,10 @@ impl Ledger {
         let (hash, topics) =
             (version.module.to_string(), version.settings.topics.pattern().to_owned());
         policy.load(version, mode);
+        if module.native().is_some() {
+            // Their value is gone. A rollback would give this one topics that it was not meant for.
+            policy.earlier.retain(|earlier| earlier.module != *module.digest());
+        }
         if !from_file && mode == Mode::Active {
             self.overrule(name, &mut policy);
         }
