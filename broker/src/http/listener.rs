@@ -12,6 +12,7 @@ use std::time::Duration;
 
 use axum::{Extension, Router};
 use futures_util::FutureExt;
+use hyper::Request;
 use hyper::server::conn::http1;
 use hyper::service::{Service, service_fn};
 use hyper_util::rt::{TokioIo, TokioTimer};
@@ -55,13 +56,21 @@ struct Connection {
 /// The least of all is the first to give way.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 struct Phase {
-    has_request: bool,
+    work: Work,
     since: Instant,
 }
 
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Work {
+    None,
+    Reading,
+    /// Only for as long as its handler runs, which the guard does not let a stranger's do.
+    Changing,
+}
+
 impl Phase {
-    fn from_now(has_request: bool) -> Self {
-        Self { has_request, since: Instant::now() }
+    fn from_now(work: Work) -> Self {
+        Self { work, since: Instant::now() }
     }
 }
 
@@ -74,7 +83,7 @@ pub(super) async fn serve(port: Port, router: Router) {
             continue;
         };
         make_room(&port, &mut connections).await;
-        let phase = Arc::new(Mutex::new(Phase::from_now(false)));
+        let phase = Arc::new(Mutex::new(Phase::from_now(Work::None)));
         let serving = converse(socket, peer, port.tls.clone(), router.clone(), phase.clone());
         connections.push(Connection { phase, task: AbortOnDropHandle::new(tokio::spawn(serving)) });
     }
@@ -99,10 +108,12 @@ async fn converse(
         },
     };
     let routes = TowerToHyperService::new(router.layer(Extension(peer)));
-    let service = service_fn(move |request| {
-        *phase.lock() = Phase::from_now(true);
+    let afterwards = if keeps_alive { Work::None } else { Work::Reading };
+    let service = service_fn(move |request: Request<_>| {
+        let work = if request.method().is_safe() { Work::Reading } else { Work::Changing };
+        *phase.lock() = Phase::from_now(work);
         let phase = phase.clone();
-        routes.call(request).inspect(move |_| *phase.lock() = Phase::from_now(!keeps_alive))
+        routes.call(request).inspect(move |_| *phase.lock() = Phase::from_now(afterwards))
     });
     let mut builder = http1::Builder::new();
     builder.keep_alive(keeps_alive).timer(TokioTimer::new()).header_read_timeout(HEADER_TIMEOUT);
@@ -133,7 +144,8 @@ async fn shake_hands(
     }
 }
 
-/// Closes the connection that has been longest without a request, or else the oldest request.
+/// Closes the connection that has been longest without a request, or else the oldest request,
+/// and one that changes something last.
 async fn make_room(port: &Port, connections: &mut Vec<Connection>) {
     loop {
         connections.retain(|it| !it.task.is_finished());
@@ -141,7 +153,7 @@ async fn make_room(port: &Port, connections: &mut Vec<Connection>) {
         let phases = connections.iter_mut().map(|it| (*it.phase.lock(), &mut it.task));
         let Some((phase, task)) = phases.min_by_key(|it| it.0).filter(|_| is_full) else { return };
         // A handshake takes round trips, and a reply may still be on its way to an idle client.
-        let deadline = match phase.has_request || port.tls.is_some() {
+        let deadline = match phase.work != Work::None || port.tls.is_some() {
             true => phase.since + CROWDED_REQUEST_TIMEOUT,
             false => phase.since + CROWDED_HEADER_TIMEOUT,
         };
@@ -151,5 +163,44 @@ async fn make_room(port: &Port, connections: &mut Vec<Connection>) {
         } else {
             _ = timeout_at(deadline, task).await;
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use axum::routing::get;
+    use tokio::sync::{Notify, mpsc};
+
+    use super::*;
+
+    #[tokio::test]
+    async fn a_slow_read_gives_way_before_an_older_change() {
+        let (begun, mut beginnings) = mpsc::unbounded_channel();
+        let finish = Arc::new(Notify::new());
+        let slow = {
+            let finish = finish.clone();
+            move || async move { (begun.send(()), finish.notified().await, "done").2 }
+        };
+        let router = Router::new().route("/", get(slow.clone()).post(slow));
+        let any_port = "127.0.0.1:0".parse().unwrap();
+        let (socket, address) = crate::cluster::listen(&any_port, "--http").await.unwrap();
+        let port = Port { socket, tls: None, connections_max: 2 };
+        let _server = AbortOnDropHandle::new(tokio::spawn(serve(port, router)));
+
+        let mut clients = Vec::new();
+        for method in ["POST", "GET", "GET"] {
+            let mut client = TcpStream::connect(address).await.unwrap();
+            client.write_all(format!("{method} / HTTP/1.0\r\n\r\n").as_bytes()).await.unwrap();
+            beginnings.recv().await;
+            clients.push(client);
+        }
+        finish.notify_waiters();
+        let mut are_answered = Vec::new();
+        for mut client in clients {
+            let mut reply = String::new();
+            client.read_to_string(&mut reply).await.unwrap();
+            are_answered.push(reply.ends_with("done"));
+        }
+        assert_eq!(are_answered, [true, false, true]);
     }
 }
