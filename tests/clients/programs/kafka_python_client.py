@@ -1,11 +1,12 @@
 """kafka-python, current or 2.0.2, behind the interface that clients.py describes."""
 
-from contextlib import closing
+from contextlib import closing, suppress
 
 import kafka
 from calls import announcer, keywords, records_to_send, serve, show
 from kafka import KafkaAdminClient, KafkaConsumer, KafkaProducer, TopicPartition
 from kafka.admin import ConfigResource, NewPartitions, NewTopic
+from kafka.errors import KafkaConnectionError
 from kafka.structs import OffsetAndMetadata
 
 OLD = kafka.__version__ == "2.0.2"
@@ -78,8 +79,10 @@ def consume(request, consumer):
 def poll(consumer):
     # Release 3.0 loses an assignment that arrives between two polls, so no poll may time out.
     while True:
-        for batch in consumer.poll(120_000).values():
-            yield from batch
+        # It also lets a refused connection through to the application, which is to poll again.
+        with suppress(KafkaConnectionError):
+            for batch in consumer.poll(120_000).values():
+                yield from batch
 
 
 def administer(request, admin):
