@@ -8,6 +8,7 @@ from acl_scene import GuardedKafka, GuardedOttla, SuperUser  # noqa: E402
 from clients import PROGRAMS, all_clients, names_with  # noqa: E402
 from harness import Kafka, Minio, Ottla, Server  # noqa: E402
 from harness.java import javac  # noqa: E402
+from helpers import produce  # noqa: E402
 
 BROKERS = {"ottla": Ottla, "kafka": Kafka}
 SETTINGS = {
@@ -48,6 +49,22 @@ def pytest_runtest_makereport(item):
             if isinstance(value, Server) and value.log():
                 report.sections.append((f"log of {name}", value.process.log_tail()))
     return report
+
+
+@pytest.fixture(scope="session")
+def compiled_defaults(tmp_path_factory):
+    directory = tmp_path_factory.mktemp("compiler")
+    brisk = {"log.retention.check.interval.ms": 50, "remote.log.manager.task.interval.ms": 50}
+    with Ottla(directory, brisk, f"file://{directory}/tier") as broker:
+        produce(broker, "first", [b"record"])
+        broker.stop()
+    return broker.data / "compiled"
+
+
+@pytest.fixture(autouse=True)
+def _spare_compiling(request, monkeypatch):
+    if request.config.getoption("broker") == "ottla":
+        monkeypatch.setattr(Ottla, "compiled", request.getfixturevalue("compiled_defaults"))
 
 
 @pytest.fixture(scope="session")

@@ -3,16 +3,17 @@
 import json
 import os
 import re
+import shutil
 import socket
 import struct
 from collections.abc import Mapping, Sequence
 from contextlib import closing
 from http.client import HTTPConnection
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 from harness.paths import OTTLA, TOOLS
-from harness.process import PATIENCE_SECONDS, Failure, run, wait_for
+from harness.process import PATIENCE_SECONDS, Failure, Process, run, wait_for
 from harness.server import Server, free_address
 
 OFFSET_FETCH, FIND_COORDINATOR = 9, 10
@@ -65,6 +66,9 @@ class Broker(Server):
 class Ottla(Broker):
     """`tier` is the value of `--tier`; `env` holds the keys and endpoint that it needs."""
 
+    # A `compiled` folder for new data directories, which spares each half a second of compiling.
+    compiled: ClassVar[Path | None] = None
+
     def __init__(
         self,
         directory: Path,
@@ -79,6 +83,11 @@ class Ottla(Broker):
         self.read_only = read_only
         self.env = dict(env or {})
         self.http_address = free_address()
+
+    def launch(self) -> Process:
+        if self.compiled and not self.read_only and not self.data.exists():
+            shutil.copytree(self.compiled, self.data / "compiled")
+        return super().launch()
 
     def stop(self) -> None:
         if (status := self.process.stop()) != 0:
