@@ -12,7 +12,7 @@ const KEYS: [(&str, &str); 2] =
     [("AWS_ACCESS_KEY_ID", "the-id"), ("AWS_SECRET_ACCESS_KEY", "hunter2")];
 
 /// `flags` holds `--name=value`, or what follows a `--set`.
-fn load(
+pub(super) fn load(
     flags: &[&'static str],
     variables: &[(&str, &str)],
     file: &str,

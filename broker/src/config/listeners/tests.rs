@@ -1,8 +1,7 @@
 //! What a user writes about listeners goes in, and each volume's addresses or a message come out.
 
-use std::path::Path;
-
-use crate::config::{Settings, Sources, VolumeSettings, VolumeWishes};
+use crate::config::tests::load;
+use crate::config::{VolumeSettings, VolumeWishes};
 
 const CONTAINER: &str = "[settings]
     listeners = 'inside://:29092, CONTROLLER://:9093, HOST://[::]:9092,'
@@ -10,22 +9,6 @@ const CONTAINER: &str = "[settings]
     listener.security.protocol.map = 'CONTROLLER:SSL,INSIDE:PLAINTEXT,host:plaintext'
     controller.listener.names = 'CONTROLLER'
 ";
-
-/// `flags` holds `--name=value`, or what follows a `--set`.
-fn load(flags: &[&'static str], file: &str) -> Result<Settings, String> {
-    let load = || {
-        let mut sources = Sources::default();
-        for flag in flags {
-            match flag.strip_prefix("--").and_then(|flag| flag.split_once('=')) {
-                Some((name, value)) => sources.flag(name, value)?,
-                None => sources.set(flag)?,
-            }
-        }
-        sources.file_contents(Path::new("ottla.toml"), file.as_bytes())?;
-        Settings::new(sources)
-    };
-    load().map_err(|error| error.to_string())
-}
 
 /// `NAME LISTENED>ADVERTISED` for each listener.
 fn brief(volume: &VolumeSettings) -> String {
@@ -37,7 +20,7 @@ fn brief(volume: &VolumeSettings) -> String {
 }
 
 fn volumes(flags: &[&'static str], file: &str) -> Vec<String> {
-    load(flags, file).unwrap().volumes.iter().map(brief).collect()
+    load(flags, &[], file).unwrap().volumes.iter().map(brief).collect()
 }
 
 #[test]
@@ -72,7 +55,7 @@ fn advertised_listeners_alone_are_listened_for_at_the_host_of_listen() {
 #[test]
 fn a_volume_has_addresses_of_its_own_for_any_listener() {
     let tables = "[[volume]]\nadvertise = 'HOST://one:1'\n[[volume]]\nlisten = 'two:2'";
-    let settings = load(&[], &format!("{CONTAINER}{tables}")).unwrap();
+    let settings = load(&[], &[], &format!("{CONTAINER}{tables}")).unwrap();
     let expected = [
         "INSIDE 0.0.0.0:29092>kafka:29092, HOST [::]:9092>one:1",
         "INSIDE two:2>kafka:0, HOST [::]:9093>one:2",
@@ -123,7 +106,7 @@ fn a_fault_is_named_with_its_remedy() {
         (&[SSL, KEYS, "ssl.key.location=-----BEGIN hunter2"], "give PEM text in ssl.keystore.key"),
     ];
     for (flags, expected) in cases {
-        let error = load(flags, "").unwrap_err();
+        let error = load(flags, &[], "").unwrap_err();
         assert!(error.contains(expected) && !error.contains("hunter2"), "{flags:?}: {error}");
     }
 }
@@ -132,7 +115,7 @@ fn a_fault_is_named_with_its_remedy() {
 fn only_a_listener_that_lets_in_anybody_from_the_network_gets_a_warning() {
     let warns = |listeners, client_auth| {
         let keys = ["ssl.keystore.location=k.pem", "ssl.truststore.location=t.pem"];
-        !load(&[listeners, client_auth, keys[0], keys[1]], "")
+        !load(&[listeners, client_auth, keys[0], keys[1]], &[], "")
             .unwrap()
             .listener_warnings()
             .is_empty()
@@ -152,7 +135,7 @@ fn a_restore_is_told_the_settings_of_single_listeners_but_for_secrets() {
         ssl.keystore.location = 'k.pem'
         ssl.truststore.location = 't.pem'
         listener.name.ssl.ssl.client.auth = 'none'";
-    let openly = load(&flags, file).unwrap().given_openly();
+    let openly = load(&flags, &[], file).unwrap().given_openly();
     assert_eq!(openly["listener.name.ssl.ssl.client.auth"], "required");
     assert_eq!(openly.len(), 4);
 }
