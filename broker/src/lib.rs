@@ -39,13 +39,8 @@
 //!
 //! # Build times and features
 //!
-//! The first broker of a process compiles WebAssembly, which is slow in an unoptimised build. Put
-//! this into the `Cargo.toml` of your workspace, and see [`Builder::cache_dir`]:
-//!
-//! ```toml
-//! [profile.dev.package."*"]
-//! opt-level = 1
-//! ```
+//! The first broker of a process compiles WebAssembly, which takes seconds in an unoptimised build.
+//! [`Builder::cache_dir`] keeps the result for the next process.
 //!
 //! All features are on by default, and a broker needs none of them.
 //!
