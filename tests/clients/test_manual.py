@@ -1,33 +1,29 @@
 """Runs the steps of `docs/policies.md` as they are written, on free ports."""
 
-import os
 import re
-import shutil
-import subprocess
 
 import pytest
 
-from harness import Process, wait_for
+from harness import wait_for
 from harness.brokers import read_metric
-from harness.paths import OTTLA, REPOSITORY
+from harness.paths import REPOSITORY
 from harness.server import free_address
+from terminal import Terminal
 
 # The group takes turns in `target/scaffold`.
 pytestmark = [pytest.mark.ottla_only, pytest.mark.xdist_group("cargo")]
 
 
 def test_the_manual_leads_from_nothing_to_a_live_policy(tmp_path):
-    (tmp_path / "bin").mkdir()
-    shutil.copy(OTTLA, tmp_path / "bin/ottla")
     kafka, http = free_address(), free_address()
-    environment = os.environ | {
-        "PATH": f"{tmp_path / 'bin'}{os.pathsep}{os.environ['PATH']}",
-        "CARGO_TARGET_DIR": str(REPOSITORY / "target/scaffold"),
-        "OTTLA_DATA_DIR": str(tmp_path / "ottla-data"),
-        "OTTLA_LISTEN": kafka,
-        "OTTLA_HTTP": http,
-        "OTTLA_ADMIN": http,
-    }
+    terminal = Terminal(
+        tmp_path,
+        CARGO_TARGET_DIR=str(REPOSITORY / "target/scaffold"),
+        OTTLA_DATA_DIR=str(tmp_path / "ottla-data"),
+        OTTLA_LISTEN=kafka,
+        OTTLA_HTTP=http,
+        OTTLA_ADMIN=http,
+    )
     manual = (REPOSITORY / "docs/policies.md").read_text().replace("127.0.0.1:9092", kafka)
     (_, serve), *blocks = re.findall(r"^```(\w+)\n(.*?)^```$", manual, re.MULTILINE | re.DOTALL)
 
@@ -39,20 +35,11 @@ def test_the_manual_leads_from_nothing_to_a_live_policy(tmp_path):
         before = calls()
         wait_for("three passes", lambda: calls() >= before + 3)
 
-    with Process(["bash", "-c", f"exec {serve}"], tmp_path / "ottla.log", environment) as broker:
-        wait_for("the broker", lambda: "ottla ready" in broker.log())
+    with terminal.serving(serve):
         output = ""
         for language, text in blocks:
             if language == "sh":
-                command = ["bash", "-euo", "pipefail", "-c", text]
-                done = subprocess.run(
-                    command,
-                    cwd=tmp_path,
-                    env=environment,
-                    capture_output=True,
-                    text=True,
-                    timeout=900,
-                )
+                done = terminal.type(text, seconds=900)
                 assert done.returncode == 0, text + done.stdout + done.stderr
                 output = done.stdout
                 read_on()

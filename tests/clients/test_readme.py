@@ -1,16 +1,14 @@
 """The README's first steps as they are written, each in an empty directory and on free ports."""
 
-import os
 import re
-import subprocess
 import tomllib
 from contextlib import ExitStack
 
 import pytest
 
-from harness import Process, wait_for
-from harness.paths import OTTLA, REPOSITORY, TOOLS
+from harness.paths import REPOSITORY
 from harness.server import free_address
+from terminal import Terminal, blocks
 
 pytestmark = pytest.mark.ottla_only
 
@@ -20,10 +18,6 @@ def section(title):
         r"^##? (?=[A-Z][^\n]*\n\n)", (REPOSITORY / "README.md").read_text(), flags=re.M
     )
     return next(part for part in parts if part.startswith(title + "\n"))
-
-
-def blocks(text, language):
-    return re.findall(rf"^```{language}\n(.*?)^```$", text, re.MULTILINE | re.DOTALL)
 
 
 def assert_prints(block, output):
@@ -36,16 +30,9 @@ def assert_prints(block, output):
     ("title", "steps"), [("Ottla", 2), ("Bring your settings", 3), ("Be on call", 2)]
 )
 def test_the_commands_print_what_the_readme_says(tmp_path, title, steps):
-    (tmp_path / "bin").mkdir()
-    (tmp_path / "bin/ottla").symlink_to(OTTLA)
     kafka, http = free_address(), free_address()
-    environment = os.environ | {
-        "PATH": os.pathsep.join(map(str, [tmp_path / "bin", TOOLS / "bin", os.environ["PATH"]])),
-        "OTTLA_LISTEN": "127.0.0.1:0" if title == "Be on call" else kafka,
-        "OTTLA_HTTP": http,
-        "OTTLA_ADMIN": http,
-        "no_proxy": "*",
-    }
+    listen = "127.0.0.1:0" if title == "Be on call" else kafka
+    terminal = Terminal(tmp_path, OTTLA_LISTEN=listen, OTTLA_HTTP=http, OTTLA_ADMIN=http)
     text = section(title).replace("127.0.0.1:9092", kafka).replace("127.0.0.1:9021", http)
     # Building and testing is what has led here.
     commands = [block for block in blocks(text, "sh") if "cargo " not in block]
@@ -54,23 +41,10 @@ def test_the_commands_print_what_the_readme_says(tmp_path, title, steps):
     with ExitStack() as running:
         for block in commands:
             if block.startswith("ottla serve"):
-                command = ["bash", "-c", f"cd {tmp_path} && exec {block}"]
-                broker = running.enter_context(Process(command, tmp_path / "log", environment))
-                wait_for(
-                    "the broker", lambda it=broker: it.check_running() or "ottla ready" in it.log()
-                )
+                broker = running.enter_context(terminal.serving(block))
                 assert_prints(block, broker.log())
                 continue
-            # kcat gives up on a slow machine after 5 seconds.
-            script = f'kcat() {{ command kcat -m 120 "$@"; }}\n{block}'
-            done = subprocess.run(
-                ["bash", "-euo", "pipefail", "-c", script],
-                cwd=tmp_path,
-                env=environment,
-                capture_output=True,
-                text=True,
-                timeout=600,
-            )
+            done = terminal.type(block)
             assert done.returncode == 0, block + done.stdout + done.stderr
             assert_prints(block, done.stdout)
 

@@ -1,8 +1,5 @@
 """Real clients log in, or are refused, with and without TLS. Kafka's tools make their users."""
 
-import os
-import re
-import subprocess
 from types import SimpleNamespace
 
 import pytest
@@ -10,13 +7,14 @@ from confluent_kafka import KafkaError, Producer
 from confluent_kafka.admin import AdminClient
 
 from clients import kcat
-from harness import TOOLS, Ottla, Process, run, wait_for
+from harness import Ottla, run, wait_for
 from harness.admin import connection, create_topic
 from harness.certificates import Authority
-from harness.paths import OTTLA, REPOSITORY
+from harness.paths import REPOSITORY
 from harness.server import free_address
 from helpers import produce, read_all, set_password
 from program import Refused
+from terminal import Terminal, blocks
 
 pytestmark = [pytest.mark.ottla_only, pytest.mark.xdist_group("sasl")]
 
@@ -131,26 +129,14 @@ def test_a_member_repeats_its_login_until_its_password_changes(guarded, clients,
 
 
 def test_the_manual_leads_from_nothing_to_tls_a_user_and_acls(tmp_path):
-    (tmp_path / "bin").mkdir()
-    (tmp_path / "bin/ottla").symlink_to(OTTLA)
-    path = os.pathsep.join(map(str, [tmp_path / "bin", TOOLS / "bin", os.environ["PATH"]]))
-    environment = os.environ | {"PATH": path, "OTTLA_HTTP": free_address()}
+    terminal = Terminal(tmp_path, OTTLA_HTTP=free_address())
     manual = (REPOSITORY / "docs/security.md").read_text().split("\n## ")[1]
     manual = manual.replace("127.0.0.1:9093", free_address())
-    prepare, serve, use = re.findall(r"^```sh\n(.*?)^```$", manual, re.MULTILINE | re.DOTALL)
+    prepare, serve, use = blocks(manual, "sh")
 
-    def typed(text):
-        command = ["bash", "-euo", "pipefail", "-c", text]
-        return subprocess.run(
-            command, cwd=tmp_path, env=environment, capture_output=True, text=True, timeout=600
-        )
-
-    assert typed(prepare).returncode == 0
-    command = ["bash", "-c", f"cd {tmp_path} && exec {serve}"]
-    with Process(command, tmp_path / "ottla.log", environment) as broker:
-        wait_for("the broker", lambda: broker.check_running() or "ottla ready" in broker.log())
-        # kcat gives up on a slow machine after 5 seconds.
-        done = typed(f'kcat() {{ command kcat -m 120 "$@"; }}\n{use}')
+    assert terminal.type(prepare).returncode == 0
+    with terminal.serving(serve):
+        done = terminal.type(use)
         assert "'alice' are SCRAM-SHA-512=iterations=4096" in done.stdout, done.stderr
         assert done.stdout.endswith("\nhello\n"), done.stderr
         assert "Topic authorization failed" in done.stderr
