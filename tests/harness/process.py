@@ -105,9 +105,9 @@ class Process:
         self.wait()
 
     def cpu_seconds(self) -> float:
-        """User and system time of all threads, living and ended."""
-        fields = self._proc("stat").read_text().rpartition(")")[2].split()
-        return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
+        """User and system time of all threads, living and ended, to the nanosecond."""
+        # The clock that `clock_getcpuclockid` names, which Python lacks. /proc counts in 10 ms.
+        return time.clock_gettime(~self.pid << 3 | 2)
 
     def resident_bytes(self) -> int:
         return self._status_bytes("VmRSS")
