@@ -13,11 +13,12 @@ import time
 from pathlib import Path
 
 from compare.host import describe_machine
-from compare.marks import Verdict
+from compare.page import publish
 from compare.parts import PARTS
 from compare.run import Run
 from compare.samples import Samples
-from compare.table import table, tally
+from compare.table import summary, table
+from harness import Failure
 from harness.paths import REPOSITORY
 
 
@@ -32,6 +33,14 @@ def parse_arguments() -> argparse.Namespace:
     option("--dir", type=Path, help="where the data goes (default: the temporary directory)")
     option("--set", action="append", default=[], metavar="KEY=VALUE", help="a setting for Ottla")
     option("--samples", type=Path, help="where the samples go (default: target/benchmark.json)")
+    option(
+        "--publish",
+        nargs="?",
+        type=Path,
+        const=REPOSITORY / "docs/performance.md",
+        metavar="PAGE",
+        help="rewrite the table and the plot of docs/performance.md",
+    )
     arguments = parser.parse_args()
     name = "benchmark-toy.json" if arguments.toy else "benchmark.json"
     arguments.samples = arguments.samples or REPOSITORY / "target" / name
@@ -46,6 +55,9 @@ def parse_arguments() -> argparse.Namespace:
         arguments.rows = re.compile(arguments.rows)
     except re.error as error:
         parser.error(f"--rows: {error}")
+    lines = (line for part in PARTS if part.name in arguments.only for line in part.lines)
+    if arguments.only and not any(arguments.rows.search(line.series.row) for line in lines):
+        parser.error("--rows matches no workload")
     return arguments
 
 
@@ -64,6 +76,7 @@ def measure(arguments: argparse.Namespace, samples: Samples) -> list[str]:
                 is_toy=arguments.toy,
                 settings=dict(setting.split("=", 1) for setting in arguments.set),
                 rows=arguments.rows,
+                baseline_rows={it.against.row for it in wanted if it.against},
                 samples=samples,
                 samples_path=arguments.samples,
             )
@@ -71,9 +84,8 @@ def measure(arguments: argparse.Namespace, samples: Samples) -> list[str]:
                 part.measure(run)
         print(f"{part.name} took {time.monotonic() - started:.0f} s", file=sys.stderr)
         failures += run.failures
-        if not arguments.rows.pattern:
-            missing = (it for it in wanted if it.verdict(samples) is Verdict.UNMEASURED)
-            failures += [f"not measured: {it.series.row}, {it.series.measure}" for it in missing]
+        missing = dict.fromkeys(it.series for it in wanted if it.series not in run.recorded)
+        failures += [f"not measured: {', '.join(series)}" for series in missing]
     return failures
 
 
@@ -84,11 +96,16 @@ def main() -> None:
     else:
         samples = Samples(describe_machine(arguments.dir or Path(tempfile.gettempdir())))
     failures = measure(arguments, samples)
-    lines = [line for part in PARTS for line in part.lines if line.series in samples.values]
-    print(samples.machine, table(lines, samples, is_aligned=True), sep="\n\n", end="\n\n")
-    print(tally(lines, samples))
+    lines = [line for part in PARTS for line in part.lines]
+    measured = [line for line in lines if line.series in samples.values]
+    print(table(measured, samples, is_aligned=True), summary(measured, samples), sep="\n\n")
     if failures:
         sys.exit("\n  ".join(["The benchmark failed:", *failures]))
+    if arguments.publish:
+        try:
+            publish(arguments.publish, lines, samples)
+        except (Failure, OSError) as error:
+            sys.exit(f"Nothing was published: {error}")
 
 
 if __name__ == "__main__":

@@ -1,5 +1,6 @@
-"""What Linux says of the machine."""
+"""The machine: what it is, what its kernel spends, and an equal start for each run."""
 
+import mmap
 import os
 import platform
 import re
@@ -18,6 +19,19 @@ def describe_machine(directory: Path) -> str:
     file_system = run("findmnt", "--noheadings", "--output=FSTYPE", "--target", directory).split()
     kernel = platform.release().partition("-")[0]
     return f"{cores}, {memory:.0f} GiB, Linux {kernel}, {file_system[-1]}"
+
+
+def warm_memory(size: int) -> None:
+    """Touches and frees memory, which the page cache is then the next to be given.
+
+    A virtual machine hands pages that stay free back to its host, and filling those costs many
+    times more than filling the recycled ones of a machine in service.
+    """
+    with mmap.mmap(-1, size, mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS) as memory:
+        with suppress(OSError):  # a kernel without huge pages
+            memory.madvise(mmap.MADV_HUGEPAGE)
+        for place in range(0, size, mmap.PAGESIZE):
+            memory[place] = 1
 
 
 def kernel_thread_seconds() -> dict[int, float]:

@@ -3,7 +3,7 @@
 import re
 import sys
 import traceback
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence, Set
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -25,22 +25,24 @@ class Run:
     # From `--set`, for every Ottla that is started.
     settings: Mapping[str, str]
     rows: re.Pattern[str]
+    # What the rows that match are compared with.
+    baseline_rows: Set[str]
     samples: Samples
     samples_path: Path
     failures: list[str] = field(default_factory=list)
-    _renewed: set[Series] = field(default_factory=set)
+    recorded: set[Series] = field(default_factory=set)
 
     def size(self, full: T, toy: T) -> T:
         return toy if self.is_toy else full
 
     def wants(self, row: str) -> bool:
-        return bool(self.rows.search(row))
+        return bool(self.rows.search(row)) or row in self.baseline_rows
 
     def record(self, row: str, system: str, values: Mapping[str, float]) -> None:
         """Adds one round's values, by measure. They replace any that an earlier run left."""
         for measure, value in values.items():
-            if (series := Series(row, system, measure)) not in self._renewed:
-                self._renewed.add(series)
+            if (series := Series(row, system, measure)) not in self.recorded:
+                self.recorded.add(series)
                 self.samples.values[series] = []
             self.samples.values[series].append(value)
         self.samples.save(self.samples_path)

@@ -4,10 +4,10 @@ import math
 from collections.abc import Iterator, Sequence
 from statistics import median
 
-from compare.marks import OTTLA, Line, Verdict
+from compare.marks import Line, Mark, Verdict
 from compare.samples import Samples, Series
 
-HEADING = ["Workload", "Measure", "Result", "Against", "Its result", "Ratio", "Mark", "Verdict"]
+HEADING = ["Workload", "System", "Measure", "Result", "Against", "Its result", "Ratio", "Mark"]
 
 
 def table(lines: Sequence[Line], samples: Samples, *, is_aligned: bool = False) -> str:
@@ -18,12 +18,17 @@ def table(lines: Sequence[Line], samples: Samples, *, is_aligned: bool = False) 
     return "\n".join(f"| {' | '.join(row)} |" for row in rows)
 
 
-def tally(lines: Sequence[Line], samples: Samples) -> str:
+def summary(lines: Sequence[Line], samples: Samples) -> str:
     def share(is_reach: bool) -> str:
         marked = [it for it in lines if it.mark and it.mark.is_reach == is_reach]
         return f"{sum(it.verdict(samples) is Verdict.MET for it in marked)} of {len(marked)}"
 
-    return f"Met: {share(False)} marks, and {share(True)} goals to reach for."
+    counts = sorted({len(samples.values.get(it.series, [])) for it in lines} - {0}) or [0]
+    rounds = f"{counts[0]} to {counts[-1]}" if counts[1:] else counts[0]
+    return (
+        f"Machine: {samples.machine}. Rounds: {rounds}; each result is their median, then the"
+        f" lowest and highest.\nMet: {share(False)} marks, and {share(True)} goals to reach for."
+    )
 
 
 def figure(value: float) -> str:
@@ -37,23 +42,24 @@ def _rows(lines: Sequence[Line], samples: Samples) -> Iterator[list[str]]:
     above = None
     for line in lines:
         series, against, value = line.series, line.against, line.value(samples)
-        measure = series.measure if series.system == OTTLA else f"{series.system}, {series.measure}"
-        verdict = line.verdict(samples)
         yield [
             "" if above and above.row == series.row else series.row,
-            "" if above == series else measure,
+            "" if above and above[:2] == series[:2] else series.system,
+            "" if above == series else series.measure,
             "" if above == series else _spread(series, samples),
             _difference(against, series) if against else "",
             _spread(against, samples) if against else "",
             figure(value) if against and value is not None else "",
-            _mark(line),
-            f"**{verdict.value}**" if verdict is Verdict.MISSED else verdict.value,
+            _mark(line.mark, line.verdict(samples)) if line.mark else "",
         ]
         above = series
 
 
 def _difference(against: Series, series: Series) -> str:
-    return ", ".join(theirs for theirs, ours in zip(against, series, strict=True) if theirs != ours)
+    """The least that tells the two apart."""
+    if against.system != series.system:
+        return against.system
+    return against.row if against.row != series.row else against.measure
 
 
 def _spread(series: Series, samples: Samples) -> str:
@@ -63,8 +69,7 @@ def _spread(series: Series, samples: Samples) -> str:
     return f"{figure(median(values))} ({figure(min(values))} to {figure(max(values))})"
 
 
-def _mark(line: Line) -> str:
-    if not (mark := line.mark):
-        return ""
+def _mark(mark: Mark, verdict: Verdict) -> str:
     bound = f"{mark.bound:.3g}" if mark.bound < 100 else f"{mark.bound:,.0f}"
-    return f"{'reach: ' if mark.is_reach else ''}{'≥' if mark.is_floor else '≤'} {bound}"
+    word = verdict.value if verdict is Verdict.MET else f"**{verdict.value}**"
+    return f"{'reach for ' if mark.is_reach else ''}{'≥' if mark.is_floor else '≤'} {bound}: {word}"

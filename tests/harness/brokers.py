@@ -144,19 +144,28 @@ class Ottla(Broker):
 
 
 class Kafka(Broker):
-    """One node that is both broker and controller. `features` are levels such as `NAME=0`."""
+    """One node that is both broker and controller, or a broker that `joins` such a node.
+
+    `features` are levels such as `NAME=0`. One that joins needs a `node.id` among its settings.
+    """
 
     def __init__(
-        self, directory: Path, settings: Mapping[str, object], features: Sequence[str] = ()
+        self,
+        directory: Path,
+        settings: Mapping[str, object],
+        features: Sequence[str] = (),
+        joins: "Kafka | None" = None,
     ) -> None:
         super().__init__(directory, settings)
-        controller = free_address()
+        self._joins = joins
+        self.controller: str = joins.controller if joins else free_address()
+        as_controller = "" if joins else f",CONTROLLER://{self.controller}"
         properties = {
             "node.id": 1,
-            "process.roles": "broker,controller",
-            "listeners": f"PLAINTEXT://{self.address},CONTROLLER://{controller}",
+            "process.roles": "broker" if joins else "broker,controller",
+            "listeners": f"PLAINTEXT://{self.address}{as_controller}",
             "controller.listener.names": "CONTROLLER",
-            "controller.quorum.bootstrap.servers": controller,
+            "controller.quorum.bootstrap.servers": self.controller,
             "log.dirs": self.data,
             "offsets.topic.replication.factor": 1,
             "offsets.topic.num.partitions": 1,
@@ -167,14 +176,16 @@ class Kafka(Broker):
         }
         self._config = directory / "server.properties"
         self._config.write_text("".join(f"{key}={value}\n" for key, value in properties.items()))
-        identity = ["--standalone", "--cluster-id", "b3R0bGEtdGVzdC1rYWZrYQ"]
+        quorum = "--no-initial-controllers" if joins else "--standalone"
+        identity = [quorum, "--cluster-id", "b3R0bGEtdGVzdC1rYWZrYQ"]
         levels = [f"--feature={it}" for it in features]
         run(TOOLS / "bin/kafka-storage", "format", *identity, *levels, "--config", self._config)
 
     def start(self) -> None:
         """Kafka loads its group coordinator on demand. librdkafka fails calls that come sooner."""
         super().start()
-        wait_for("Kafka's group coordinator", self._coordinates_groups)
+        if not self._joins:
+            wait_for("Kafka's group coordinator", self._coordinates_groups)
 
     def _coordinates_groups(self) -> bool:
         host, _, port = self.address.rpartition(":")

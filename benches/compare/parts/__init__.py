@@ -1,5 +1,5 @@
 """The parts, in the order in which they run and stand in the table."""
 
-from compare.run import Part
+from compare.parts import traffic
 
-PARTS: list[Part] = []
+PARTS = [traffic.PART]

@@ -1,0 +1,92 @@
+"""The order of it all: which brokers run when, the warm-up, and the rounds."""
+
+import os
+from collections.abc import Mapping, Sequence
+from contextlib import ExitStack, closing
+from dataclasses import replace
+
+from compare.parts.traffic import limits
+from compare.parts.traffic.cluster import KAFKA_SETTINGS, SHARED_SETTINGS, Cluster, ToyKafka
+from compare.parts.traffic.limits import Size
+from compare.parts.traffic.perf_tools import PerfTools
+from compare.parts.traffic.runs import Trial
+from compare.parts.traffic.workloads import KAFKA, REPLICATED, SINGLE, UNREPLICATED, Workload
+from compare.run import Run, in_turn
+from harness import Kafka, Ottla
+
+# The bytes stay below what makes the kernel write back or hold up a writer, on 16 GiB or more.
+FULL, TOY = Size(seconds=1.5, bytes=10**9), Size(seconds=0.05, bytes=2 * 10**6)
+
+# Kafka's compilers work on a method once it has been called often, so it takes small requests.
+WARM_UP_RUNS = 10
+
+
+def measure(run: Run) -> None:
+    unreplicated = [it for it in UNREPLICATED if run.wants(it.row)]
+    replicated = [it for it in REPLICATED if run.wants(it.row)]
+    if not unreplicated and not replicated:
+        for _ in range(run.rounds):
+            _measure_limits(run)
+        return
+
+    settings = {**SHARED_SETTINGS, **run.settings}
+    new_kafka = run.size(Kafka, ToyKafka)
+    with ExitStack() as stack:
+        tools = stack.enter_context(closing(PerfTools(run.directory / "classes", run.is_toy)))
+        kafka = stack.enter_context(new_kafka(run.directory / "kafka-1", KAFKA_SETTINGS))
+        with run.attempt("one replica"), Ottla(run.directory / "ottla", settings) as ottla:
+            clusters = {"ottla": Cluster([ottla]), "kafka": Cluster([kafka])}
+            _measure_rounds(run, unreplicated, clusters, tools, with_limits=True)
+        if not replicated:
+            return
+
+        brokers = [kafka]
+        for node in (2, 3):
+            own = KAFKA_SETTINGS | {"node.id": node}
+            joining = new_kafka(run.directory / f"kafka-{node}", own, joins=kafka)
+            brokers.append(stack.enter_context(joining))
+        with Ottla(run.directory / "ottla-3", settings, volumes=3) as ottla:
+            clusters = {"ottla": Cluster([ottla]), "kafka": Cluster(brokers)}
+            _measure_rounds(run, replicated, clusters, tools, with_limits=False)
+
+
+def _measure_rounds(
+    run: Run,
+    workloads: Sequence[Workload],
+    clusters: Mapping[str, Cluster],
+    tools: PerfTools,
+    *,
+    with_limits: bool,
+) -> None:
+    size = run.size(FULL, TOY)
+    trials = [
+        [
+            Trial(workload, system, clusters[system.broker], tools, size)
+            for system in workload.systems
+        ]
+        for workload in workloads
+    ]
+    if workloads and not run.is_toy:
+        replicas = workloads[0].replicas
+        small_requests = replace(SINGLE, partitions=replicas, replicas=replicas)
+        warm_ups = [Trial(small_requests, KAFKA, clusters["kafka"], tools, size)] * WARM_UP_RUNS
+        for trial in warm_ups + [trial for alike in trials for trial in alike]:
+            with run.attempt(f"warming up {trial.system.name} with {trial.workload.row}"):
+                trial.run()
+
+    for number in range(run.rounds):
+        if with_limits:
+            _measure_limits(run)
+        for alike in trials:
+            for trial in in_turn(alike, number):
+                row, system = trial.workload.row, trial.system.name
+                with run.attempt(f"{row} on {system}"):
+                    run.record(row, system, trial.run())
+
+
+def _measure_limits(run: Run) -> None:
+    for series, limit in limits.LIMITS.items() if run.wants(limits.ROW) else ():
+        with run.attempt(series.system):
+            os.sync()
+            value = limit(run.directory / "limit", run.size(FULL, TOY))
+            run.record(series.row, series.system, {series.measure: value})
