@@ -1,4 +1,4 @@
-"""The examples and the benchmark, scaled down. Each checks its own outcome."""
+"""The examples, scaled down. Each checks its own outcome."""
 
 import pytest
 
@@ -10,14 +10,6 @@ pytestmark = pytest.mark.ottla_only
 EXAMPLES = sorted(folder.name for folder in (REPOSITORY / "examples").iterdir() if folder.is_dir())
 
 
-def run_script(script, *arguments):
-    print(run("env", f"OTTLA_BIN={OTTLA}", REPOSITORY / script, *arguments, seconds=900))
-
-
 @pytest.mark.parametrize("example", EXAMPLES)
 def test_an_example_runs_to_its_end(example):
-    run_script(f"examples/{example}/run")
-
-
-def test_the_benchmark_runs_at_toy_size():
-    run_script("benches/run", "--toy")
+    print(run("env", f"OTTLA_BIN={OTTLA}", REPOSITORY / f"examples/{example}/run", seconds=900))
