@@ -72,6 +72,7 @@ mod cli;
 mod clock;
 mod cluster;
 mod config;
+mod crc;
 mod disk;
 mod embed;
 #[cfg(any(test, fuzzing))]

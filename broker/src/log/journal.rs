@@ -13,6 +13,7 @@ use uuid::Uuid;
 
 use super::LogId;
 use crate::clock::Random;
+use crate::crc;
 use crate::disk::{Disk, File, Result, StorageError, if_present};
 use crate::record::{Batch, Offset};
 use crate::simulated::mutation;
@@ -98,7 +99,7 @@ impl Journal {
             out.put_slice(&batch.records);
         }
         let (crc, covered) = out[start..].split_at_mut(size_of::<u32>());
-        crc.copy_from_slice(&crc32c::crc32c_append(self.salt, covered).to_be_bytes());
+        crc.copy_from_slice(&crc::extend(self.salt, covered).to_be_bytes());
     }
 
     /// Hands the added entries to the page cache.
@@ -148,7 +149,7 @@ fn next_entry<'a>(rest: &mut &'a [u8], salt: u32) -> Option<(Entry, &'a [u8])> {
     let mut header = rest.get(..ENTRY_HEADER_BYTES)?;
     let (crc, len) = (header.get_u32(), header.get_u32() as usize);
     let (whole, after) = rest.split_at_checked(ENTRY_HEADER_BYTES.checked_add(len)?)?;
-    if crc != crc32c::crc32c_append(salt, &whole[size_of::<u32>()..]) {
+    if crc != crc::extend(salt, &whole[size_of::<u32>()..]) {
         return None;
     }
     *rest = after;

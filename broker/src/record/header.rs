@@ -4,6 +4,7 @@ use bytes::{Buf, BufMut};
 
 use super::{BatchError, Codec, Offset};
 use crate::clock::UnixMillis;
+use crate::crc;
 
 pub(crate) const HEADER_BYTES: usize = 61;
 
@@ -161,6 +162,6 @@ impl Header {
     }
 
     fn compute_crc(&self, records: &[u8]) -> u32 {
-        crc32c::crc32c_append(crc32c::crc32c(&self.encode()[CRC_START..]), records)
+        crc::extend(crc::of(&self.encode()[CRC_START..]), records)
     }
 }
