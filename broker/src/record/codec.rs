@@ -4,6 +4,8 @@ use std::io::{self, Read, Write};
 
 use serde::{Deserialize, Serialize};
 
+use super::lz4::Lz4Decoder;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub(crate) enum Codec {
@@ -21,7 +23,7 @@ pub(crate) struct Compression {
     pub level: Option<i32>,
 }
 
-fn invalid(reason: &'static str) -> io::Error {
+pub(super) fn invalid(reason: &'static str) -> io::Error {
     io::Error::new(io::ErrorKind::InvalidData, reason)
 }
 
@@ -146,34 +148,5 @@ impl Read for SnappyDecoder<'_> {
             }
             self.block = io::Cursor::new(snap::raw::Decoder::new().decompress_vec(block)?);
         }
-    }
-}
-
-/// `None` once the frame has ended. The crate's reader takes a frame cut short for a whole one.
-struct Lz4Decoder<'a>(Option<lz4::Decoder<&'a [u8]>>);
-
-impl<'a> Lz4Decoder<'a> {
-    fn new(input: &'a [u8]) -> io::Result<Self> {
-        const INDEPENDENT_BLOCKS: u8 = 1 << 5;
-        if input.get(4).is_some_and(|flags| flags & INDEPENDENT_BLOCKS == 0) {
-            return Err(invalid(
-                "lz4 blocks must be independent, or Java clients cannot read them",
-            ));
-        }
-        Ok(Self(Some(lz4::Decoder::new(input)?)))
-    }
-}
-
-impl Read for Lz4Decoder<'_> {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let read = self.0.as_mut().map_or(Ok(0), |decoder| decoder.read(buffer))?;
-        if read == 0
-            && !buffer.is_empty()
-            && let Some(decoder) = self.0.take()
-            && !matches!(decoder.finish(), ([], Ok(())))
-        {
-            return Err(invalid("the lz4 frame does not end where the batch does"));
-        }
-        Ok(read)
     }
 }

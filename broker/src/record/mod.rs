@@ -11,6 +11,7 @@ mod compose;
 #[cfg(any(test, fuzzing))]
 pub(crate) mod fuzz;
 mod header;
+mod lz4;
 mod marker;
 mod records;
 mod unpacked;
@@ -45,7 +46,7 @@ pub(crate) fn is_segment_size(bytes: u64) -> bool {
 pub(crate) const NO_TIMESTAMP: UnixMillis = -1;
 
 /// The most that one batch's records may take once decompressed. They are streamed, so only the
-/// codec's window is in memory: at most 128 MiB for zstd, or one block of snappy.
+/// codec's window is in memory: at most 128 MiB for zstd, or one block of snappy or lz4.
 pub(crate) const DECOMPRESSED_BYTES_MAX: u64 = 256 << 20;
 
 /// A record found by its time.

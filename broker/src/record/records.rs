@@ -1,7 +1,8 @@
 //! Walks a batch's records in constant memory, checking every length on the way.
 
-use std::io::{self, BufRead, BufReader, Read};
+use std::io::{self, BufRead, BufReader};
 
+use super::lz4::Lz4Decoder;
 use super::{BatchError, Codec, Header, Offset};
 use crate::clock::UnixMillis;
 
@@ -82,15 +83,30 @@ pub(super) fn for_each(
 ) -> Result<()> {
     match header.codec()? {
         Codec::None => Input { source: records, position: 0 }.walk(header, u64::MAX, visit),
+        // It has a buffer of its own.
+        Codec::Lz4 => {
+            let decoder = Lz4Decoder::new(records).map_err(unreadable)?;
+            walk_decoded(decoder, header, bytes_max, allowance, visit)
+        }
         codec => {
             let decoder = codec.decoder(records).map_err(unreadable)?;
-            let source: BufReader<Box<dyn Read>> = BufReader::with_capacity(BUFFER_BYTES, decoder);
-            let mut input = Input { source, position: 0 };
-            let outcome = input.walk(header, bytes_max, visit);
-            *allowance = allowance.saturating_sub(input.position);
-            outcome
+            let buffered = BufReader::with_capacity(BUFFER_BYTES, decoder);
+            walk_decoded(buffered, header, bytes_max, allowance, visit)
         }
     }
+}
+
+fn walk_decoded(
+    source: impl BufRead,
+    header: &Header,
+    bytes_max: u64,
+    allowance: &mut u64,
+    visit: impl FnMut(Record) -> Result<()>,
+) -> Result<()> {
+    let mut input = Input { source, position: 0 };
+    let outcome = input.walk(header, bytes_max, visit);
+    *allowance = allowance.saturating_sub(input.position);
+    outcome
 }
 
 pub(super) fn put_varint(out: &mut Vec<u8>, value: i64) {
