@@ -7,6 +7,7 @@ mark is no failure.
 
 import argparse
 import re
+import signal
 import sys
 import tempfile
 import time
@@ -91,6 +92,8 @@ def measure(arguments: argparse.Namespace, samples: Samples) -> list[str]:
 
 def main() -> None:
     arguments = parse_arguments()
+    # Gigabytes of data go with the temporary directory, but only on an orderly exit.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
     if arguments.samples.exists() and not arguments.is_whole:
         samples = Samples.load(arguments.samples)
     else:

@@ -4,8 +4,10 @@ import mmap
 import os
 import platform
 import re
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
+from typing import Self
 
 from harness import run
 
@@ -34,11 +36,30 @@ def warm_memory(size: int) -> None:
             memory[place] = 1
 
 
-def kernel_thread_seconds() -> dict[int, float]:
-    """The CPU time of each of the kernel's own threads. A container sees none."""
-    seconds = {}
-    for folder in Path("/proc").glob("[0-9]*"):
-        with suppress(FileNotFoundError, ProcessLookupError):
-            if int((folder / "stat").read_text().rpartition(")")[2].split()[1]) == KTHREADD:
-                seconds[int(folder.name)] = int((folder / "schedstat").read_text().split()[0]) / 1e9
-    return seconds
+class Threads:
+    """Counts the CPU time that some threads take from now on. Threads may come and go."""
+
+    def __init__(self, patterns: Sequence[str], is_counted: Callable[[str, int], bool]) -> None:
+        self._patterns, self._is_counted = patterns, is_counted
+        self._before = self._read()
+
+    @classmethod
+    def of_the_kernel(cls) -> Self:
+        """A container sees none."""
+        return cls(["[0-9]*"], lambda _, parent: parent == KTHREADD)
+
+    @classmethod
+    def compiling_java(cls, pids: Iterable[int]) -> Self:
+        return cls([f"{pid}/task/*" for pid in pids], lambda name, _: "CompilerThre" in name)
+
+    def seconds(self) -> float:
+        return sum(now - self._before.get(thread, 0) for thread, now in self._read().items())
+
+    def _read(self) -> dict[Path, float]:
+        seconds = {}
+        for thread in (it for pattern in self._patterns for it in Path("/proc").glob(pattern)):
+            with suppress(FileNotFoundError, ProcessLookupError):
+                name, _, rest = (thread / "stat").read_text(errors="replace").rpartition(")")
+                if self._is_counted(name, int(rest.split()[1])):
+                    seconds[thread] = int((thread / "schedstat").read_text().split()[0]) / 1e9
+        return seconds

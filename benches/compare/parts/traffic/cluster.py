@@ -7,7 +7,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from typing import TypeVar
 
-from compare.host import kernel_thread_seconds
+from compare.host import Threads
 from harness import Broker, Failure, Kafka, wait_for
 from harness.admin import create_topic, delete_topic, end_offsets, placement
 
@@ -24,7 +24,7 @@ KAFKA_SETTINGS = SHARED_SETTINGS | {
     # Remove a deleted topic's files before the next run, and not a minute into it.
     "log.initial.task.delay.ms": 0,
     "log.segment.delete.delay.ms": 50,
-    # A follower that had nothing to fetch would otherwise begin a new topic a second late.
+    # A follower that asks for a new topic before its leader has it would wait a second.
     "replica.fetch.backoff.ms": 50,
 }
 
@@ -38,8 +38,11 @@ class ToyKafka(Kafka):
 
 @dataclass(frozen=True)
 class Cost:
-    broker_seconds: float
-    kernel_seconds: float
+    """In CPU seconds. Compiling is set apart, since a JVM that has run for long does none."""
+
+    broker: float
+    kernel: float
+    compiling: float
 
 
 @dataclass
@@ -74,6 +77,10 @@ class Cluster:
             delete_topic(self.first, topic)
             wait_for("the topic's files to go", lambda: not files())
 
+    def check_running(self) -> None:
+        for broker in self.brokers:
+            broker.process.check_running()
+
     def check_holds(self, topic: str, records: float) -> None:
         if (stored := sum(end_offsets(self.first, topic).values())) != records:
             raise Failure(f"{records} records were acknowledged, and the topic holds {stored}")
@@ -95,15 +102,15 @@ class Cluster:
 
         One broker writes back in its own threads what another leaves to the kernel's.
         """
-        threads_before, before = kernel_thread_seconds(), self._cpu_seconds()
+        kernel = Threads.of_the_kernel()
+        compilers = Threads.compiling_java(broker.process.pid for broker in self.brokers)
+        before = self._cpu_seconds()
         result = work()
         sync_start = time.thread_time()
         os.sync()
-        kernel_seconds = time.thread_time() - sync_start
-        broker_seconds = self._cpu_seconds() - before
-        for pid, seconds in kernel_thread_seconds().items():
-            kernel_seconds += seconds - threads_before.get(pid, 0)
-        return result, Cost(broker_seconds, kernel_seconds)
+        syncing = time.thread_time() - sync_start
+        in_all, compiling = self._cpu_seconds() - before, compilers.seconds()
+        return result, Cost(in_all - compiling, syncing + kernel.seconds(), compiling)
 
     def _cpu_seconds(self) -> float:
         return sum(broker.process.cpu_seconds() for broker in self.brokers)

@@ -1,6 +1,8 @@
 """The order of it all: which brokers run when, the warm-up, and the rounds."""
 
 import os
+import sys
+import time
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import replace
@@ -9,16 +11,24 @@ from compare.parts.traffic import limits
 from compare.parts.traffic.cluster import KAFKA_SETTINGS, SHARED_SETTINGS, Cluster, ToyKafka
 from compare.parts.traffic.limits import Size
 from compare.parts.traffic.perf_tools import PerfTools
-from compare.parts.traffic.runs import Trial
-from compare.parts.traffic.workloads import KAFKA, REPLICATED, SINGLE, UNREPLICATED, Workload
+from compare.parts.traffic.runs import COMPILING, Trial
+from compare.parts.traffic.workloads import (
+    KAFKA,
+    LATENCY,
+    REPLICATED,
+    SINGLE,
+    UNREPLICATED,
+    Workload,
+)
 from compare.run import Run, in_turn
 from harness import Kafka, Ottla
 
 # The bytes stay below what makes the kernel write back or hold up a writer, on 16 GiB or more.
-FULL, TOY = Size(seconds=1.5, bytes=10**9), Size(seconds=0.05, bytes=2 * 10**6)
+FULL, TOY = Size(seconds=1, bytes=10**9), Size(seconds=0.05, bytes=2 * 10**6)
 
-# Kafka's compilers work on a method once it has been called often, so it takes small requests.
-WARM_UP_RUNS = 10
+WARM_UP = replace(FULL, seconds=3)
+WARM_UP_SECONDS_MAX = 60
+WARM_CORES_MAX = 0.1
 
 
 def measure(run: Run) -> None:
@@ -67,13 +77,7 @@ def _measure_rounds(
         for workload in workloads
     ]
     if workloads and not run.is_toy:
-        replicas = workloads[0].replicas
-        small_requests = replace(SINGLE, partitions=replicas, replicas=replicas)
-        warm_ups = [Trial(small_requests, KAFKA, clusters["kafka"], tools, size)] * WARM_UP_RUNS
-        for trial in warm_ups + [trial for alike in trials for trial in alike]:
-            with run.attempt(f"warming up {trial.system.name} with {trial.workload.row}"):
-                trial.run()
-
+        _warm_up(run, [it for alike in trials for it in alike if it.system.broker == "kafka"])
     for number in range(run.rounds):
         if with_limits:
             _measure_limits(run)
@@ -82,6 +86,26 @@ def _measure_rounds(
                 row, system = trial.workload.row, trial.system.name
                 with run.attempt(f"{row} on {system}"):
                     run.record(row, system, trial.run())
+
+
+def _warm_up(run: Run, trials: Sequence[Trial]) -> None:
+    """A JVM compiles what is called often, so small requests go on until it has little left."""
+    with run.attempt("warming up Kafka"):
+        for trial in trials:
+            trial.run()
+        replicas = trials[0].workload.replicas
+        # Each broker leads one partition. The fetches come from followers, or from a consumer.
+        writes = replace(SINGLE, partitions=replicas, replicas=replicas, clients=4)
+        small = [
+            replace(trials[0], workload=workload, system=KAFKA, size=WARM_UP)
+            for workload in (writes, LATENCY if replicas == 1 else writes)
+        ]
+        deadline = time.monotonic() + WARM_UP_SECONDS_MAX
+        while time.monotonic() < deadline:
+            cores = max(trial.run()[COMPILING] for trial in small)
+            print(f"Warming up Kafka: {cores:.2f} {COMPILING}", file=sys.stderr)
+            if cores < WARM_CORES_MAX:
+                break
 
 
 def _measure_limits(run: Run) -> None:

@@ -21,6 +21,9 @@ from harness.admin import create_topic
 
 Figures = dict[str, float]
 
+# Saved with the samples, though the table does not show them.
+KERNEL_CPU, COMPILING = "of them in kernel threads", "cores compiling Java"
+
 
 @dataclass(frozen=True)
 class Trial:
@@ -31,6 +34,7 @@ class Trial:
     size: Size
 
     def run(self) -> Figures:
+        self.cluster.check_running()
         match self.workload.action:
             case "produce":
                 return self._on_new_topic(self._produce)
@@ -43,34 +47,31 @@ class Trial:
             case "consumer tool":
                 return self._consumer_tool(*self._to_read())
 
-    def _produce(self, topic: str) -> Figures:
-        options = self._producer_options() | {"producers": self.workload.clients}
-        options |= {"seconds": self.size.seconds, "records": self._records_max()}
+    def _produce(self, topic: str) -> tuple[float, Figures]:
+        options = self._producer_options() | self._limits() | {"producers": self.workload.clients}
         with load.job("produce", self.cluster.first, topic, **options) as job:
             self._level(self.size.bytes)
             report, cost = self.cluster.cost_of(job.perform)
-        self.cluster.check_holds(topic, report["records"])
-        return self._figures(report["records"], report["seconds"], cost)
+        return report["records"], self._figures(report["records"], report["seconds"], cost)
 
-    def _latency(self, topic: str) -> Figures:
+    def _latency(self, topic: str) -> tuple[float, Figures]:
         records = round(2 * self.size.seconds * LATENCY_RECORDS_PER_SECOND)
         options = self._producer_options() | {"rate": LATENCY_RECORDS_PER_SECOND}
         with load.job("latency", self.cluster.first, topic, records=records, **options) as job:
             self._level(records * self.workload.record_bytes)
             report, cost = self.cluster.cost_of(job.perform)
-        self.cluster.check_holds(topic, records)
         delays = {P50: report["p50_ms"], P99: report["p99_ms"]}
-        return delays | self._figures(records, report["seconds"], cost)
+        return records, delays | self._figures(records, report["seconds"], cost)
 
-    def _producer_tool(self, topic: str) -> Figures:
-        # The tool has no limit on time, and the slowest system must get through this.
-        records = self._records_max() // 10
+    def _producer_tool(self, topic: str) -> tuple[float, Figures]:
+        # The tool has no limit on time, so it gets what the light client sends in that time.
+        options = self._producer_options() | self._limits() | {"records": self._records_max() // 5}
+        records = int(load.perform("produce", self.cluster.first, topic, **options)["records"])
         self._level(records * self.workload.record_bytes)
         rate, cost = self.cluster.cost_of(
             lambda: self.tools.produce(self.cluster.first, topic, self.workload, records)
         )
-        self.cluster.check_holds(topic, records)
-        return self._figures(records, records / rate, cost)
+        return 2 * records, self._figures(records, records / rate, cost)
 
     def _consume(self, topic: str) -> Figures:
         options = {"groups": self.workload.clients, "seconds": self.size.seconds, "again": True}
@@ -86,10 +87,15 @@ class Trial:
         )
         return self._figures(records, records / rate, cost)
 
-    def _on_new_topic(self, measure: Callable[[str], Figures]) -> Figures:
-        shape = self.workload.partitions, self.workload.replicas
-        with self.cluster.topic(*shape, self.system.topic_configs) as topic:
-            return measure(topic)
+    def _on_new_topic(self, measure: Callable[[str], tuple[float, Figures]]) -> Figures:
+        """`measure` also returns how many records it has written."""
+        partitions, replicas = self.workload.partitions, self.workload.replicas
+        with self.cluster.topic(partitions, replicas, self.system.topic_configs) as topic:
+            # A first record for each partition has its files opened and its followers fetching.
+            load.perform("produce", self.cluster.first, topic, records=partitions)
+            records, figures = measure(topic)
+            self.cluster.check_holds(topic, partitions + records)
+        return figures
 
     def _to_read(self) -> tuple[str, int]:
         if not self.cluster.to_read:
@@ -108,6 +114,9 @@ class Trial:
     def _records_max(self) -> int:
         return self.size.bytes // (self.workload.record_bytes * self.workload.replicas)
 
+    def _limits(self) -> dict[str, object]:
+        return {"seconds": self.size.seconds, "records": self._records_max()}
+
     def _producer_options(self) -> dict[str, object]:
         names = "record_bytes", "batch_bytes", "compression"
         return {name: getattr(self.workload, name) for name in names}
@@ -116,6 +125,7 @@ class Trial:
         gigabytes = records * self.workload.record_bytes / 1e9
         return {
             RATE: gigabytes * 1000 / seconds,
-            CPU: (cost.broker_seconds + cost.kernel_seconds) / gigabytes,
-            "of them in kernel threads": cost.kernel_seconds / gigabytes,
+            CPU: (cost.broker + cost.kernel) / gigabytes,
+            KERNEL_CPU: cost.kernel / gigabytes,
+            COMPILING: cost.compiling / seconds,
         }
