@@ -25,7 +25,7 @@ SYNCED_OFTEN = Series(ROW, "Writes synced every 4 MiB", "MB/s")
 class Size:
     """A run ends at whichever comes first."""
 
-    seconds: float
+    seconds: int
     bytes: int
 
 
@@ -62,7 +62,7 @@ def loopback(_: Path, size: Size) -> float:
     def send(address: tuple[str, int]) -> None:
         with socket.create_connection(address) as connection:
             chunk = os.urandom(MIB)
-            for _ in range(size.bytes // MIB):
+            for _ in range(0, size.bytes, MIB):
                 connection.sendall(chunk)
 
     with socket.create_server(("127.0.0.1", 0)) as listener, ThreadPoolExecutor() as threads:

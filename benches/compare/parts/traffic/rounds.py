@@ -24,7 +24,9 @@ from compare.run import Run, in_turn
 from harness import Kafka, Ottla
 
 # The bytes stay below what makes the kernel write back or hold up a writer, on 16 GiB or more.
-FULL, TOY = Size(seconds=1, bytes=10**9), Size(seconds=0.05, bytes=2 * 10**6)
+FULL = Size(seconds=1, bytes=10**9)
+# By its bytes alone: on a busy machine, a short time could pass before anything is sent.
+TOY = Size(seconds=600, bytes=10**6)
 
 WARM_UP = replace(FULL, seconds=3)
 WARM_UP_SECONDS_MAX = 60

@@ -21,6 +21,9 @@ from harness.admin import create_topic
 
 Figures = dict[str, float]
 
+# How often a group may read its topic in one run.
+PASSES_MAX = 10
+
 # Saved with the samples, though the table does not show them.
 KERNEL_CPU, COMPILING = "of them in kernel threads", "cores compiling Java"
 
@@ -55,7 +58,7 @@ class Trial:
         return report["records"], self._figures(report["records"], report["seconds"], cost)
 
     def _latency(self, topic: str) -> tuple[float, Figures]:
-        records = round(2 * self.size.seconds * LATENCY_RECORDS_PER_SECOND)
+        records = min(2 * self.size.seconds * LATENCY_RECORDS_PER_SECOND, self._records_max())
         options = self._producer_options() | {"rate": LATENCY_RECORDS_PER_SECOND}
         with load.job("latency", self.cluster.first, topic, records=records, **options) as job:
             self._level(records * self.workload.record_bytes)
@@ -75,6 +78,7 @@ class Trial:
 
     def _consume(self, topic: str) -> Figures:
         options = {"groups": self.workload.clients, "seconds": self.size.seconds, "again": True}
+        options["records"] = PASSES_MAX * self._records_max()
         with load.job("consume", self.cluster.first, topic, **options) as job:
             self.cluster.settle()
             report, cost = self.cluster.cost_of(job.perform)
