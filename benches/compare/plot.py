@@ -10,11 +10,12 @@ from compare.table import figure
 
 # A measure, its heading, and whether more of it is better.
 PANELS = [
-    ("MB/s", "Throughput, times Kafka's", True),
-    ("CPU s/GB", "CPU per GB, times less", False),
+    ("MB/s", "Ottla's throughput, times Kafka's", True),
+    ("CPU s/GB", "Kafka's CPU per GB, times Ottla's", False),
 ]
 LABEL_WIDTH, PANEL_WIDTH, AXIS_WIDTH, TOP, ROW_HEIGHT = 300, 280, 225, 62, 19
 RATIO_MIN, RATIO_MAX = 0.5, 16
+BEYOND = {RATIO_MIN: "≤ ", RATIO_MAX: "≥ "}
 
 # It has a background of its own, since a page's theme need not be the system's.
 STYLE = """
@@ -69,7 +70,7 @@ def _axis(left: int, bottom: int, heading: str) -> Iterator[str]:
     yield _text(left, 22, heading, "heading")
     for power in range(round(math.log2(RATIO_MIN)), round(math.log2(RATIO_MAX)) + 1):
         x = _place(left, 2**power)
-        yield _text(x, TOP - 14, f"{2**power:g}", "faint", "middle")
+        yield _text(x, TOP - 14, BEYOND.get(2**power, "") + f"{2**power:g}", "faint", "middle")
         yield _upright(x, TOP - 4, bottom, "grid" if power else "level")
 
 
@@ -85,7 +86,7 @@ def _bar(line: Line, samples: Samples, left: int, middle: float, power: int) -> 
 
 
 def _legend(middle: int) -> Iterator[str]:
-    yield _text(14, middle, "Ottla against Kafka at the same durability", "faint")
+    yield _text(14, middle, "Both brokers sync writes, unless relaxed", "faint")
     names = {Verdict.MET: "met", Verdict.MISSED: "missed", Verdict.UNMARKED: "no mark"}
     for number, (verdict, name) in enumerate(names.items()):
         yield _block(LABEL_WIDTH + 100 * number, middle, 18, verdict)
