@@ -112,6 +112,10 @@ class Process:
     def resident_bytes(self) -> int:
         return self._status_bytes("VmRSS")
 
+    def anonymous_bytes(self) -> int:
+        """The part of what is resident that no file backs."""
+        return self._status_bytes("RssAnon")
+
     def mappings(self) -> int:
         return len(self._proc("maps").read_text().splitlines())
 

@@ -1,5 +1,5 @@
 """The parts, in the order in which they run and stand in the table."""
 
-from compare.parts import traffic
+from compare.parts import start, traffic
 
-PARTS = [traffic.PART]
+PARTS = [traffic.PART, start.PART]
