@@ -65,6 +65,10 @@ class Minio(Server):
                 raise
             return None
 
+    def signed_url(self, bucket: str, key: str) -> str:
+        """Lets a plain HTTP client read the object."""
+        return self._client.presigned_get_object(bucket, key)
+
     def unfinished_uploads(self) -> dict[str, int]:
         """The number of parts in each multipart upload that is neither completed nor aborted.
 

@@ -1,5 +1,5 @@
 """The parts, in the order in which they run and stand in the table."""
 
-from compare.parts import scale, start, traffic
+from compare.parts import scale, start, tier, traffic
 
-PARTS = [traffic.PART, start.PART, scale.PART]
+PARTS = [traffic.PART, tier.PART, start.PART, scale.PART]
