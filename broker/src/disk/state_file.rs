@@ -23,6 +23,7 @@ fn rewrite_bytes_min() -> u64 {
 }
 
 const HEADER_BYTES_MAX: u64 = 64;
+const PREFIX_BYTES: usize = "01234567 ".len();
 const SNAPSHOT_RECORDS_PER_LINE: usize = 1024;
 
 /// State that changes only by applying records, live and in recovery alike.
@@ -67,8 +68,14 @@ pub(super) struct Lines(Vec<u8>);
 impl Lines {
     /// Adds a commit's records, or a [`Position`].
     pub fn with(mut self, contents: &(impl Serialize + ?Sized)) -> Result<Self> {
-        let json = serde_json::to_vec(contents);
-        self.0.extend(line(&json.map_err(|it| StorageError::io("encode", "state".as_ref(), it))?));
+        // In place, since a line can have megabytes.
+        let start = self.0.len();
+        self.0.extend([0; PREFIX_BYTES]);
+        serde_json::to_writer(&mut self.0, contents)
+            .map_err(|it| StorageError::io("encode", "state".as_ref(), it))?;
+        let (room, json) = self.0[start..].split_at_mut(PREFIX_BYTES);
+        room.copy_from_slice(prefix(json).as_bytes());
+        self.0.push(b'\n');
         Ok(self)
     }
 
@@ -169,17 +176,19 @@ fn header<S: State>() -> String {
 
 /// Always of one length, and within the file's first sector.
 fn mark(synced_len: u64) -> Vec<u8> {
-    line(format!("{synced_len:020}").as_bytes())
+    let digits = format!("{synced_len:020}");
+    format!("{}{digits}\n", prefix(digits.as_bytes())).into()
 }
 
-fn line(contents: &[u8]) -> Vec<u8> {
-    [format!("{:08x} ", crc32c::crc32c(contents)).as_bytes(), contents, b"\n"].concat()
+/// What stands before `contents` in their line.
+fn prefix(contents: &[u8]) -> String {
+    format!("{:08x} ", crate::crc::of(contents))
 }
 
 /// The contents of a line that is whole.
 fn intact(found: &[u8]) -> Option<&[u8]> {
-    let contents = found.strip_suffix(b"\n")?.get("01234567 ".len()..)?;
-    (found == line(contents)).then_some(contents)
+    let (before, contents) = found.strip_suffix(b"\n")?.split_at_checked(PREFIX_BYTES)?;
+    (before == prefix(contents).as_bytes()).then_some(contents)
 }
 
 fn number<T: FromStr>(digits: Option<&[u8]>) -> Option<T> {

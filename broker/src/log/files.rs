@@ -28,7 +28,7 @@ impl Files {
     }
 
     pub(super) fn lazy(self: &Arc<Self>, path: PathBuf) -> LazyFile {
-        LazyFile { files: self.clone(), path, slot: Arc::default() }
+        LazyFile { files: self.clone(), path: path.as_path().into(), slot: Arc::default() }
     }
 
     fn admit(&self, slot: &Arc<Mutex<Slot>>) {
@@ -54,7 +54,7 @@ impl Files {
 
 pub(super) struct LazyFile {
     files: Arc<Files>,
-    path: PathBuf,
+    path: Box<Path>,
     slot: Arc<Mutex<Slot>>,
 }
 

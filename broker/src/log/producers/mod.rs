@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, VecDeque};
 use std::ops::RangeBounds;
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
@@ -14,8 +15,10 @@ const BATCHES_KEPT: usize = 5;
 /// Beyond this, the tenth that has been silent longest is forgotten, as if it had expired.
 const PRODUCERS_MAX: usize = 10_000;
 
+/// Clones share the producers that have not written since. Held in place, the first would also
+/// take the room of eleven.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub(crate) struct Producers(BTreeMap<i64, Producer>);
+pub(crate) struct Producers(BTreeMap<i64, Arc<Producer>>);
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 struct Producer {
@@ -143,7 +146,7 @@ impl Producers {
             return;
         }
         let (offset, time) = (header.base_offset, header.max_timestamp);
-        let producer = self.0.entry(header.producer_id).or_default();
+        let producer = Arc::make_mut(self.0.entry(header.producer_id).or_default());
         let follows = producer.batches.back().map(sequence_after) == Some(header.base_sequence);
         if producer.epoch != header.producer_epoch || !follows && marker.is_none() {
             producer.batches.clear();
@@ -160,24 +163,25 @@ impl Producers {
         }
         producer.may_skip = false;
         let (sequence, count) = (header.base_sequence, count(header));
+        producer.batches.reserve_exact(BATCHES_KEPT - producer.batches.len().min(BATCHES_KEPT));
         producer.batches.push_back(Written { sequence, count, offset, time, is_void: false });
     }
 
     /// For a log that has lost batches of which it knows nothing.
     pub(super) fn allow_skips(&mut self) {
-        self.0.values_mut().for_each(|producer| producer.may_skip = true);
+        self.0.values_mut().for_each(|producer| Arc::make_mut(producer).may_skip = true);
     }
 
     /// Notes a batch that was refused for now. If it was a stranger's, its next one would otherwise
     /// be taken for its first, and overtake it.
     pub fn await_again(&mut self, header: &Header, now: UnixMillis) {
         if header.has_producer() && self.0.len() < PRODUCERS_MAX {
-            self.0.entry(header.producer_id).or_insert(Producer {
+            self.0.entry(header.producer_id).or_insert(Arc::new(Producer {
                 epoch: header.producer_epoch,
                 last_write: now,
                 awaited: header.base_sequence,
                 ..Producer::default()
-            });
+            }));
         }
     }
 
@@ -202,6 +206,7 @@ impl Producers {
 
     pub(super) fn forget_from(&mut self, offset: Offset) {
         self.0.retain(|_, producer| {
+            let producer = Arc::make_mut(producer);
             producer.batches.retain(|batch| batch.offset < offset);
             producer.marker.take_if(|marker| marker.offset >= offset);
             producer.latest().is_some()
