@@ -22,13 +22,16 @@ pub(super) async fn handle(cx: &Context, request: Request) -> Response {
         total += allowed.as_ref().map_or(0, |()| partitions_wanted(cx, &topic));
         topics.push((topic, once.and(allowed)));
     }
+    let mut topics = Vec::from_iter(topics.into_iter().map(|(topic, admitted)| {
+        let admitted = admitted.and_then(|()| check_total(total));
+        (topic.name.clone(), admitted.and_then(|()| new_topic(topic)))
+    }));
+    let admitted = topics.iter_mut().filter_map(|(_, new)| new.as_mut().ok());
+    cx.node.topics.place_together(admitted.collect()).await;
+
     let mut response = Response::default();
-    for (topic, admitted) in topics {
-        let name = topic.name.clone();
-        let created = async {
-            admitted.and_then(|()| check_total(total))?;
-            create(cx, topic, request.validate_only).await
-        };
+    for (name, new) in topics {
+        let created = async { create(cx, new?, request.validate_only).await };
         response.topics.push(created.await.unwrap_or_else(|error| ResponseTopic {
             name,
             error_code: error.code,
@@ -57,11 +60,7 @@ fn check_total(total: u64) -> Result<(), ApiError> {
     Err(ApiError::new(ErrorCode::POLICY_VIOLATION, message))
 }
 
-async fn create(
-    cx: &Context,
-    topic: RequestTopic,
-    validate_only: bool,
-) -> Result<ResponseTopic, ApiError> {
+fn new_topic(topic: RequestTopic) -> Result<NewTopic, ApiError> {
     let new = NewTopic {
         name: topic.name,
         partitions: Some(topic.num_partitions).filter(|&count| count != -1),
@@ -74,6 +73,14 @@ async fn create(
             "with an assignment, the partition count and the replication factor must both be -1",
         ));
     }
+    Ok(new)
+}
+
+async fn create(
+    cx: &Context,
+    new: NewTopic,
+    validate_only: bool,
+) -> Result<ResponseTopic, ApiError> {
     let (created, config) = cx.node.topics.create(new, validate_only).await?;
     let named =
         ResponseTopic { name: created.name.clone(), topic_id: created.id, ..Default::default() };

@@ -1,6 +1,6 @@
 //! Finds volumes for new partitions: by the placement policy, or as a client has assigned them.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -21,18 +21,36 @@ pub(crate) enum Ongoing {
     Undone,
 }
 
+/// One topic's new partitions.
+pub(super) struct Unplaced {
+    pub topic: Arc<sdk::Topic>,
+    pub partitions: Range<i32>,
+    pub replication_factor: u16,
+}
+
 impl Core {
     pub(super) async fn place(
         self: &Arc<Self>,
-        topic: Arc<sdk::Topic>,
-        partitions: Range<i32>,
-        replication_factor: u16,
+        new: Unplaced,
     ) -> Result<Vec<Assignment>, ApiError> {
+        let replicas = self.place_all(vec![new]).await?.into_values().flatten();
+        Ok(replicas.map(Assignment::new).collect())
+    }
+
+    /// Each partition's replicas, by the name of its topic.
+    pub(super) async fn place_all(
+        self: &Arc<Self>,
+        topics: Vec<Unplaced>,
+    ) -> Result<HashMap<String, Vec<Vec<i32>>>, ApiError> {
         let core = self.clone();
         let answer = disk::run(move || {
             let mut facts = core.placement_facts(Ongoing::Finished);
-            core.spare_retired(&mut facts.volumes, replication_factor);
-            core.policies.placement(facts.with_requests(topic, partitions, replication_factor))
+            let widest = topics.iter().map(|it| it.replication_factor).max();
+            core.spare_retired(&mut facts.volumes, widest.unwrap_or(0));
+            for Unplaced { topic, partitions, replication_factor } in topics {
+                facts = facts.with_requests(topic, partitions, replication_factor);
+            }
+            core.policies.placement(facts)
         });
         let answer = answer.await.map_err(|error| {
             let code = match error {
@@ -42,11 +60,11 @@ impl Core {
             };
             ApiError::new(code, error.to_string())
         })?;
-        Ok(answer
-            .proposals
-            .into_iter()
-            .map(|proposal| Assignment::new(proposal.replicas))
-            .collect())
+        let mut placed = HashMap::<_, Vec<_>>::new();
+        for proposal in answer.proposals {
+            placed.entry(proposal.topic).or_default().push(proposal.replicas);
+        }
+        Ok(placed)
     }
 
     /// Being empty, they would be the first choice. They are still better than a refusal.

@@ -6,6 +6,7 @@ use futures_util::future::join_all;
 use tokio::sync::{Notify, OwnedMutexGuard};
 use uuid::Uuid;
 
+use super::placement::Unplaced;
 use super::{Core, Lifecycle};
 use crate::catalog::{self, Assignment, Record};
 use crate::config::{Overrides, TopicConfig};
@@ -18,6 +19,9 @@ pub(crate) const TOPIC_NAME_BYTES_MAX: usize = catalog::Topic::NAME_BYTES_MAX;
 const PARTITIONS_PER_CHANGE_MAX: usize = 10_000;
 /// Over all topics. It also keeps a partition's directory name within 255 bytes.
 const PARTITIONS_MAX: usize = 100_000;
+/// The placement policy is shown every partition at each call, so from this many topics on they
+/// share one.
+const PLACED_TOGETHER_MIN: usize = 32;
 
 /// The topic of the offsets has these, whoever asks for it.
 const OFFSETS_CONFIGS: [(&str, &str); 4] = [
@@ -71,6 +75,33 @@ impl Topics {
         Self { lifecycle, deleted: Arc::default() }
     }
 
+    /// Gives assignments to many topics that are about to be created, whose names differ. Whatever
+    /// is wrong with one, or refused, is left for its creation to meet.
+    pub async fn place_together(&self, mut topics: Vec<&mut NewTopic>) {
+        topics.retain(|new| new.assignments.is_empty() && new.name != Self::OFFSETS_NAME);
+        if topics.len() < PLACED_TOGETHER_MIN || self.core().gate.check().is_err() {
+            return;
+        }
+        let tiered_by_default = self.core().partitions.live().topic_defaults.tiers_new_topics();
+        let mut unplaced = Vec::new();
+        for NewTopic { name, partitions, replication_factor, overrides, .. } in
+            topics.iter().map(|new| &**new)
+        {
+            let checked = (self.check_new_name(name))
+                .and_then(|()| self.check_config(overrides, tiered_by_default, None))
+                .and_then(|config| self.unplaced(name, &config, *partitions, *replication_factor));
+            unplaced.extend(checked.ok());
+            tokio::task::consume_budget().await;
+        }
+        if !unplaced.is_empty()
+            && let Ok(mut placed) = self.core().place_all(unplaced).await
+        {
+            for new in topics {
+                new.assignments = placed.remove(&new.name).unwrap_or_default();
+            }
+        }
+    }
+
     /// Returns the topic as it is, or would be, recorded.
     pub async fn create(
         &self,
@@ -82,7 +113,7 @@ impl Topics {
             overrides.extend(OFFSETS_CONFIGS.map(|(name, value)| (name.into(), value.into())));
         }
         let changing = self.begin_change().await?;
-        let (core, settings) = (self.core(), &self.core().settings);
+        let core = self.core();
         self.check_new_name(&name)?;
         let tiered_by_default = core.partitions.live().topic_defaults.tiers_new_topics();
         let config = self.check_config(&overrides, tiered_by_default, None)?;
@@ -92,22 +123,7 @@ impl Topics {
             self.check_room(assignments.len())?;
             core.check_assignments(assignments, factor)?
         } else {
-            let count = partitions.unwrap_or(settings.num_partitions);
-            if count < 1 {
-                return Err(ApiError::new(
-                    ErrorCode::INVALID_PARTITIONS,
-                    "a topic needs at least one partition",
-                ));
-            }
-            self.check_room(count as usize)?;
-            let factor = replication_factor.unwrap_or(settings.default_replication_factor);
-            let factor = u16::try_from(factor).map_err(|_| {
-                ApiError::new(
-                    ErrorCode::INVALID_REPLICATION_FACTOR,
-                    "the replication factor is negative",
-                )
-            })?;
-            core.place(Topic::facts_of(&name, &config), 0..count, factor).await?
+            core.place(self.unplaced(&name, &config, partitions, replication_factor)?).await?
         };
         let id = core.random.uuid();
         let entry = Arc::new(catalog::Topic { id, name, partitions, overrides, tiered_by_default });
@@ -134,7 +150,11 @@ impl Topics {
         let (added, factor) = ((count - present) as usize, entry.partitions[0].wanted().len());
         self.check_room(added)?;
         entry.partitions.extend(match assignments {
-            None => core.place(topic.facts.clone(), present..count, factor as u16).await?,
+            None => {
+                let (topic, replication_factor) = (topic.facts.clone(), factor as u16);
+                core.place(Unplaced { topic, partitions: present..count, replication_factor })
+                    .await?
+            }
             Some(given) if given.len() == added => core.check_assignments(given, factor)?,
             Some(given) => {
                 let message =
@@ -265,6 +285,32 @@ impl Topics {
     ) -> Result<TopicConfig, ApiError> {
         let defaults = &self.core().partitions.live().topic_defaults;
         defaults.validate(overrides, tiered_by_default, previous).map_err(invalid_config)
+    }
+
+    fn unplaced(
+        &self,
+        name: &str,
+        config: &TopicConfig,
+        partitions: Option<i32>,
+        replication_factor: Option<i16>,
+    ) -> Result<Unplaced, ApiError> {
+        let settings = &self.core().settings;
+        let count = partitions.unwrap_or(settings.num_partitions);
+        if count < 1 {
+            let message = "a topic needs at least one partition";
+            return Err(ApiError::new(ErrorCode::INVALID_PARTITIONS, message));
+        }
+        self.check_room(count as usize)?;
+        let factor = replication_factor.unwrap_or(settings.default_replication_factor);
+        let replication_factor = u16::try_from(factor).map_err(|_| {
+            let message = "the replication factor is negative";
+            ApiError::new(ErrorCode::INVALID_REPLICATION_FACTOR, message)
+        })?;
+        Ok(Unplaced {
+            topic: Topic::facts_of(name, config),
+            partitions: 0..count,
+            replication_factor,
+        })
     }
 
     fn check_room(&self, added: usize) -> Result<(), ApiError> {

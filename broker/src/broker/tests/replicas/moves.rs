@@ -103,3 +103,24 @@ async fn the_last_live_copy_outlasts_the_move_that_made_it() {
     _ = broker.elect(Election::Unclean).await;
     broker.assert_has(10).await;
 }
+
+#[tokio::test]
+async fn many_new_topics_share_one_call_of_the_policy_and_each_is_still_spread() {
+    let site = Site::with_volumes(3, &[]);
+    let broker = site.run().await;
+    let new = |name| NewTopic { name, partitions: Some(3), ..NewTopic::default() };
+    let mut topics = Vec::from_iter((0..40).map(|number| new(format!("t{number}"))));
+    topics.push(new("no name".into()));
+    broker.topics.place_together(topics.iter_mut().collect()).await;
+
+    let refusal = broker.topics.create(topics.pop().unwrap(), false).await.err().unwrap();
+    assert_eq!(refusal.code, ErrorCode::INVALID_TOPIC_EXCEPTION);
+    for new in topics {
+        let (topic, _) = broker.topics.create(new, false).await.unwrap();
+        let mut leaders = Vec::from_iter(topic.partitions.iter().map(|it| it.leader));
+        leaders.sort_unstable();
+        assert_eq!(leaders, [1, 2, 3]);
+    }
+    let decisions = broker.core.policies.decisions(&Default::default()).unwrap();
+    assert_eq!(Vec::from_iter(decisions.iter().map(|it| it.verdicts.len())), [120]);
+}
