@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use parking_lot::{Mutex, MutexGuard};
 
-use super::{Disk, File, Lock, Result, Space, StorageError, parent};
+use super::{Disk, File, FileSystem, Lock, Result, Space, StorageError, parent};
 
 const SECTOR_BYTES: usize = 512;
 
@@ -74,6 +74,12 @@ impl Data {
         let dropped_percent = [0, 5, 50, 100][random.usize(..4)];
         let kept = self.on_disk(self.synced.clone(), len, || random.u8(..100) >= dropped_percent);
         Self { current: kept.clone(), synced: kept, dirty: BTreeSet::new() }
+    }
+
+    fn sync(&mut self) {
+        let synced = std::mem::take(&mut self.synced);
+        self.synced = self.on_disk(synced, self.current.len(), || true);
+        self.dirty.clear();
     }
 
     fn write(&mut self, start: usize, bytes: &[u8]) {
@@ -179,6 +185,25 @@ impl MemoryDisk {
         let contents =
             Contents { synced_names: names.clone(), names, files, ..Contents::default() };
         Self(Arc::new(Mutex::new(contents)))
+    }
+
+    /// Of all below `dir`, which is the least that a sync of its file system covers. A failure
+    /// forgets the dirty sectors, as that of one file's sync does.
+    pub fn sync_within(&self, dir: &Path) -> Result<()> {
+        let outcome = self.change("sync", dir).map(drop);
+        let Contents { names, synced_names, files, file_syncs, .. } = &mut *self.0.lock();
+        for (_, &node) in names.range(within(dir)) {
+            match node {
+                Node::File(index) if outcome.is_ok() => files[index].sync(),
+                Node::File(index) => files[index].dirty.clear(),
+                Node::Directory => {}
+            }
+        }
+        outcome.inspect(|()| {
+            *file_syncs += 1;
+            remove_within(synced_names, dir);
+            synced_names.extend(names.range(within(dir)).map(|(it, &node)| (it.clone(), node)));
+        })
     }
 
     fn change(&self, action: &'static str, path: &Path) -> Result<MutexGuard<'_, Contents>> {
@@ -291,6 +316,11 @@ impl Disk for MemoryDisk {
         Ok(Space { total_bytes: 1 << 40, free_bytes: (1 << 40) - used as u64, device: 0 })
     }
 
+    fn file_system(&self, dir: &Path) -> Result<Option<FileSystem>> {
+        let (disk, dir) = (self.clone(), dir.to_owned());
+        Ok(Some(FileSystem(Box::new(move || disk.sync_within(&dir)))))
+    }
+
     fn try_lock(&self, _path: &Path) -> Result<Option<Lock>> {
         Ok(Some(Box::new(())))
     }
@@ -345,10 +375,7 @@ impl File for MemoryFile {
     fn sync(&self) -> Result<()> {
         let outcome = self.disk.change("sync", &self.path).map(|mut contents| {
             contents.file_syncs += 1;
-            let data = &mut contents.files[self.index];
-            let synced = std::mem::take(&mut data.synced);
-            data.synced = data.on_disk(synced, data.current.len(), || true);
-            data.dirty.clear();
+            contents.files[self.index].sync();
         });
         outcome.inspect_err(|_| self.disk.0.lock().files[self.index].dirty.clear())
     }

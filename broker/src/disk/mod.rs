@@ -4,6 +4,8 @@
 //!
 //! Every method of [`Disk`] and [`File`] may block, so callers are on a [`Lane`] or in [`run`].
 
+#[cfg(target_os = "linux")]
+mod file_system;
 mod fuse;
 #[cfg(any(test, fuzzing))]
 pub(crate) mod fuzz;
@@ -105,6 +107,16 @@ pub(crate) struct Space {
 /// Keeps other processes out until it is dropped.
 pub(crate) type Lock = Box<dyn Send + Sync>;
 
+/// Stands in for a sync of every file and directory on it.
+pub(crate) struct FileSystem(pub Box<dyn Fn() -> Result<()> + Send + Sync>);
+
+impl FileSystem {
+    /// Fails if any write to it has failed since the last call, even to a file that is closed.
+    pub fn sync(&self) -> Result<()> {
+        self.0()
+    }
+}
+
 /// A name that is made, moved or removed is safe from a power cut only after [`Disk::sync_dir`].
 pub(crate) trait Disk: Send + Sync {
     fn open(&self, path: &Path) -> Result<Arc<dyn File>>;
@@ -119,6 +131,11 @@ pub(crate) trait Disk: Send + Sync {
     fn space(&self, path: &Path) -> Result<Space>;
     /// `None` if another process holds the lock.
     fn try_lock(&self, path: &Path) -> Result<Option<Lock>>;
+
+    /// The one that holds `dir`, if it can be synced as a whole.
+    fn file_system(&self, _dir: &Path) -> Result<Option<FileSystem>> {
+        Ok(None)
+    }
 
     fn read(&self, path: &Path) -> Result<Vec<u8>> {
         let file = self.open(path)?;

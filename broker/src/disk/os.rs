@@ -101,6 +101,11 @@ impl Disk for OsDisk {
         })
     }
 
+    #[cfg(target_os = "linux")]
+    fn file_system(&self, dir: &Path) -> Result<Option<super::FileSystem>> {
+        super::file_system::open(dir)
+    }
+
     fn try_lock(&self, path: &Path) -> Result<Option<Lock>> {
         let OsFile { file, .. } = open(path, true)?;
         match file.try_lock() {

@@ -12,8 +12,12 @@ use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
 use super::{History, Log, LogId, Segment, Summary};
-use crate::disk::{Disk, Result, State, StateFile};
+use crate::disk::{Disk, FileSystem, Result, State, StateFile};
 use crate::record::Offset;
+
+/// From so many changed segments on, the whole file system is synced. That also waits for what
+/// others have written there, so fewer are better synced one by one.
+pub(super) const SEGMENTS_AT_ONCE_MIN: usize = if cfg!(test) { 4 } else { 256 };
 
 #[derive(Default)]
 pub(super) struct Checkpoints {
@@ -98,6 +102,7 @@ impl State for Checkpoints {
                 let kept = start..segments.first().map_or(Offset::MAX, |first| first.base_offset);
                 mark.segments.retain(|segment| kept.contains(&segment.base_offset));
                 mark.synced = segments.last().map_or(mark.synced, |last| last.end_offset);
+                mark.segments.reserve_exact(segments.len());
                 mark.segments.extend(segments);
                 mark.history = history;
             }
@@ -156,22 +161,26 @@ impl Capture {
 pub(super) struct Checkpointer {
     file: StateFile<Checkpoints>,
     pub state: Checkpoints,
+    /// That of the logs.
+    pub file_system: Option<FileSystem>,
 }
 
 impl Checkpointer {
     pub fn open(disk: &Arc<dyn Disk>, path: &Path) -> Result<Self> {
         let (file, state, _) = StateFile::open(disk, path)?;
-        Ok(Self { file, state })
+        Ok(Self { file, state, file_system: None })
     }
 
     /// Stores `captures` and then `more`, all or nothing.
     pub fn store(&mut self, mut captures: Vec<Capture>, more: Vec<Record>) -> Result<()> {
         captures.retain(|capture| !capture.log.is_deleted());
-        let (mut records, mut reached) = (Vec::new(), Vec::new());
+        self.sync(&captures)?;
+        let (mut records, mut reached) = (Vec::with_capacity(captures.len() + more.len()), vec![]);
         for Capture { log, end_offset, segments, record } in captures {
-            log.sync()?;
             for segment in segments.iter().filter(|segment| segment.base_offset < end_offset) {
-                segment.flush_indexes()?;
+                if segment.summary().closed || segment.indexes.are_due_at_checkpoint() {
+                    segment.flush_indexes()?;
+                }
             }
             records.push(record);
             reached.push((log, end_offset));
@@ -184,5 +193,16 @@ impl Checkpointer {
         records.into_iter().for_each(|record| self.state.apply(record));
         reached.iter().for_each(|(log, end_offset)| log.checkpointed.store(*end_offset, Release));
         self.file.rewrite_if_grown(|| self.state.snapshot())
+    }
+
+    fn sync(&self, captures: &[Capture]) -> Result<()> {
+        let segments: usize = captures.iter().map(|it| it.segments.len()).sum();
+        match &self.file_system {
+            Some(file_system) if segments >= SEGMENTS_AT_ONCE_MIN => {
+                file_system.sync()?;
+                captures.iter().try_for_each(|it| it.log.mark_synced(it.end_offset))
+            }
+            _ => captures.iter().try_for_each(|it| it.log.sync()),
+        }
     }
 }

@@ -14,7 +14,6 @@ use crate::disk::{Result, if_present};
 
 /// A search reads the rest of its range at once when it is down to this many entries.
 const BLOCK_ENTRIES: usize = 512;
-const UNWRITTEN_ENTRIES_MAX: usize = 512;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(super) struct Digest {
@@ -23,6 +22,10 @@ pub(super) struct Digest {
 }
 
 impl Digest {
+    pub fn of<const N: usize>(entries: &[[u8; N]]) -> Self {
+        Self { entries: entries.len(), crc: crate::crc::of(entries.as_flattened()) }
+    }
+
     pub fn add<const N: usize>(&mut self, entry: [u8; N]) -> [u8; N] {
         self.entries += 1;
         self.crc = crc32c::crc32c_append(self.crc, &entry);
@@ -58,8 +61,8 @@ impl<const N: usize> Index<N> {
         tail.entries_in_file + tail.unwritten.len() == 0
     }
 
-    pub fn is_due(&self) -> bool {
-        self.tail.lock().unwritten.len() >= UNWRITTEN_ENTRIES_MAX
+    pub fn unwritten(&self) -> usize {
+        self.tail.lock().unwritten.len()
     }
 
     /// Two threads must not flush at once.
@@ -73,7 +76,10 @@ impl<const N: usize> Index<N> {
         let file = self.file.open_or_create()?;
         file.write_at((first * N) as u64, entries.as_flattened())?;
         // Entries for a tail that recovery cut may lie beyond.
-        file.set_len(((first + entries.len()) * N) as u64)?;
+        let len = ((first + entries.len()) * N) as u64;
+        if file.len()? > len {
+            file.set_len(len)?;
+        }
         let mut tail = self.tail.lock();
         tail.entries_in_file += entries.len();
         tail.unwritten = tail.unwritten.split_off(entries.len());
@@ -142,9 +148,21 @@ impl<const N: usize> Index<N> {
 
     /// Whether the file starts with the entries that `digest` stands for.
     pub fn matches(&self, digest: Digest) -> Result<bool> {
-        let Some(file) = if_present(self.file.open())? else { return Ok(false) };
-        let len = digest.entries * N;
-        Ok(file.len()? >= len as u64 && crc32c::crc32c(&file.read_vec(0, len)?) == digest.crc)
+        Ok(if_present(self.file.open())?.is_some() && Digest::of(&self.stored(digest)?) == digest)
+    }
+
+    /// How many of the entries that `digest` stands for lie beyond the file's end.
+    pub fn lacking(&self, digest: Digest) -> Result<usize> {
+        let len = if_present(self.file.open())?.map_or(Ok(0), |file| file.len())?;
+        Ok(digest.entries.saturating_sub(len as usize / N))
+    }
+
+    /// What the file has in place of the others.
+    pub fn stored(&self, digest: Digest) -> Result<Vec<[u8; N]>> {
+        match digest.entries - self.lacking(digest)? {
+            0 => Ok(Vec::new()),
+            count => self.read(0..count),
+        }
     }
 
     /// Writes the file's first entries anew and leaves later ones alone.

@@ -12,6 +12,12 @@ use crate::record::Aborted;
 
 pub(super) const EXTENSIONS: [&str; 3] = ["index", "timeindex", "txnindex"];
 
+/// The writer flushes an index that has this many entries in memory.
+const UNWRITTEN_MAX: usize = 512;
+/// A checkpoint leaves fewer in memory. With thousands of quiet logs, it would otherwise write
+/// three files for each in place of one.
+const UNCHECKPOINTED_MAX: usize = if cfg!(test) { 8 } else { 32 };
+
 pub(super) struct Indexes {
     pub offsets: Index<{ size_of::<OffsetEntry>() }>,
     pub times: Index<{ size_of::<TimeEntry>() }>,
@@ -22,9 +28,9 @@ pub(super) struct Indexes {
 /// The entries of indexes that are being made anew.
 #[derive(Default)]
 pub(super) struct Rebuilt {
-    offsets: Vec<OffsetEntry>,
-    times: Vec<TimeEntry>,
-    aborts: Vec<AbortEntry>,
+    pub offsets: Vec<OffsetEntry>,
+    pub times: Vec<TimeEntry>,
+    pub aborts: Vec<AbortEntry>,
 }
 
 impl Rebuilt {
@@ -71,7 +77,26 @@ impl Indexes {
     }
 
     pub fn are_due(&self) -> bool {
-        self.offsets.is_due() || self.aborts.is_due()
+        self.offsets.unwritten().max(self.aborts.unwritten()) >= UNWRITTEN_MAX
+    }
+
+    /// Whether what is only in memory could not be made anew from the segment's last few batches.
+    pub fn are_due_at_checkpoint(&self) -> bool {
+        self.offsets.unwritten() >= UNCHECKPOINTED_MAX || self.aborts.unwritten() > 0
+    }
+
+    /// Whether the files lack entries, and no more than a checkpoint leaves out.
+    pub fn are_just_short(&self, summary: &Summary) -> Result<bool> {
+        Ok((1..UNCHECKPOINTED_MAX).contains(&self.offsets.lacking(summary.offset_index)?))
+    }
+
+    /// What the files have of the entries that `summary` counts, right or wrong.
+    pub fn stored(&self, summary: &Summary) -> Result<Rebuilt> {
+        Ok(Rebuilt {
+            offsets: self.offsets.stored(summary.offset_index)?,
+            times: self.times.stored(summary.time_index)?,
+            aborts: self.aborts.stored(summary.abort_index)?,
+        })
     }
 
     pub fn flush(&self) -> Result<()> {

@@ -21,6 +21,7 @@ mod meter;
 mod producers;
 mod rebuild;
 mod recovery;
+mod reindex;
 mod replica;
 mod room;
 mod salvage;

@@ -308,6 +308,15 @@ impl Log {
         outcome.inspect_err(|failure| *state = Err(failure.clone()))
     }
 
+    /// Notes that a sync of the whole file system, begun when it ended at `end_offset`, is done.
+    pub(super) fn mark_synced(&self, end_offset: Offset) -> Result<()> {
+        let mut state = self.synced.lock();
+        let synced = state.as_mut().map_err(|failure| failure.clone())?;
+        synced.end_offset = synced.end_offset.max(end_offset);
+        self.protected.fetch_max(end_offset, Release);
+        Ok(())
+    }
+
     fn sync_from(&self, synced: &mut Synced) -> Result<()> {
         let end_offset = self.written();
         let mut has_new_file = false;

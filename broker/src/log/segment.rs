@@ -12,12 +12,12 @@ use parking_lot::Mutex;
 
 use super::Slot;
 use super::files::{Files, LazyFile};
-use super::indexes::{Indexes, Rebuilt};
+use super::indexes::Indexes;
 use super::summary::{Abort, Entries, Summary};
 use super::transactions::Transactions;
 use super::walk::{Expected, Walk};
 use crate::clock::UnixMillis;
-use crate::disk::{FileRange, Result, StorageError};
+use crate::disk::{FileRange, Result};
 use crate::record::{Aborted, Found, HEADER_BYTES, Header, Limit, Offset};
 
 pub(crate) struct Segment {
@@ -27,7 +27,7 @@ pub(crate) struct Segment {
     summary: Mutex<Summary>,
     /// Held while its files are changed by anyone but the writer. True once they must not be.
     disowned: Mutex<bool>,
-    unchecked_indexes: Mutex<Option<Box<Summary>>>,
+    pub(super) unchecked_indexes: Mutex<Option<Box<Summary>>>,
     inherited_bytes: u64,
     checked_bytes: AtomicU64,
     /// Set when a read meets damage, so that it is mended and not uploaded at every pass.
@@ -89,6 +89,7 @@ impl Segment {
     }
 
     pub(super) fn flush_indexes(&self) -> Result<()> {
+        self.complete_indexes()?;
         self.change_files(|| self.indexes.flush())
     }
 
@@ -255,36 +256,5 @@ impl Segment {
             None => (Expected::BaseOffset(self.base_offset), 0),
         };
         Ok(Walk::of(self.file.open()?, summary, position, expected))
-    }
-
-    fn check_indexes(&self) -> Result<()> {
-        let mut unchecked = self.unchecked_indexes.lock();
-        if let Some(inherited) = unchecked.as_deref()
-            && self.indexes.first_unlike(inherited)?.is_some()
-        {
-            let rebuilt = self.entries_for(inherited)?;
-            tracing::info!(segment = %self.file.path().display(), "rebuilding indexes");
-            self.change_files(|| self.indexes.restore(&rebuilt))?;
-        }
-        *unchecked = None;
-        Ok(())
-    }
-
-    /// What its indexes should begin with. Fails unless that is what the checkpoint says too.
-    pub(super) fn entries_for(&self, inherited: &Summary) -> Result<Rebuilt> {
-        let (mut rebuilt, mut transactions) = (Rebuilt::default(), Transactions::default());
-        let mut summary =
-            self.replay(inherited.end_offset, &mut transactions, |it| rebuilt.push(it))?;
-        if inherited.closed {
-            rebuilt.push(summary.close());
-        }
-        let digests = |it: &Summary| [it.offset_index, it.time_index, it.abort_index];
-        if digests(&summary) != digests(inherited) {
-            return Err(StorageError::damaged(
-                self.file.path(),
-                "its batches' headers have changed",
-            ));
-        }
-        Ok(rebuilt)
     }
 }

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Slot;
 use super::index::Digest;
+use super::indexes::Rebuilt;
 use crate::clock::UnixMillis;
 use crate::record::{
     Aborted, Codec, HEADER_BYTES, Header, NO_TIMESTAMP, Offset, is_offset, is_segment_size,
@@ -225,6 +226,22 @@ impl Summary {
         let entry = u64::from(self.relative(header.last_offset())) << 32 | position;
         let offset = Some(self.offset_index.add(entry.to_be_bytes()));
         Entries { offset, time: self.index_time(), abort }
+    }
+
+    /// As far as indexing goes, what it was before the last batch that `entries` point to.
+    pub(super) fn as_indexed_by(&self, entries: &Rebuilt) -> Self {
+        let position = entries.offsets.last().map_or(0, |it| self.offset_and_position(it).1);
+        let time = entries.times.last().map_or(NO_TIMESTAMP, |it| self.time_and_offset(it).0);
+        Self {
+            size: position,
+            indexed_position: position,
+            max_timestamp: time,
+            indexed_timestamp: time,
+            offset_index: Digest::of(&entries.offsets),
+            time_index: Digest::of(&entries.times),
+            abort_index: Digest::of(&entries.aborts),
+            ..*self
+        }
     }
 
     /// As in Kafka, a closed segment's time index ends with its largest timestamp.

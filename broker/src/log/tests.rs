@@ -257,6 +257,55 @@ async fn lost_or_damaged_indexes_are_rebuilt_to_the_byte() {
 }
 
 #[tokio::test]
+async fn indexes_that_a_crash_left_short_are_completed_from_the_end_of_their_segment() {
+    let mut whole = Rig::open(MemoryDisk::default(), 1);
+    let indexes = |rig: &Rig| ["index", "timeindex"].map(|it| rig.disk.read(&rig.path(0, it)).ok());
+    whole.fill(10).await;
+    whole.volume.checkpoint().await.unwrap();
+    assert_eq!(indexes(&whole), [None, None]);
+    whole.fill(90).await;
+    whole.volume.checkpoint().await.unwrap();
+    let short = indexes(&whole);
+    whole.fill(20).await;
+    whole.volume.checkpoint().await.unwrap();
+    assert_eq!(indexes(&whole), short);
+
+    let crashed = whole.disk.backup();
+    whole.fill(50).await;
+    whole.volume.stop().await.unwrap();
+    for reads_first in [false, true] {
+        let mut rig = Rig::open(crashed.backup(), 1);
+        // Whoever read the segment from its start would stop here.
+        rig.flip(&rig.path(0, "log"), 7);
+        if reads_first {
+            assert!(rig.offsets(115, EVERYTHING).into_iter().eq(115..120));
+        }
+        rig.fill(50).await;
+        rig.volume.stop().await.unwrap();
+        assert_eq!(indexes(&rig), indexes(&whole));
+    }
+}
+
+#[tokio::test]
+async fn a_checkpoint_of_many_logs_takes_two_syncs_and_stands_only_if_the_first_succeeds() {
+    for seed in 0..10 {
+        let mut rig = Rig::open(MemoryDisk::default(), 50);
+        (0..50).for_each(|it| rig.append(it, Builder::times(&[0]).build(), false));
+        let before = rig.disk.file_syncs();
+        rig.volume.checkpoint().await.unwrap();
+        assert_eq!(rig.disk.file_syncs() - before, 2);
+
+        (0..50).for_each(|it| rig.append(it, Builder::times(&[0]).build(), false));
+        rig.settle().await;
+        rig.disk.afflict(Path::new("/volume/logs"), Some(crate::disk::Ailment::Fails));
+        assert!(rig.volume.checkpoint().await.is_err() && rig.volume.failure().is_some());
+        assert!((0..50).all(|it| (rig.log(it).protected(), rig.log(it).checkpointed()) == (1, 1)));
+        let rig = rig.after_power_cut(seed);
+        assert!((0..50).all(|it| rig.contents(it).len() == 1), "seed {seed}");
+    }
+}
+
+#[tokio::test]
 async fn the_journal_repairs_a_batch_that_it_still_holds() {
     let mut rig = Rig::open(MemoryDisk::default(), 1);
     rig.fill(5).await;
@@ -359,7 +408,7 @@ async fn an_evicted_segment_that_the_catalog_does_not_know_is_damage() {
 
 #[tokio::test]
 async fn what_is_served_after_a_failed_sync_is_really_on_the_disk() {
-    for successes in 0..8 {
+    for successes in 0..7 {
         let mut rig = Rig::open(MemoryDisk::default(), 1);
         rig.fill(4).await;
         rig.append(0, Builder::values(&[&[1; 5_000]]).build(), false);

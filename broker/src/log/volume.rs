@@ -12,7 +12,7 @@ use std::time::Duration;
 use parking_lot::Mutex;
 use tokio::sync::{RwLock, oneshot};
 
-use super::checkpoint::{Checkpointer, Checkpoints, Record};
+use super::checkpoint::{Checkpointer, Checkpoints, Record, SEGMENTS_AT_ONCE_MIN};
 use super::files::Files;
 use super::journal::{self, Journal};
 use super::lanes::{Lanes, Order, Request};
@@ -22,7 +22,9 @@ use super::room::Room;
 use super::writer::Append;
 use super::{History, Log, LogId, Progress};
 use crate::clock::{Random, UnixMillis};
-use crate::disk::{Disk, Fuse, Home, Result, Space, StateFile, StorageError, if_present};
+use crate::disk::{
+    Disk, FileSystem, Fuse, Home, Pace, Result, Space, StateFile, StorageError, if_present,
+};
 use crate::metrics::Histogram;
 use crate::record::Offset;
 
@@ -71,6 +73,12 @@ impl Volume {
         let mut checkpointer = Checkpointer::open(&files.disk, &home.dir.join(CHECKPOINT_FILE))?;
         let journal = Journal::open(&*files.disk, &home.dir, random.clone())?;
         let stopped_cleanly = checkpointer.state.stopped_cleanly;
+        checkpointer.file_system = files.disk.file_system(&logs_dir)?;
+        if !stopped_cleanly && expected.len() >= SEGMENTS_AT_ONCE_MIN {
+            // It would report an earlier run's failure once more, and recovery sees to that by
+            // reading from the disk.
+            _ = checkpointer.file_system.as_ref().map(FileSystem::sync);
+        }
         if !stopped_cleanly && !expected.is_empty() {
             let (volume, logs) = (home.id, expected.len());
             tracing::info!(volume, logs, "recovering, since the volume was not closed cleanly");
@@ -226,6 +234,11 @@ impl Volume {
 
     /// The last checkpoint, after which nothing may be appended.
     pub async fn stop(&self) -> Result<()> {
+        self.checkpoint().await?;
+        let mut open = Vec::from_iter(self.logs.lock().values().flatten().map(|it| it.active()));
+        open.retain(|segment| segment.summary().size > 0);
+        let flush = move || open.iter().try_for_each(|it| if_present(it.flush_indexes()).map(drop));
+        self.fuse.write(Pace::Open, flush).await?;
         self.checkpoint_with(Vec::new(), vec![Record::Stopped]).await
     }
 

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use super::{Ailment, Effect, Life, Machine};
 use crate::broker::simulation::notes::{Event, count, trace};
-use crate::disk::{Disk, File, Lock, MemoryDisk, Result, Space, StorageError};
+use crate::disk::{Disk, File, FileSystem, Lock, MemoryDisk, Result, Space, StorageError};
 
 /// The broker keeps a twentieth of this free.
 const TOTAL_BYTES: u64 = 200 << 20;
@@ -107,6 +107,16 @@ impl Place {
         halves();
         Err(self.error(action, kind))
     }
+
+    /// Lets a sync through, or else has it fail, which drops the dirty pages.
+    fn sync(&self, sync: impl Fn() -> Result<()>) -> Result<()> {
+        let drop_pages = || {
+            self.contents.fail_after(0);
+            _ = sync();
+            self.contents.heal();
+        };
+        self.change("sync", 0, drop_pages).and_then(|()| sync())
+    }
 }
 
 impl Disk for Mount {
@@ -161,19 +171,15 @@ impl Disk for Mount {
         Ok(Space { total_bytes: TOTAL_BYTES, free_bytes, device: volume as u64 })
     }
 
+    fn file_system(&self, dir: &Path) -> Result<Option<FileSystem>> {
+        let (place, dir) = (self.look(dir)?, dir.to_owned());
+        let sync = move || place.sync(|| place.contents.sync_within(&dir));
+        // Only some can be synced as a whole.
+        Ok(fastrand::bool().then(|| FileSystem(Box::new(sync))))
+    }
+
     fn try_lock(&self, path: &Path) -> Result<Option<Lock>> {
         self.look(path)?.contents.try_lock(path)
-    }
-}
-
-impl Opened {
-    fn before_sync(&self) -> Result<()> {
-        self.place.change("sync", 0, || {
-            // That drops the dirty pages.
-            self.place.contents.fail_after(0);
-            _ = self.file.sync();
-            self.place.contents.heal();
-        })
     }
 }
 
@@ -207,10 +213,10 @@ impl File for Opened {
     }
 
     fn sync(&self) -> Result<()> {
-        self.before_sync().and_then(|()| self.file.sync())
+        self.place.sync(|| self.file.sync())
     }
 
     fn settle(&self) -> Result<()> {
-        self.before_sync().and_then(|()| self.file.settle())
+        self.place.sync(|| self.file.settle())
     }
 }
