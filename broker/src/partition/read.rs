@@ -156,7 +156,7 @@ impl Partitions {
                     }
                     read.map_err(|error| self.report(&segment, error))?
                 }
-                None => self.read_remote(partition, from, limit, now, &note_segment)?,
+                None => self.read_remote(partition, from, limit, isolation, now, &note_segment)?,
             };
             match read {
                 // The same goes for records that were deleted meanwhile.
@@ -172,6 +172,7 @@ impl Partitions {
         partition: &Partition,
         from: Offset,
         limit: Limit,
+        isolation: Isolation,
         now: UnixMillis,
         note_segment: impl Fn(Offset),
     ) -> Result<Step, ReadError> {
@@ -189,10 +190,15 @@ impl Partitions {
                 self.gap_for(error, partition, segment, from..limit.end_offset, now)?
             }
         };
-        // The object cannot tell of a transaction that was still open when it was uploaded.
-        let offsets = from..excerpt.next_offset;
-        let spanning = partition.peek(|_, history| history.transactions.spanning(&offsets));
-        excerpt.aborted = Aborted::within(&offsets, excerpt.aborted.into_iter().chain(spanning));
+        excerpt.aborted = match isolation {
+            // The object cannot tell of a transaction that was still open when it was uploaded.
+            Isolation::ReadCommitted => {
+                let offsets = from..excerpt.next_offset;
+                let spanning = partition.peek(|_, history| history.transactions.spanning(&offsets));
+                Aborted::within(&offsets, excerpt.aborted.into_iter().chain(spanning))
+            }
+            Isolation::ReadUncommitted => Vec::new(),
+        };
         Ok(match Header::parse(&excerpt.batches) {
             Ok(first) if first.record_count == 0 && first.end_offset() < limit.end_offset => {
                 Step::NothingBefore(first.end_offset())
