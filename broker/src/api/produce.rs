@@ -8,6 +8,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
+use tokio::sync::SemaphorePermit;
 use tokio::time::{Instant, timeout_at};
 
 use super::access::is_refusal;
@@ -186,7 +187,7 @@ async fn append_one(
     };
     let compression =
         node.policies.batch_codec(&topic.for_batches, &sent, codec).map(Compression::from);
-    let mut batch =
+    let (batch, unpaid) =
         prepare(node, sent, rules, allowance, compression, config.max_message_bytes).await?;
 
     // The transaction cannot end between this check and the append.
@@ -203,15 +204,9 @@ async fn append_one(
         partition.turn_away(&batch.header, refusal, now)?;
     }
 
-    // A recompressed batch is in memory of its own, which the request has not paid for.
-    let lease = compression.map(|_| node.budget.try_recompressed(batch.records.len()));
-    let is_unpaid = matches!(lease, Some(None));
-    if let Some(lease) = lease.flatten() {
-        batch.records = lease.attach(batch.records);
-    }
     let appended = partition.append(batch, config, now)?;
     drop(turn);
-    if is_unpaid {
+    if let Some(_slot) = unpaid {
         partition.acknowledge(appended.end_offset, Acks::Committed).await?;
     }
 
@@ -251,14 +246,17 @@ fn admit(cx: &Context, topic: &Topic, batch: &Batch, codec: Codec) -> Result<(),
 
 /// Checks the batch's records, and recompresses them unless they would outgrow `size_max`. What
 /// it decompresses is taken from the request's `allowance`.
-async fn prepare(
-    node: &Node,
+///
+/// A recompressed batch is in memory of its own. If the budget has no room for that, it keeps its
+/// codec slot until it is written, so that there are never more such batches than slots.
+async fn prepare<'a>(
+    node: &'a Node,
     mut batch: Batch,
     rules: Rules,
     allowance: &mut u64,
     compression: Option<Compression>,
     size_max: usize,
-) -> Result<Batch, BatchError> {
+) -> Result<(Batch, Option<SemaphorePermit<'a>>), BatchError> {
     let inline_max = match batch.header.codec()? {
         Codec::None => INLINE_PLAIN_BYTES_MAX,
         _ => INLINE_COMPRESSED_BYTES_MAX,
@@ -266,10 +264,10 @@ async fn prepare(
     if compression.is_none() && batch.header.size <= inline_max {
         match batch.check(&rules, INLINE_DECOMPRESSED_BYTES_MAX, allowance) {
             Err(BatchError::Inflates(INLINE_DECOMPRESSED_BYTES_MAX)) => {}
-            outcome => return outcome.map(|()| batch),
+            outcome => return outcome.map(|()| (batch, None)),
         }
     }
-    let _slot = node.codec_slots.acquire().await;
+    let slot = node.codec_slots.acquire().await;
     let mut left = *allowance;
     let outcome;
     (outcome, *allowance) = disk::run(move || {
@@ -279,7 +277,13 @@ async fn prepare(
         (checked.map(recompress), left)
     })
     .await;
-    outcome
+    let mut batch = outcome?;
+    match compression.map(|_| node.budget.try_recompressed(batch.records.len())) {
+        None => {}
+        Some(None) => return Ok((batch, slot.ok())),
+        Some(Some(lease)) => batch.records = lease.attach(batch.records),
+    }
+    Ok((batch, None))
 }
 
 impl From<BatchError> for ApiError {
