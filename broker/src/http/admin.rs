@@ -2,20 +2,19 @@
 
 use std::sync::Arc;
 
-use axum::body::Bytes;
-use axum::extract::{DefaultBodyLimit, Path, Query, RawQuery, State};
+use axum::body::Body;
+use axum::extract::{Path, Query, RawQuery, State};
 use axum::http::StatusCode;
 use axum::routing::{get, post, put};
 use axum::{Json, Router};
 use serde::{Deserialize, Serialize};
 use tokio::sync::Semaphore;
 
+use super::modules::Modules;
 use super::{NoParameters, Refusal, Reply, wishes};
 use crate::disk::{self, StorageError};
 use crate::lifecycle::{Core, Lifecycle, Restored, UndeleteError};
-use crate::policy::{
-    ChangeError, Entry, Listing, MODULE_BYTES_MAX, Question, Report, Search, Step, Wishes,
-};
+use crate::policy::{ChangeError, Entry, Listing, Question, Report, Search, Step, Wishes};
 
 #[derive(Clone)]
 struct Admin {
@@ -25,6 +24,7 @@ struct Admin {
     /// so that no replay holds up a rollback.
     changing: Arc<Semaphore>,
     studying: Arc<Semaphore>,
+    modules: Modules,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -46,8 +46,7 @@ pub(super) fn router(core: Arc<Core>, lifecycle: Arc<Lifecycle>) -> Router {
         .route("/decisions", get(decisions))
         .route("/decisions/{id}/facts", get(facts))
         .route("/topics/{name}/undelete", post(undelete))
-        .layer(DefaultBodyLimit::max(MODULE_BYTES_MAX))
-        .with_state(Admin { core, lifecycle, changing, studying })
+        .with_state(Admin { core, lifecycle, changing, studying, modules: Modules::new() })
 }
 
 impl Admin {
@@ -88,10 +87,11 @@ async fn load(
     State(admin): State<Admin>,
     Path(name): Path<String>,
     query: RawQuery,
-    wasm: Bytes,
+    body: Body,
 ) -> Reply<Vec<Listing>> {
+    let module = admin.modules.receive(body).await?;
     let wishes = read_wishes(query)?;
-    admin.change(name, move |core, name| core.policies.install(name, &wasm, wishes)).await
+    admin.change(name, move |core, name| core.policies.install(name, module.wasm(), wishes)).await
 }
 
 #[derive(Deserialize)]
@@ -135,10 +135,12 @@ async fn plan(
     State(admin): State<Admin>,
     Path(name): Path<String>,
     query: RawQuery,
-    wasm: Bytes,
+    body: Body,
 ) -> Reply<Report> {
+    let module = admin.modules.receive(body).await?;
     let wishes = read_wishes(query)?;
-    let plan = move |core: &Core| Ok(core.plan(&core.policies.candidate(&name, &wasm, wishes)?));
+    let plan =
+        move |core: &Core| Ok(core.plan(&core.policies.candidate(&name, module.wasm(), wishes)?));
     admin.run(&admin.studying, plan).await
 }
 
@@ -146,11 +148,12 @@ async fn replay(
     State(admin): State<Admin>,
     Path(name): Path<String>,
     query: RawQuery,
-    wasm: Bytes,
+    body: Body,
 ) -> Reply<Report> {
+    let module = admin.modules.receive(body).await?;
     let wishes = read_wishes(query)?;
     let replay = move |Core { policies, .. }: &Core| {
-        Ok(policies.replay(&policies.candidate(&name, &wasm, wishes)?)?)
+        Ok(policies.replay(&policies.candidate(&name, module.wasm(), wishes)?)?)
     };
     admin.run(&admin.studying, replay).await
 }

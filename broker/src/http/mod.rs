@@ -11,6 +11,7 @@ mod guard;
 mod health;
 mod listener;
 mod metrics;
+mod modules;
 mod problems;
 mod refusal;
 mod server;
