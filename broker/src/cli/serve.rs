@@ -9,6 +9,7 @@ use tokio::signal::unix::{SignalKind, signal};
 use super::{daemon, logging, settings};
 use crate::broker::Broker;
 use crate::config::{ConfigError, Settings, Sources};
+use crate::disk::background;
 
 const AFTER_HELP: &str = "\
 A flag such as --data-dir has a variable such as OTTLA_DATA_DIR, and a setting such as log.retention.ms
@@ -86,6 +87,7 @@ pub(super) fn run(arguments: Arguments) -> Result<(), Box<dyn Error>> {
     let settings = arguments.settle(logging::start)?;
     tracing::info!(version = env!("CARGO_PKG_VERSION"), pid = std::process::id(), "starting");
     daemon::raise_open_file_limit();
+    background::allow();
 
     let runtime = super::runtime()?;
     let result = runtime.block_on(serve(settings));

@@ -4,6 +4,7 @@
 //!
 //! Every method of [`Disk`] and [`File`] may block, so callers are on a [`Lane`] or in [`run`].
 
+pub(crate) mod background;
 #[cfg(target_os = "linux")]
 mod file_system;
 mod fuse;

@@ -11,7 +11,11 @@ use crate::simulated;
 
 /// Runs work that blocks, or computes for long, away from the runtime's threads.
 pub(crate) async fn run<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
-    match spawn(work).await.map_err(|error| error.try_into_panic()) {
+    join(spawn(work)).await
+}
+
+pub(super) async fn join<T>(running: JoinHandle<T>) -> T {
+    match running.await.map_err(|error| error.try_into_panic()) {
         Ok(value) => value,
         Err(Ok(panic)) => std::panic::resume_unwind(panic),
         // The runtime is shutting down and is about to drop the caller too.

@@ -8,7 +8,7 @@ use tokio::time::Instant;
 
 use super::{Core, InUse, Lifecycle, MoveError};
 use crate::catalog::Record;
-use crate::disk::{self, StorageError};
+use crate::disk::{self, StorageError, background};
 use crate::log::{Log, Segment, Walk};
 use crate::metrics::Count;
 use crate::partition::{Partition, Replica, Topic};
@@ -216,7 +216,7 @@ impl Parts {
     }
 
     async fn next(mut self) -> Result<(Self, Bytes), MoveError> {
-        disk::run(move || {
+        background::run(move || {
             let part_bytes = simulated::shrunk(PART_BYTES, 2 << 10);
             while self.finished.is_none() && self.encoder.ready() < part_bytes {
                 match self.walk.next_checked()? {

@@ -27,7 +27,7 @@ pub(super) type Polled<T> = Poll<Result<T, TierError>>;
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Need {
     Now,
-    /// Read-ahead, which gets half of the cache at most.
+    /// Read-ahead, which gets three quarters of the cache at most.
     Soon,
 }
 
@@ -71,6 +71,10 @@ impl<K: Copy + Ord, V> Cache<K, V> {
         Self { capacity, is_clogged: false.into(), entries: Mutex::default() }
     }
 
+    pub fn read_ahead_bytes(&self) -> usize {
+        self.capacity / 4 * 3
+    }
+
     /// `None` if it has to be downloaded.
     pub fn get(&self, key: K) -> Option<Polled<Arc<V>>> {
         let (mut entries, now) = (self.entries.lock(), Instant::now());
@@ -105,7 +109,7 @@ impl<K: Copy + Ord, V> Cache<K, V> {
         let fits = match need {
             // What is larger than the whole cache still has to be readable.
             Need::Now => held_bytes + wanted_bytes <= self.capacity || held_bytes == 0,
-            Need::Soon => held_bytes + wanted_bytes <= self.capacity / 2,
+            Need::Soon => held_bytes + wanted_bytes <= self.read_ahead_bytes(),
         };
         if need == Need::Now {
             let unsent = entries.values().filter(|it| it.is_being_sent()).map(|it| it.bytes);

@@ -90,7 +90,7 @@ fn check(input: &[u8]) -> Option<()> {
     assert!(Footer::parse(&segment, &object).is_err());
     let footer = Footer::parse(&segment, &object[segment.footer_position as usize..]).ok()?;
     for chunk in &footer.chunks {
-        let stored = &object[chunk.range().start as usize..chunk.range().end as usize];
+        let stored = object[chunk.range().start as usize..chunk.range().end as usize].to_vec();
         let decoded = within(4 * CHUNK_BYTES_MAX as usize, || chunk.decode(segment.object, stored));
         // The cache counts on it.
         assert!(decoded.iter().all(|it| it.len() == chunk.size as usize));

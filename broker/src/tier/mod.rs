@@ -4,6 +4,7 @@
 //! go is decided above that.
 
 mod cache;
+mod download;
 #[cfg(any(test, fuzzing))]
 pub(crate) mod fuzz;
 mod object;
@@ -14,6 +15,7 @@ mod s3;
 mod store;
 #[cfg(test)]
 mod tests;
+mod trails;
 mod upload;
 mod visit;
 

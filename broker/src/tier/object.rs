@@ -5,7 +5,7 @@
 
 use std::collections::VecDeque;
 use std::fmt::Display;
-use std::io::Read;
+use std::io::{self, Read};
 use std::ops::Range;
 
 use bytes::{Buf, BufMut, Bytes, BytesMut};
@@ -14,16 +14,18 @@ use serde::{Deserialize, Serialize};
 use super::{ObjectId, PART_BYTES, RemoteSegment, TierError};
 use crate::clock::UnixMillis;
 use crate::record::{self, Aborted, Codec, Compression, Header, NO_TIMESTAMP, Offset};
-use crate::simulated;
+use crate::{crc, simulated};
 
 const MAGIC: &[u8; 8] = b"ottlaseg";
 const VERSION: u32 = 1;
 /// The footer's length and CRC, the version and the magic.
 pub(super) const TRAILER_BYTES: usize = 20;
 /// What a consumer asks for by default, so that one fetch takes one chunk.
-const CHUNK_BYTES: usize = 1 << 20;
+pub(super) const CHUNK_BYTES: usize = 1 << 20;
 /// A part, and the chunk that runs over its end.
 const OUTPUT_BYTES: usize = PART_BYTES + CHUNK_BYTES;
+/// After a chunk that did not compress, this much of the next is tried first.
+const TRIAL_BYTES: usize = 32 << 10;
 
 pub(super) fn header() -> Vec<u8> {
     [&MAGIC[..], &VERSION.to_be_bytes()].concat()
@@ -128,7 +130,7 @@ impl Encoder {
         let footer = serde_json::to_vec(&self.footer)?;
         self.output.put_slice(&footer);
         self.output.put_u32(footer.len() as u32);
-        self.output.put_u32(crc32c::crc32c(&footer));
+        self.output.put_u32(crc::of(&footer));
         self.output.put_u32(VERSION);
         self.output.put_slice(MAGIC);
         Ok(self.footer.segment(footer_position, self.position()))
@@ -144,9 +146,10 @@ impl Encoder {
         }
         let (position, start) = (self.position(), self.output.len());
         let mut codec = self.compression.codec;
-        // The limit ends a compression that does not help, and the chunk is stored as it is.
-        let room = (&mut self.output).limit(self.batches.len()).writer();
-        if self.compression.encode(&self.batches[..], room).is_err() {
+        if codec == Codec::None
+            || !self.is_worth_trying()
+            || !shrink(self.compression, &self.batches, &mut self.output)
+        {
             self.output.truncate(start);
             self.output.put_slice(&self.batches);
             codec = Codec::None;
@@ -158,10 +161,21 @@ impl Encoder {
             stored_size: (self.output.len() - start) as u32,
             size: self.batches.len() as u32,
             codec,
-            crc: crc32c::crc32c(&self.batches),
+            crc: crc::of(&self.batches),
         });
         self.batches.clear();
     }
+
+    fn is_worth_trying(&self) -> bool {
+        let follows_noise = self.footer.chunks.last().is_some_and(|it| it.codec == Codec::None);
+        let trial = self.batches[self.batches.len() / 2..].get(..TRIAL_BYTES);
+        trial.filter(|_| follows_noise).is_none_or(|it| shrink(self.compression, it, Vec::new()))
+    }
+}
+
+/// Whether `input` compresses by enough to be worth each reader's time. If not, it stops half-way.
+fn shrink(compression: Compression, input: &[u8], output: impl BufMut) -> bool {
+    compression.encode(input, output.limit(input.len() - input.len() / 32).writer()).is_ok()
 }
 
 impl Footer {
@@ -182,7 +196,7 @@ impl Footer {
         if trailer == MAGIC && found != VERSION {
             return Err(TierError::UnknownFormat { key: key.to_string(), found, known: VERSION });
         }
-        if trailer != MAGIC || len as usize != json.len() || crc != crc32c::crc32c(json) {
+        if trailer != MAGIC || len as usize != json.len() || crc != crc::of(json) {
             return Err(damaged("its footer fails its CRC"));
         }
         serde_json::from_slice(json).map_err(|it| damaged(&it.to_string()))
@@ -231,20 +245,28 @@ impl Chunk {
     }
 
     /// The original batches, or nothing.
-    pub fn decode(&self, object: ObjectId, stored: &[u8]) -> Result<Vec<u8>, TierError> {
-        let mut batches = Vec::with_capacity(CHUNK_BYTES.min(self.size as usize));
-        let read = (self.codec.decoder(stored))
-            .and_then(|decoder| decoder.take(self.size.into()).read_to_end(&mut batches));
-        let fault = if read.is_err() || crc32c::crc32c(&batches) != self.crc {
-            "fails its CRC"
-        } else if !self.is_made_of(&batches) {
-            "has other batches than its footer says"
-        } else {
-            batches.shrink_to_fit();
-            return Ok(batches);
+    pub fn decode(&self, object: ObjectId, stored: Vec<u8>) -> Result<Vec<u8>, TierError> {
+        let fault = match self.decompress(stored).ok().filter(|it| crc::of(it) == self.crc) {
+            Some(batches) if self.is_made_of(&batches) => return Ok(batches),
+            Some(_) => "has other batches than its footer says",
+            None => "fails its CRC",
         };
         let detail = format!("the chunk that ends at offset {} {fault}", self.end_offset);
         Err(TierError::damaged(object, detail))
+    }
+
+    fn decompress(&self, stored: Vec<u8>) -> io::Result<Vec<u8>> {
+        match (self.codec, self.size as usize) {
+            (Codec::None, _) => Ok(stored),
+            // Straight into its place, where a stream would go through a window first.
+            (Codec::Zstd, size @ ..=CHUNK_BYTES) => zstd::bulk::decompress(&stored, size),
+            (codec, size) => {
+                let mut batches = Vec::with_capacity(CHUNK_BYTES.min(size));
+                codec.decoder(&stored)?.take(size as u64).read_to_end(&mut batches)?;
+                batches.shrink_to_fit();
+                Ok(batches)
+            }
+        }
     }
 
     /// Otherwise a reader would be sent back, or wait for ever for offsets that are not there.

@@ -10,20 +10,21 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use tokio::sync::{Notify, Semaphore};
-use tokio::time::{Instant, timeout};
+use tokio::time::{Instant, timeout, timeout_at};
 
 use super::cache::{Cache, Need, Polled};
-use super::object::{Chunk, Footer};
+use super::download::Download;
+use super::object::{CHUNK_BYTES, Footer};
+use super::trails::Trails;
 use super::{ObjectId, RemoteSegment, Store, TierError};
 use crate::clock::UnixMillis;
-use crate::disk;
+use crate::disk::{self, background};
 use crate::metrics::{Count, Metrics};
 use crate::record::{self, Aborted, Found, Limit, Marker, Offset, Open};
 use crate::throttle::throttled;
 
-const READ_AHEAD_BYTES: u64 = 16 << 20;
-/// Read-ahead takes this many chunks in one request.
-const SPAN_CHUNKS: usize = 4;
+/// Read-ahead takes this many chunks in one request: as many as leave its window eight requests.
+const SPAN_CHUNKS: (u64, u64) = (4, 8);
 /// Each takes a connection, and so a descriptor.
 const DOWNLOADS_MAX: usize = 32;
 const DOWNLOAD_TIMEOUT: Duration = Duration::from_secs(60);
@@ -34,6 +35,7 @@ pub(crate) struct Reader {
     /// Apart from the chunks, or each could keep the other out.
     footers: Arc<Cache<ObjectId, Footer>>,
     pub(super) chunks: Arc<Cache<(ObjectId, usize), Vec<u8>>>,
+    trails: Trails,
     /// Fires whenever a read that was pending may be worth another try.
     pub progress: Notify,
     pub(super) download_slots: Semaphore,
@@ -45,6 +47,13 @@ pub(crate) struct Excerpt {
     pub batches: Bytes,
     pub next_offset: Offset,
     pub aborted: Vec<Aborted>,
+}
+
+/// A range of an object, and how it becomes an entry of a cache.
+struct Piece<K, D> {
+    key: K,
+    range: Range<u64>,
+    decode: D,
 }
 
 struct SharedChunk(Arc<Vec<u8>>);
@@ -61,10 +70,11 @@ impl Reader {
 
     pub fn new(store: Arc<Store>, cache_bytes: usize, metrics: Metrics) -> Arc<Self> {
         let footers = Cache::new(cache_bytes / 8).into();
-        let chunks = Cache::new(cache_bytes - cache_bytes / 8).into();
+        let chunks = Arc::new(Cache::new(cache_bytes - cache_bytes / 8));
         Arc::new(Self {
             store,
             footers,
+            trails: Trails::new(chunks.read_ahead_bytes()),
             chunks,
             progress: Notify::new(),
             download_slots: Semaphore::new(DOWNLOADS_MAX),
@@ -80,11 +90,24 @@ impl Reader {
         from: Offset,
         limit: Limit,
     ) -> Polled<Excerpt> {
+        let excerpt = self.excerpt(segment, from, limit)?;
+        let next_offset = if let Poll::Ready(it) = &excerpt { Some(it.next_offset) } else { None };
+        let window_bytes = self.trails.follow(segment.object, from, next_offset);
+        if window_bytes > 0 {
+            self.read_ahead(std::iter::once(segment).chain(following), from, window_bytes);
+        }
+        excerpt.map(Ok)
+    }
+
+    fn excerpt(
+        self: &Arc<Self>,
+        segment: &RemoteSegment,
+        from: Offset,
+        limit: Limit,
+    ) -> Polled<Excerpt> {
         let footer = ready!(self.footer(segment, Need::Now))?;
         let index = footer.chunk_at(from);
-        let chunk = self.chunk(segment.object, &footer, index);
-        self.read_ahead(std::iter::once(segment).chain(following), index + 1);
-        let chunk = ready!(chunk)?;
+        let chunk = ready!(self.chunk(segment.object, &footer, index))?;
 
         let (mut taken, mut offsets, mut is_full) = (0..0, from..from, false);
         let (mut open, mut aborted) = (Open::default(), Vec::new());
@@ -180,10 +203,10 @@ impl Reader {
     fn footer(self: &Arc<Self>, &segment: &RemoteSegment, need: Need) -> Polled<Arc<Footer>> {
         self.footers.get(segment.object).unwrap_or_else(|| {
             let range = segment.footer_position..segment.object_size;
-            let wanted = vec![(segment.object, (range.end - range.start) as usize)];
-            if self.footers.claim(&wanted, need) {
-                let decode = move |bytes: Bytes| vec![Footer::parse(&segment, &bytes)];
-                self.download(segment.object, range, self.footers.clone(), wanted, decode);
+            if self.footers.claim(&[(segment.object, (range.end - range.start) as usize)], need) {
+                let decode = move |bytes: Vec<u8>| Footer::parse(&segment, &bytes);
+                let piece = Piece { key: segment.object, range, decode };
+                self.download(segment.object, self.footers.clone(), vec![piece]);
             }
             Poll::Pending
         })
@@ -201,24 +224,30 @@ impl Reader {
         })
     }
 
-    /// Starts on the chunks from `first` of the first segment on, across as many as it takes.
+    /// Starts on the chunks after the one that holds offset `from`, across as many segments as it takes.
     fn read_ahead<'a>(
         self: &Arc<Self>,
         segments: impl Iterator<Item = &'a RemoteSegment>,
-        mut first: usize,
+        from: Offset,
+        window_bytes: u64,
     ) {
+        let span_chunks =
+            (window_bytes / 8 / CHUNK_BYTES as u64).clamp(SPAN_CHUNKS.0, SPAN_CHUNKS.1) as usize;
         let mut ahead = 0;
         for segment in segments {
-            if ahead >= READ_AHEAD_BYTES {
+            // Even the first beyond the window, or that would stall there for a round trip.
+            let footer = self.footer(segment, Need::Soon);
+            if ahead >= window_bytes {
                 return;
             }
-            let Poll::Ready(Ok(footer)) = self.footer(segment, Need::Soon) else {
+            let Poll::Ready(Ok(footer)) = footer else {
                 ahead += segment.size;
                 continue;
             };
-            let mut index = std::mem::take(&mut first);
-            while index < footer.chunks.len() && ahead < READ_AHEAD_BYTES {
-                let span = index..footer.chunks.len().min(index + SPAN_CHUNKS);
+            let is_being_read = segment.object.base_offset <= from;
+            let mut index = if is_being_read { footer.chunk_at(from) + 1 } else { 0 };
+            while index < footer.chunks.len() && ahead < window_bytes {
+                let span = index..footer.chunks.len().min(index + span_chunks);
                 let missing =
                     span.take_while(|&it| self.chunks.get((segment.object, it)).is_none());
                 let span = index..index + missing.count();
@@ -240,62 +269,78 @@ impl Reader {
         indexes: Range<usize>,
         need: Need,
     ) -> bool {
-        let Some(chunks @ ([first, .., last] | [first @ last])) =
-            footer.chunks.get(indexes.clone())
-        else {
-            return false;
-        };
-        let wanted = Vec::from_iter(
-            indexes.zip(chunks).map(|(index, it)| ((object, index), it.size as usize)),
-        );
+        let Some(chunks) = footer.chunks.get(indexes.clone()) else { return false };
+        let keyed = indexes.map(|index| (object, index)).zip(chunks.iter().copied());
+        let wanted = Vec::from_iter(keyed.clone().map(|(key, chunk)| (key, chunk.size as usize)));
         if !self.chunks.claim(&wanted, need) {
             return false;
         }
-        let (start, chunks) = (first.range().start, chunks.to_vec());
-        self.download(object, start..last.range().end, self.chunks.clone(), wanted, move |bytes| {
-            let decode = |chunk: &Chunk| {
-                let within =
-                    (chunk.range().start - start) as usize..(chunk.range().end - start) as usize;
-                chunk.decode(object, &bytes[within])
-            };
-            chunks.iter().map(decode).collect()
+        let pieces = keyed.map(|(key, chunk)| Piece {
+            key,
+            range: chunk.range(),
+            decode: move |stored| chunk.decode(object, stored),
         });
+        self.download(object, self.chunks.clone(), pieces.collect());
         true
     }
 
-    /// Fills the `claimed` entries of `cache` with what `decode` makes of a range of `object`.
-    fn download<K: Copy + Ord + Send + 'static, V: Send + Sync + 'static>(
+    /// Fills the claimed entries of `cache`, each as soon as its piece has arrived.
+    fn download<K, V, D>(
         self: &Arc<Self>,
         object: ObjectId,
-        range: Range<u64>,
         cache: Arc<Cache<K, V>>,
-        claimed: Vec<(K, usize)>,
-        decode: impl FnOnce(Bytes) -> Vec<Result<V, TierError>> + Send + 'static,
-    ) {
-        let reader = self.clone();
-        tokio::spawn(async move {
+        pieces: Vec<Piece<K, D>>,
+    ) where
+        K: Copy + Ord + Send + 'static,
+        V: Send + Sync + 'static,
+        D: FnOnce(Vec<u8>) -> Result<V, TierError> + Send + 'static,
+    {
+        let Some((first, last)) = pieces.first().zip(pieces.last()) else { return };
+        let (reader, whole) = (self.clone(), first.range.start..last.range.end);
+        background::spawn(async move {
             let (topics, tier) = (&reader.metrics.topics, &reader.metrics.tier);
             tier.queued_downloads.inc();
             let (_slot, started) = (reader.download_slots.acquire().await, Instant::now());
             tier.queued_downloads.dec();
-            let fetched = timeout(DOWNLOAD_TIMEOUT, reader.store.get(object, range)).await;
-            tier.download_time.observe(started.elapsed());
-            topics.add(object.topic, Count::Downloads, 1);
-            let values = match fetched.unwrap_or(Err(TierError::Timeout)) {
-                Ok(bytes) => {
-                    topics.add(object.topic, Count::DownloadedBytes, bytes.len() as u64);
-                    disk::run(move || decode(bytes)).await
+            let (mut download, mut failure) =
+                (Ok(Download::new(&reader.store, object, whole.clone())), None);
+            for Piece { key, range, decode } in pieces {
+                let stored = match &mut download {
+                    Ok(download) => {
+                        let taking = download.take((range.end - range.start) as usize);
+                        let taken = timeout_at(started + DOWNLOAD_TIMEOUT, taking).await;
+                        taken.unwrap_or(Err(TierError::Timeout))
+                    }
+                    Err(error) => Err(TierError::clone(error)),
+                };
+                let value = match stored {
+                    Ok(stored) => {
+                        topics.add(object.topic, Count::DownloadedBytes, stored.len() as u64);
+                        disk::run(move || decode(stored)).await
+                    }
+                    Err(error) => {
+                        download = Err(error.clone());
+                        Err(error)
+                    }
+                };
+                failure = failure.or_else(|| value.as_ref().err().cloned());
+                if range.end == whole.end {
+                    reader.report(object, started, failure.as_ref());
                 }
-                Err(error) => claimed.iter().map(|_| Err(error.clone())).collect(),
-            };
-            let failure = values.iter().find_map(|value| value.as_ref().err());
-            tier.failed_download.set(failure);
-            if let Some(error) = failure {
-                topics.add(object.topic, Count::DownloadFailures, 1);
-                throttled!(warn, %object, %error, "download failed");
+                cache.fill(key, value);
+                reader.progress.notify_waiters();
             }
-            claimed.into_iter().zip(values).for_each(|((key, _), value)| cache.fill(key, value));
-            reader.progress.notify_waiters();
         });
+    }
+
+    fn report(&self, object: ObjectId, started: Instant, failure: Option<&TierError>) {
+        let (topics, tier) = (&self.metrics.topics, &self.metrics.tier);
+        tier.download_time.observe(started.elapsed());
+        topics.add(object.topic, Count::Downloads, 1);
+        tier.failed_download.set(failure);
+        if let Some(error) = failure {
+            topics.add(object.topic, Count::DownloadFailures, 1);
+            throttled!(warn, %object, %error, "download failed");
+        }
     }
 }

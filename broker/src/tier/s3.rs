@@ -3,10 +3,12 @@
 use std::time::Duration;
 
 use object_store::aws::AmazonS3Builder;
+use object_store::client::SpawnedReqwestConnector;
 use object_store::{ClientOptions, RetryConfig};
 
 use super::{Store, TierError};
 use crate::config::{Credentials, S3Settings};
+use crate::disk::background;
 
 /// Lets a part through at 70 kB/s.
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(120);
@@ -26,6 +28,10 @@ pub(super) fn store(settings: &S3Settings) -> Result<Store, TierError> {
         .with_client_options(client)
         .with_disable_bulk_delete(true)
         .with_retry(RetryConfig { max_retries: RETRIES, ..RetryConfig::default() });
+    // A pooled connection stays on the runtime that opened it, whoever uses it next.
+    if let Some(handle) = background::handle() {
+        builder = builder.with_http_connector(SpawnedReqwestConnector::new(handle.clone()));
+    }
     if let Some(endpoint) = endpoint {
         builder = builder.with_endpoint(endpoint);
     }

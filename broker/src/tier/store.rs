@@ -1,11 +1,9 @@
 //! A prefix of an S3 bucket, or a directory, and one cluster's folder in it.
 
-use std::ops::Range;
 use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use bytes::Bytes;
 use object_store::local::LocalFileSystem;
 use object_store::multipart::MultipartStore;
 use object_store::path::Path;
@@ -95,19 +93,6 @@ impl Store {
 
     pub(super) fn path(&self, key: impl std::fmt::Display) -> Path {
         self.root.parts().chain(Path::from(key.to_string()).parts()).collect()
-    }
-
-    pub(super) async fn get(
-        &self,
-        object: ObjectId,
-        range: Range<u64>,
-    ) -> Result<Bytes, TierError> {
-        let bytes = self.objects.get_range(&self.path(object), range.clone()).await?;
-        if bytes.len() as u64 == range.end - range.start {
-            Ok(bytes)
-        } else {
-            Err(TierError::damaged(object, "it is shorter than it was"))
-        }
     }
 
     /// Whether the segment's object is there, at its full size.

@@ -2,9 +2,12 @@
 
 use std::sync::Arc;
 use std::task::Poll;
+use std::time::Duration;
 
 use object_store::ObjectStoreExt;
 use object_store::memory::InMemory;
+use object_store::throttle::{ThrottleConfig, ThrottledStore};
+use tokio::time::Instant;
 
 use super::*;
 use crate::config::TierLocation;
@@ -83,6 +86,25 @@ async fn every_codec_gives_back_the_original_batches_and_never_makes_them_larger
     }
 }
 
+#[test]
+fn a_chunk_is_compressed_only_if_that_saves_enough_even_after_one_that_was_not() {
+    let origin =
+        Origin { object: object(0), topic_name: "t".into(), first_write: 0, last_write: 0 };
+    let mut encoder = Encoder::new(origin, Compression { codec: Codec::Zstd, level: Some(1) });
+    for (offset, noise_bytes) in (0..).zip([990_000, 1_000_000, 400_000, 900_000]) {
+        let mut value = vec![0; 1_000_000];
+        fastrand::Rng::with_seed(1).fill(&mut value[..noise_bytes]);
+        let mut batch = Builder::values(&[&value]).build();
+        batch.header.base_offset = offset;
+        encoder.add(&batch.header, &[&batch.header.encode()[..], &batch.records].concat());
+    }
+    let segment = encoder.finish(Vec::new()).unwrap();
+    let whole = encoder.take(usize::MAX);
+    let footer = object::Footer::parse(&segment, &whole[segment.footer_position as usize..]);
+    let codecs = Vec::from_iter(footer.unwrap().chunks.iter().map(|chunk| chunk.codec));
+    assert_eq!(codecs, [Codec::None, Codec::None, Codec::Zstd, Codec::Zstd]);
+}
+
 #[tokio::test]
 async fn a_reader_finds_the_next_chunks_already_there() {
     let store = store();
@@ -90,10 +112,49 @@ async fn a_reader_finds_the_next_chunks_already_there() {
     let metrics = Metrics::default();
     let reader = Reader::new(store.clone(), 64 << 20, metrics.clone());
     read(&reader, &segment, 0).await.unwrap();
+    read(&reader, &segment, 3).await.unwrap();
     let has_all = || metrics.topics.total(Count::DownloadedBytes) + 12 == segment.object_size;
     reader.wait_for(|| if has_all() { Poll::Ready(Ok(())) } else { Poll::Pending }).await.unwrap();
     store.delete(segment.object, None).await.unwrap();
     read_all(&reader, &segment).await.unwrap();
+}
+
+/// Time passes only while the store is waited for, so it counts round trips.
+#[tokio::test(start_paused = true)]
+async fn a_cold_read_begins_after_two_round_trips_and_then_takes_few() {
+    const ROUND_TRIP: Duration = Duration::from_secs(1);
+    let far = ThrottleConfig { wait_get_per_call: ROUND_TRIP, ..ThrottleConfig::default() };
+    let far = ThrottledStore::new(InMemory::new(), far);
+    let store = Arc::new(Store::over(far, "cluster".into(), "memory".into()));
+    let (segment, original) = upload(&store, 0, 240, Codec::None).await;
+    let cold = || (Reader::new(store.clone(), 128 << 20, Metrics::default()), Instant::now());
+
+    let (reader, started) = cold();
+    read(&reader, &segment, 100).await.unwrap();
+    assert_eq!(started.elapsed(), 2 * ROUND_TRIP);
+    tokio::time::sleep(2 * ROUND_TRIP).await;
+    assert_eq!(reader.metrics.topics.total(Count::Downloads), 2, "one look reads nothing ahead");
+
+    let (reader, started) = cold();
+    assert!(read_all(&reader, &segment).await.unwrap() == original);
+    assert!(started.elapsed() <= 5 * ROUND_TRIP, "80 chunks took {:?}", started.elapsed());
+}
+
+#[tokio::test]
+async fn an_object_that_is_cut_short_in_a_request_keeps_the_chunks_before_the_cut() {
+    let store = store();
+    let (segment, _) = upload(&store, 0, 18, Codec::None).await;
+    let reader = Reader::new(store.clone(), 64 << 20, Metrics::default());
+    read(&reader, &segment, 0).await.unwrap();
+    let path = store.path(segment.object);
+    let start = store.objects.get_range(&path, 0..13 * RECORD_BYTES as u64).await.unwrap();
+    store.objects.put(&path, start.into()).await.unwrap();
+    for from in [3, 6, 9] {
+        read(&reader, &segment, from).await.unwrap();
+    }
+    for from in [12, 15] {
+        assert!(read(&reader, &segment, from).await.unwrap_err().is_loss());
+    }
 }
 
 #[tokio::test]

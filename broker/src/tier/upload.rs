@@ -11,6 +11,7 @@ use tokio_util::task::AbortOnDropHandle;
 
 use super::store::Backend;
 use super::{ObjectId, Store, TierError};
+use crate::disk::background;
 
 /// The size of every part but the last: some stores insist on equal ones.
 pub(crate) const PART_BYTES: usize = 8 << 20;
@@ -75,11 +76,11 @@ impl Upload {
         let task = match &mut self.target {
             Target::Whole(store) => {
                 let store = store.clone();
-                tokio::spawn(async move { store.put(&path, part.into()).await.map(|_| None) })
+                background::spawn(async move { store.put(&path, part.into()).await.map(|_| None) })
             }
             Target::Multipart(store, id) => {
                 let (store, id) = (store.clone(), id.clone());
-                tokio::spawn(async move {
+                background::spawn(async move {
                     store.put_part(&path, &id, index, part.into()).await.map(Some)
                 })
             }
@@ -89,7 +90,7 @@ impl Upload {
                     None => upload.insert(store.put_multipart(&path).await?),
                 };
                 let sending = upload.put_part(part.into());
-                tokio::spawn(async move { sending.await.map(|()| None) })
+                background::spawn(async move { sending.await.map(|()| None) })
             }
         };
         self.in_flight.push_back(Sending { task: AbortOnDropHandle::new(task), bytes });

@@ -97,7 +97,8 @@ impl Object {
         let stored = self.store.objects.get_range(&self.path, chunk.range()).await?;
         let object = self.segment.object;
         disk::run(move || {
-            let (bytes, mut batches) = (Bytes::from(chunk.decode(object, &stored)?), Vec::new());
+            let (bytes, mut batches) =
+                (Bytes::from(chunk.decode(object, stored.into())?), Vec::new());
             let mut next = offsets.start;
             for batch in record::batches(&bytes) {
                 let damaged =
