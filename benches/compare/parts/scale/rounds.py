@@ -134,7 +134,9 @@ def _idle(run: Run, grown: dict[Growth, Ottla]) -> None:
 
 def _kafka_resident(run: Run) -> float:
     with run.size(Kafka, ToyKafka)(run.directory / "kafka", {}) as kafka:
-        _fill(kafka, _size(run, PARTITIONS, 10))
+        # It refuses to create one topic with them all.
+        for _ in range(2):
+            _fill(kafka, _size(run, PARTITIONS, 5))
         return _resident(kafka)
 
 
