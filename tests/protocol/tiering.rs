@@ -62,6 +62,22 @@ fn a_consumer_crosses_from_the_tier_to_the_disk_unnoticed() {
 }
 
 #[test]
+#[cfg(target_os = "linux")]
+fn the_tier_has_threads_of_a_lower_priority_and_nothing_else_is_lowered() {
+    let broker = setup().start();
+    let values = fill_and_evict(&broker);
+    assert!(broker.client().values("events") == values);
+    let usual = rustix::process::getpriority_process(None).unwrap();
+    eventually("each thread has set its priority", || {
+        let (tier, others): (Vec<_>, Vec<_>) =
+            broker.threads().into_iter().partition(|(name, _)| name == "background");
+        !tier.is_empty()
+            && tier.iter().all(|&(_, niceness)| niceness == 19.min(usual + 10))
+            && others.iter().all(|&(_, niceness)| niceness == usual)
+    });
+}
+
+#[test]
 fn the_tier_gives_back_the_very_batches_and_finds_any_offset_or_time() {
     let broker = setup().start();
     let mut client = broker.client();

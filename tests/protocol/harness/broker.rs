@@ -252,6 +252,17 @@ impl Broker {
         line.trim().trim_end_matches(" kB").parse::<usize>().unwrap() << 10
     }
 
+    /// Each thread's name and niceness.
+    #[cfg(target_os = "linux")]
+    pub fn threads(&self) -> Vec<(String, i32)> {
+        let threads = fs::read_dir(format!("/proc/{}/task", self.process.child.id())).unwrap();
+        let stats = threads.filter_map(|it| fs::read_to_string(it.ok()?.path().join("stat")).ok());
+        Vec::from_iter(stats.map(|stat| {
+            let (name, rest) = stat.split_once('(').unwrap().1.rsplit_once(") ").unwrap();
+            (name.to_owned(), rest.split(' ').nth(16).unwrap().parse().unwrap())
+        }))
+    }
+
     /// What this process has written to standard error so far.
     pub fn log(&self) -> String {
         self.process.log()
