@@ -10,10 +10,12 @@ use std::pin::pin;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU64};
+use std::task::Poll;
 use std::time::Duration;
 
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
+use tokio::sync::mpsc::error::TryRecvError;
 use tokio::sync::{Semaphore, SetOnce, mpsc};
 use tokio_util::sync::CancellationToken;
 
@@ -166,7 +168,7 @@ impl Connection {
     ) -> io::Result<()> {
         let mut waiting = None;
         loop {
-            let next = if waiting.is_some() { waiting.take() } else { queued.recv().await };
+            let next = if waiting.is_some() { waiting.take() } else { next_of(&mut queued).await };
             let Some((reply, mut freed)) = next else { return Ok(()) };
             let (mut pieces, mut leases) = (VecDeque::from(reply.frame.await?), vec![reply.lease]);
             // One sync releases many replies, and they go out in one write.
@@ -191,4 +193,14 @@ impl Connection {
             places.add_permits(freed as usize);
         }
     }
+}
+
+/// Asks for no wake-up, since the sender is polled just before it, in the same task. The runtime
+/// answers a task that wakes itself by waking another thread.
+async fn next_of<T>(queued: &mut mpsc::UnboundedReceiver<T>) -> Option<T> {
+    std::future::poll_fn(|_| match queued.try_recv() {
+        Err(TryRecvError::Empty) => Poll::Pending,
+        next => Poll::Ready(next.ok()),
+    })
+    .await
 }
