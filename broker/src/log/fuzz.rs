@@ -244,7 +244,10 @@ fn journal_samples() -> Vec<Vec<u8>> {
         entry.position += bytes_of(batches).len() as u64;
     }
     journal.write().unwrap();
-    vec![disk.read(&Path::new("/").join(FILE_NAMES[1])).unwrap()]
+    let mut sample = disk.read(&Path::new("/").join(FILE_NAMES[1])).unwrap();
+    // Without the zeros that it has grown by.
+    sample.truncate(16 + 4 * 52 + entry.position as usize);
+    vec![sample]
 }
 
 /// Goes by `docs/storage.md`. Returns how far the entries say that the log was synced.

@@ -26,6 +26,8 @@ const ENTRY_HEADER_BYTES: usize = 52;
 
 /// Bounds what a recovery replays. Checkpoints must keep up with one lap.
 const LAP_BYTES: u64 = if cfg!(test) { 64 << 10 } else { 32 << 20 };
+/// A file grows by this much at a time, so that even in its first lap most entries overwrite.
+const GROWTH_BYTES: u64 = LAP_BYTES / 128;
 
 /// Says that `log` is safe up to `end_offset`, given the entry's bytes.
 #[derive(Clone, Copy)]
@@ -40,6 +42,7 @@ pub(crate) struct Entry {
 pub(super) struct Journal {
     /// The first is being filled.
     files: [Arc<dyn File>; 2],
+    lengths: [u64; 2],
     random: Random,
     salt: u32,
     position: u64,
@@ -50,8 +53,10 @@ impl Journal {
     pub fn open(disk: &dyn Disk, dir: &Path, random: Random) -> Result<Self> {
         let [first, second] = FILE_NAMES.map(|name| disk.open_or_create(&dir.join(name)));
         let files = [first?, second?];
+        let lengths = [files[0].len()?, files[1].len()?];
         disk.sync_dir(dir)?;
-        let mut journal = Self { files, random, salt: 0, position: 0, pending: Vec::new() };
+        let mut journal =
+            Self { files, lengths, random, salt: 0, position: 0, pending: Vec::new() };
         journal.start_next_lap();
         Ok(journal)
     }
@@ -75,6 +80,7 @@ impl Journal {
     /// Turns to the other file, all of whose entries a checkpoint must cover by now.
     pub fn start_next_lap(&mut self) {
         self.files.swap(0, 1);
+        self.lengths.swap(0, 1);
         self.salt = self.random.u64() as u32;
         self.position = 0;
         self.pending.clear();
@@ -104,8 +110,13 @@ impl Journal {
 
     /// Hands the added entries to the page cache.
     pub fn write(&mut self) -> Result<()> {
+        let end = self.position + self.pending.len() as u64;
+        if end > self.lengths[0] {
+            self.lengths[0] = end.next_multiple_of(GROWTH_BYTES);
+            self.pending.resize((self.lengths[0] - self.position) as usize, 0);
+        }
         self.files[0].write_at(self.position, &self.pending)?;
-        self.position += self.pending.len() as u64;
+        self.position = end;
         self.pending.clear();
         self.pending.shrink_to(1 << 20);
         Ok(())
