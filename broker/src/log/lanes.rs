@@ -1,9 +1,13 @@
 //! Joins a volume's writer, syncer and checkpointer, each of which runs on a lane of its own.
+//!
+//! Waking a thread costs more than writing a small batch does. So small durable appends wake only
+//! the syncer, which writes them itself before it syncs, and wake nobody while it is busy.
 
-use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::SeqCst;
+use std::sync::{Arc, Weak};
 
+use parking_lot::Mutex;
 use tokio::sync::{Notify, oneshot};
 
 use super::checkpoint::{Capture, Checkpointer, Record};
@@ -18,15 +22,19 @@ use crate::record::Offset;
 
 /// What the writer has in hand stays there if the disk hangs. The rest can be dropped.
 const ROUND_BYTES: usize = 16 << 20;
+/// From here on, writing while more arrives and while the syncer waits is worth a thread.
+const WAKE_BYTES_MIN: usize = if cfg!(test) { 1 << 10 } else { 64 << 10 };
 
 pub(super) struct Lanes {
     pub shared: Arc<Shared>,
     pub writer: Lane<Order>,
-    syncer: Lane<Run>,
+    syncer: Lane<()>,
 }
 
 pub(super) struct Shared {
     fuse: Arc<Fuse>,
+    /// From the writer to the syncer.
+    unsynced: Mutex<Vec<Run>>,
     pub room: Room,
     pub sync_time: Histogram,
     pub checkpoint_wanted: Notify,
@@ -59,29 +67,48 @@ pub(super) struct Request {
 }
 
 impl Lanes {
-    pub fn start(fuse: Arc<Fuse>, journal: Journal, checkpointer: Checkpointer) -> Self {
-        let (room, sync_time, checkpoint_wanted, checkpoints_begun, checkpoints_done) =
+    pub fn start(fuse: Arc<Fuse>, journal: Journal, checkpointer: Checkpointer) -> Arc<Self> {
+        let (unsynced, room, sync_time, checkpoint_wanted, checkpoints_begun, checkpoints_done) =
             Default::default();
         let shared = Arc::new(Shared {
             fuse,
+            unsynced,
             room,
             sync_time,
             checkpoint_wanted,
             checkpoints_begun,
             checkpoints_done,
         });
-        let syncer = sync_lane(shared.clone(), journal);
-        let checkpointer = checkpoint_lane(shared.clone(), checkpointer);
-        Self { writer: write_lane(shared.clone(), syncer.clone(), checkpointer), shared, syncer }
+        Arc::new_cyclic(|lanes| {
+            let syncer = sync_lane(shared.clone(), lanes.clone(), journal);
+            let checkpointer = checkpoint_lane(shared.clone(), checkpointer);
+            Self {
+                writer: write_lane(shared.clone(), syncer.clone(), checkpointer),
+                shared,
+                syncer,
+            }
+        })
+    }
+
+    pub fn append(&self, append: Append) {
+        let is_durable = append.durable;
+        if self.writer.hold(Order::Append(append)) >= WAKE_BYTES_MIN {
+            self.writer.start();
+        } else if is_durable {
+            self.syncer.hold(());
+            self.syncer.start_soon();
+        } else {
+            self.writer.start_soon();
+        }
     }
 
     pub fn clear(&self) {
         self.writer.clear();
-        self.syncer.clear();
+        let _dropped = std::mem::take(&mut *self.shared.unsynced.lock());
     }
 }
 
-fn write_lane(shared: Arc<Shared>, syncer: Lane<Run>, checkpointer: Lane<Job>) -> Lane<Order> {
+fn write_lane(shared: Arc<Shared>, syncer: Lane<()>, checkpointer: Lane<Job>) -> Lane<Order> {
     let mut writer = Writer::default();
     let bytes =
         |order: &Order| if let Order::Append(it) = order { it.batch.header.size } else { 0 };
@@ -104,7 +131,10 @@ fn write_lane(shared: Arc<Shared>, syncer: Lane<Run>, checkpointer: Lane<Job>) -
         }
         let taken: u64 = appends.iter().map(|append| append.batch.header.size as u64).sum();
         shared.room.settle(taken.saturating_sub(syncer::bytes(&writer.unsynced)));
-        syncer.extend(writer.unsynced.drain(..));
+        if !writer.unsynced.is_empty() {
+            shared.unsynced.lock().append(&mut writer.unsynced);
+            syncer.push(());
+        }
         if std::mem::take(&mut writer.rolled) {
             shared.checkpoint_wanted.notify_one();
         }
@@ -117,10 +147,15 @@ fn write_lane(shared: Arc<Shared>, syncer: Lane<Run>, checkpointer: Lane<Job>) -
     })
 }
 
-fn sync_lane(shared: Arc<Shared>, mut journal: Journal) -> Lane<Run> {
+fn sync_lane(shared: Arc<Shared>, lanes: Weak<Lanes>, mut journal: Journal) -> Lane<()> {
     // The journal's other file is free once this many checkpoints are done.
     let mut checkpoints_needed = 0;
-    Lane::new(move |mut runs: Vec<Run>| {
+    Lane::new(move |_| {
+        lanes.upgrade().inspect(|lanes| lanes.writer.help());
+        let mut runs = std::mem::take(&mut *shared.unsynced.lock());
+        if runs.is_empty() {
+            return;
+        }
         let finish_lap = || {
             let is_free = shared.checkpoints_done.load(SeqCst) >= checkpoints_needed;
             if is_free {

@@ -204,6 +204,38 @@ async fn small_appends_to_many_partitions_share_one_sync() {
 }
 
 #[tokio::test]
+async fn appends_that_come_together_share_a_sync_and_do_not_lengthen_the_journal() {
+    let mut rig = Rig::open(MemoryDisk::default(), 1);
+    let journal_bytes = |rig: &Rig| rig.disk.read(Path::new("/volume/journal-b")).unwrap().len();
+    (0..3).for_each(|_| rig.append(0, Builder::times(&[0]).build(), true));
+    let syncs = rig.disk.file_syncs();
+    rig.settle().await;
+    assert_eq!(rig.disk.file_syncs() - syncs, 1);
+    let grown = journal_bytes(&rig);
+    rig.fill(1).await;
+    assert_eq!(journal_bytes(&rig), grown);
+}
+
+#[tokio::test]
+async fn whoever_waits_only_for_a_write_does_not_wait_for_a_sync_that_hangs() {
+    let mut rig = Rig::open(MemoryDisk::default(), 1);
+    let (log, journal) = (rig.log(0).clone(), Path::new("/volume/journal-b"));
+    rig.disk.afflict(journal, Some(crate::disk::Ailment::Hangs));
+    for end in 1..=3 {
+        let written = log.progress.written.notified();
+        rig.append(0, Builder::times(&[0]).build(), true);
+        if end > 1 {
+            rig.volume.hurry();
+        }
+        written.await;
+        assert_eq!((log.written(), log.committed()), (end, 0));
+    }
+    rig.disk.afflict(journal, None);
+    rig.settle().await;
+    assert_eq!(log.committed(), 3);
+}
+
+#[tokio::test]
 async fn a_failed_write_takes_the_volume_offline_for_good_and_reads_go_on() {
     let mut rig = Rig::open(MemoryDisk::default(), 1);
     rig.fill(3).await;

@@ -56,7 +56,7 @@ pub(crate) struct Volume {
     /// Shared while one log is worked on, and taken whole to remove a topic.
     pub(super) surgery: RwLock<()>,
     last_space: Mutex<Option<Space>>,
-    lanes: Lanes,
+    lanes: Arc<Lanes>,
 }
 
 impl Volume {
@@ -197,8 +197,13 @@ impl Volume {
             append.log.queued.store(append.batch.header.end_offset(), Release);
             self.written.add(append.batch.header.size, now);
             self.room().queue(append.batch.header.size);
-            self.lanes.writer.push(Order::Append(append));
+            self.lanes.append(append);
         }
+    }
+
+    /// For whoever waits for an append to be written, which may else wait for a sync under way.
+    pub fn hurry(&self) {
+        self.lanes.writer.start_soon();
     }
 
     /// Queues the closing of `log`'s active segment, if that ends `at` this offset by then.

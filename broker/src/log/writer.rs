@@ -9,7 +9,7 @@ use std::sync::Arc;
 
 use super::checkpoint::Capture;
 use super::lanes::Splice;
-use super::syncer::Run;
+use super::syncer::{IN_PLACE_BYTES_MIN, Run};
 use super::{History, Log, LogId, Segment, Slot};
 use crate::disk::{File, Result, StorageError};
 use crate::record::{Batch, Offset};
@@ -91,7 +91,7 @@ impl Writer {
                 format!("a batch was to go at offset {offset}, and has another; this is a bug");
             return Err(StorageError::damaged(segment.file.path(), detail));
         }
-        log.write_to(&segment, run.iter().map(|append| &append.batch))?;
+        let file = log.write_to(&segment, run.iter().map(|append| &append.batch))?;
 
         let mut history = log.history.lock();
         for Append { batch, slot, .. } in run {
@@ -105,6 +105,10 @@ impl Writer {
 
         // Relaxed appends queue behind durable ones, such as a transaction's.
         let is_durable = run.iter().any(|append| append.durable);
+        if is_durable && after.size - before.size >= IN_PLACE_BYTES_MIN {
+            // The disk works on these while the syncer still waits for earlier ones.
+            file.start_writeback(before.size..after.size);
+        }
         if is_durable || log.committed() < before.end_offset {
             self.unsynced.push(Run {
                 log: log.clone(),

@@ -100,6 +100,9 @@ impl Partition {
                 return Ok(());
             }
             self.check_writable(&self.crew())?;
+            if acks == Acks::Written {
+                self.crew().replicas[0].volume.hurry();
+            }
             progress.await;
         }
     }
