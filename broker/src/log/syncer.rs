@@ -16,7 +16,7 @@ use crate::metrics::Histogram;
 use crate::record::{Batch, Offset};
 
 /// From about here, writing the bytes again costs more than one more sync does.
-pub(super) const IN_PLACE_BYTES_MIN: u64 = if cfg!(test) { 512 } else { 128 << 10 };
+const IN_PLACE_BYTES_MIN: u64 = if cfg!(test) { 512 } else { 128 << 10 };
 /// A copy or a draft is synced this often, so that no one sync holds up producers for long.
 pub(crate) const BULK_SYNC_BYTES: u64 = 16 << 20;
 

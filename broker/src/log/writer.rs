@@ -9,10 +9,14 @@ use std::sync::Arc;
 
 use super::checkpoint::Capture;
 use super::lanes::Splice;
-use super::syncer::{IN_PLACE_BYTES_MIN, Run};
+use super::syncer::Run;
 use super::{History, Log, LogId, Segment, Slot};
 use crate::disk::{File, Result, StorageError};
 use crate::record::{Batch, Offset};
+
+/// A durable log goes to the disk in pieces of this size as they fill. Then a sync in place has little
+/// left to wait for, and a checkpoint does not hold up the journal's syncs with a whole lap at once.
+const WRITEBACK_BYTES: u64 = 256 << 10;
 
 /// A batch that has its offsets, which must follow those of the log's previous append.
 pub(crate) struct Append {
@@ -105,9 +109,9 @@ impl Writer {
 
         // Relaxed appends queue behind durable ones, such as a transaction's.
         let is_durable = run.iter().any(|append| append.durable);
-        if is_durable && after.size - before.size >= IN_PLACE_BYTES_MIN {
-            // The disk works on these while the syncer still waits for earlier ones.
-            file.start_writeback(before.size..after.size);
+        let [from, to] = [before.size, after.size].map(|size| size - size % WRITEBACK_BYTES);
+        if is_durable && from < to {
+            file.start_writeback(from..to);
         }
         if is_durable || log.committed() < before.end_offset {
             self.unsynced.push(Run {
