@@ -23,10 +23,6 @@ use crate::security::acl::{Operation, Resource};
 use crate::wire::produce::{Request, RequestPartition, Response, ResponsePartition, ResponseTopic};
 use crate::wire::{ApiError, ErrorCode};
 
-/// A batch is checked on the network thread if that takes under about a millisecond.
-const INLINE_PLAIN_BYTES_MAX: usize = 2 << 20;
-const INLINE_COMPRESSED_BYTES_MAX: usize = 64 << 10;
-const INLINE_DECOMPRESSED_BYTES_MAX: u64 = 512 << 10;
 /// All of a request's batches together may decompress to this much.
 const REQUEST_DECOMPRESSED_BYTES_MAX: u64 = 4 * DECOMPRESSED_BYTES_MAX;
 /// A timeout that no disk could meet would only make the client write the batch again.
@@ -257,13 +253,15 @@ async fn prepare<'a>(
     compression: Option<Compression>,
     size_max: usize,
 ) -> Result<(Batch, Option<SemaphorePermit<'a>>), BatchError> {
-    let inline_max = match batch.header.codec()? {
-        Codec::None => INLINE_PLAIN_BYTES_MAX,
-        _ => INLINE_COMPRESSED_BYTES_MAX,
+    // What the network thread checks itself, in under about a millisecond.
+    let (sent_max, decompressed_max) = match batch.header.codec()? {
+        Codec::None => (2 << 20, 2 << 20),
+        Codec::Lz4 => (512 << 10, 2 << 20),
+        _ => (64 << 10, 512 << 10),
     };
-    if compression.is_none() && batch.header.size <= inline_max {
-        match batch.check(&rules, INLINE_DECOMPRESSED_BYTES_MAX, allowance) {
-            Err(BatchError::Inflates(INLINE_DECOMPRESSED_BYTES_MAX)) => {}
+    if compression.is_none() && batch.header.size <= sent_max {
+        match batch.check(&rules, decompressed_max, allowance) {
+            Err(BatchError::Inflates(limit)) if limit == decompressed_max => {}
             outcome => return outcome.map(|()| (batch, None)),
         }
     }
