@@ -11,6 +11,7 @@ use tokio::net::TcpStream;
 use tokio::net::tcp::OwnedWriteHalf;
 
 use super::budget::Budget;
+use super::socket::write_ahead;
 use super::stall::{Shortage, unless_stalled};
 use super::transport::Outgoing;
 use crate::disk::{self, FileRange};
@@ -22,6 +23,8 @@ const PIECES_PER_WRITE_MAX: usize = 1024;
 const COPY_BYTES: usize = 256 << 10;
 /// The same while the budget has no room for that.
 const FREE_COPY_BYTES: usize = 16 << 10;
+/// After sending this much, a connection lets the others on its thread have a turn.
+const TURN_BYTES: usize = disk::CACHED_BYTES_MAX;
 
 pub(super) async fn send(
     outgoing: &mut Outgoing,
@@ -43,11 +46,18 @@ async fn send_copies(
     let wanted = pieces.iter().map(Payload::len).sum::<usize>().min(COPY_BYTES);
     let lease = (wanted > FREE_COPY_BYTES).then(|| budget.try_copy(wanted)).flatten();
     let mut buffer = vec![0; if lease.is_some() { wanted } else { wanted.min(FREE_COPY_BYTES) }];
-    let (shortage, has_files) = (Some(budget.reply_shortage()), has_files(&pieces));
+    let shortage = Some(budget.reply_shortage());
     while !pieces.is_empty() {
-        let gather = move || gather(&mut pieces, &mut buffer).map(|len| (pieces, buffer, len));
-        let len;
-        (pieces, buffer, len) = if has_files { disk::run(gather).await } else { gather() }?;
+        let mut len = 0;
+        match disk::from_cache(|| gather(&mut pieces, &mut buffer, &mut len)) {
+            Err(error) if error.is_uncached() => {
+                let rest = move || {
+                    gather(&mut pieces, &mut buffer, &mut len).map(|()| (pieces, buffer, len))
+                };
+                (pieces, buffer, len) = disk::run(rest).await.map_err(io::Error::other)?;
+            }
+            outcome => outcome.map_err(io::Error::other)?,
+        }
         let mut unsent = &buffer[..len];
         while !unsent.is_empty() {
             if unless_stalled(shortage, stream.write_buf(&mut unsent)).await? == 0 {
@@ -58,26 +68,33 @@ async fn send_copies(
     unless_stalled(shortage, stream.flush()).await
 }
 
-/// Moves the start of `pieces` into `buffer`, and returns how much that is.
-fn gather(pieces: &mut VecDeque<Payload>, buffer: &mut [u8]) -> io::Result<usize> {
-    let mut filled = 0;
-    while let Some(first) = pieces.front().filter(|_| filled < buffer.len()) {
-        let len = first.len().min(buffer.len() - filled);
-        let room = &mut buffer[filled..][..len];
+/// Moves the start of `pieces` into what is not yet `filled` of `buffer`.
+fn gather(
+    pieces: &mut VecDeque<Payload>,
+    buffer: &mut [u8],
+    filled: &mut usize,
+) -> disk::Result<()> {
+    while let Some(first) = pieces.front().filter(|_| *filled < buffer.len()) {
+        let len = first.len().min(buffer.len() - *filled);
+        let room = &mut buffer[*filled..][..len];
         match first {
             Payload::Memory(bytes) => room.copy_from_slice(&bytes[..len]),
             Payload::File(range) => {
-                range.file.read_at(range.position, room).map_err(io::Error::other)?
+                if is_last_to_hold(range) {
+                    disk::may_wait()?;
+                }
+                range.file.read_at(range.position, room)?;
             }
         }
         advance(pieces, len);
-        filled += len;
+        *filled += len;
     }
-    Ok(filled)
+    Ok(())
 }
 
-fn has_files(pieces: &VecDeque<Payload>) -> bool {
-    pieces.iter().any(|piece| matches!(piece, Payload::File(_)))
+/// Closing a segment that has been removed frees its blocks, which takes long.
+fn is_last_to_hold(range: &FileRange) -> bool {
+    Arc::strong_count(&range.file) == 1
 }
 
 async fn send_plain(
@@ -85,45 +102,56 @@ async fn send_plain(
     mut pieces: VecDeque<Payload>,
     shortage: &Shortage,
 ) -> io::Result<()> {
-    while !pieces.is_empty() {
+    let mut sent_in_turn = 0;
+    while let Some(first) = pieces.front() {
+        if sent_in_turn >= TURN_BYTES {
+            sent_in_turn = 0;
+            tokio::task::yield_now().await;
+        }
         unless_stalled(Some(shortage), socket.writable()).await?;
-        if has_files(&pieces) {
-            // The socket never blocks, but a page that is not cached does.
+        // The socket never blocks, but a page that is not cached does.
+        if let Payload::File(range) = first
+            && (is_last_to_hold(range)
+                || !range.file.is_cached(range.position, range.len.min(TURN_BYTES)))
+        {
             let socket = socket.clone();
-            pieces = disk::run(move || send_until_full(&socket, pieces)).await?;
+            pieces = disk::run(move || {
+                while !pieces.is_empty() && send_some(&socket, &mut pieces)? > 0 {}
+                io::Result::Ok(pieces)
+            })
+            .await?;
         } else {
-            pieces = send_until_full(socket, pieces)?;
+            sent_in_turn += send_some(socket, &mut pieces)?;
         }
     }
     Ok(())
 }
 
-/// Returns what the socket had no room for.
-fn send_until_full(
-    socket: &OwnedWriteHalf,
-    mut pieces: VecDeque<Payload>,
-) -> io::Result<VecDeque<Payload>> {
-    while let Some(first) = pieces.front() {
-        let sent = match first {
-            Payload::File(range) => send_file(socket.as_ref(), range),
-            Payload::Memory(_) => {
-                let in_memory =
-                    pieces.iter().take(PIECES_PER_WRITE_MAX).map_while(|piece| match piece {
-                        Payload::Memory(bytes) => Some(IoSlice::new(bytes)),
-                        Payload::File(_) => None,
-                    });
-                socket.try_write_vectored(&in_memory.collect::<Vec<_>>())
-            }
-        };
-        match sent {
-            Ok(0) => return Err(io::Error::other("a segment is shorter than it was")),
-            Ok(sent) => advance(&mut pieces, sent),
-            Err(error) if error.kind() == ErrorKind::WouldBlock => break,
-            Err(error) if error.kind() == ErrorKind::Interrupted => {}
-            Err(error) => return Err(error),
+/// Makes one call, and returns how much the socket had room for.
+fn send_some(socket: &OwnedWriteHalf, pieces: &mut VecDeque<Payload>) -> io::Result<usize> {
+    let sent = match (&pieces[0], pieces.get(1)) {
+        (Payload::File(range), _) => send_file(socket.as_ref(), range),
+        (Payload::Memory(head), Some(Payload::File(_))) => write_ahead(socket.as_ref(), head),
+        (Payload::Memory(_), _) => {
+            let in_memory =
+                pieces.iter().take(PIECES_PER_WRITE_MAX).map_while(|piece| match piece {
+                    Payload::Memory(bytes) => Some(IoSlice::new(bytes)),
+                    Payload::File(_) => None,
+                });
+            socket.try_write_vectored(&in_memory.collect::<Vec<_>>())
         }
+    };
+    match sent {
+        Ok(0) => Err(io::Error::other("a segment is shorter than it was")),
+        Ok(sent) => {
+            advance(pieces, sent);
+            Ok(sent)
+        }
+        Err(error) if matches!(error.kind(), ErrorKind::WouldBlock | ErrorKind::Interrupted) => {
+            Ok(0)
+        }
+        Err(error) => Err(error),
     }
-    Ok(pieces)
 }
 
 fn advance(pieces: &mut VecDeque<Payload>, mut sent: usize) {
@@ -143,9 +171,9 @@ fn advance(pieces: &mut VecDeque<Payload>, mut sent: usize) {
 fn send_file(socket: &TcpStream, range: &FileRange) -> io::Result<usize> {
     #[cfg(target_os = "linux")]
     if let Some(file) = range.file.descriptor() {
-        let mut position = range.position;
+        let (mut position, len) = (range.position, range.len.min(TURN_BYTES));
         return socket.try_io(tokio::io::Interest::WRITABLE, || {
-            Ok(rustix::fs::sendfile(socket, file, Some(&mut position), range.len)?)
+            Ok(rustix::fs::sendfile(socket, file, Some(&mut position), len)?)
         });
     }
     let piece = range.file.read_vec(range.position, range.len.min(COPY_BYTES));

@@ -71,7 +71,7 @@ fn storage_remedy(error: &StorageError) -> &'static str {
         StorageError::Damaged { .. } => {
             "; it was left as it is: restore the whole data directory from a copy"
         }
-        StorageError::UnknownFormat { .. } => "",
+        StorageError::UnknownFormat { .. } | StorageError::Uncached => "",
         StorageError::NoMajority { .. } => "; to start without them, add --accept-data-loss",
     }
 }

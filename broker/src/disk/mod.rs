@@ -2,9 +2,11 @@
 //! batches blocking work, a fuse that makes a failure final, and a durable log of state changes
 //! that is mirrored over volumes.
 //!
-//! Every method of [`Disk`] and [`File`] may block, so callers are on a [`Lane`] or in [`run`].
+//! Every method of [`Disk`] and [`File`] may block, so callers are on a [`Lane`] or in [`run`]. Only
+//! reads may be tried elsewhere, [`from_cache`].
 
 pub(crate) mod background;
+mod cache;
 #[cfg(target_os = "linux")]
 mod file_system;
 mod fuse;
@@ -32,6 +34,7 @@ use std::sync::Arc;
 
 use tokio::sync::OwnedSemaphorePermit;
 
+pub(crate) use cache::{CACHED_BYTES_MAX, from_cache, may_wait};
 pub(crate) use fuse::{Fuse, Pace};
 pub(crate) use lane::Lane;
 #[cfg(any(test, fuzzing))]
@@ -66,6 +69,9 @@ pub(crate) enum StorageError {
         missing.len()
     )]
     NoMajority { missing: Vec<i32>, of: usize },
+    /// No fault, and met only [`from_cache`].
+    #[error("the read would have to wait")]
+    Uncached,
 }
 
 impl StorageError {
@@ -82,6 +88,10 @@ impl StorageError {
         use rustix::io::Errno;
         let Self::Io { cause, .. } = self else { return false };
         matches!(Errno::from_io_error(cause), Some(Errno::MFILE | Errno::NFILE | Errno::NOMEM))
+    }
+
+    pub fn is_uncached(&self) -> bool {
+        matches!(self, Self::Uncached)
     }
 
     pub fn is_not_found(&self) -> bool {
@@ -189,6 +199,11 @@ pub(crate) trait File: Send + Sync {
     /// Leaves it to its owner and group, since the catalog holds credentials. Some file systems
     /// have no permissions, so this may do nothing.
     fn hide_from_others(&self) {}
+
+    /// Whether a range, of up to [`CACHED_BYTES_MAX`], is known to be in the page cache. Never blocks.
+    fn is_cached(&self, _position: u64, _len: usize) -> bool {
+        false
+    }
 
     /// For `sendfile`, if this is a real file.
     #[cfg_attr(not(target_os = "linux"), allow(dead_code, reason = "only `sendfile` needs it"))]

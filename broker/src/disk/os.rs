@@ -10,7 +10,7 @@ use std::os::unix::fs::{FileExt, MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use super::{Disk, File, Lock, Result, Space, StorageError};
+use super::{Disk, File, Lock, Result, Space, StorageError, cache};
 
 /// The most buffers that one `pwritev` takes.
 const IOV_MAX: usize = 1024;
@@ -130,7 +130,15 @@ impl File for OsFile {
     }
 
     fn read_at(&self, position: u64, buffer: &mut [u8]) -> Result<()> {
-        attempt("read", &self.path, self.file.read_exact_at(buffer, position))
+        match cache::may_wait() {
+            Ok(()) => attempt("read", &self.path, self.file.read_exact_at(buffer, position)),
+            Err(_) if cache::read(&self.file, position, buffer) => Ok(()),
+            uncached => uncached,
+        }
+    }
+
+    fn is_cached(&self, position: u64, len: usize) -> bool {
+        cache::holds(&self.file, position, len)
     }
 
     fn write_vectored_at(&self, mut position: u64, mut parts: &mut [IoSlice<'_>]) -> Result<()> {

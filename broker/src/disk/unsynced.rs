@@ -82,6 +82,10 @@ impl File for UnsyncedFile {
         Ok(())
     }
 
+    fn is_cached(&self, position: u64, len: usize) -> bool {
+        self.0.is_cached(position, len)
+    }
+
     fn descriptor(&self) -> Option<BorrowedFd<'_>> {
         self.0.descriptor()
     }

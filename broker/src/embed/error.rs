@@ -115,7 +115,7 @@ impl Cause for ListenError {
 impl Cause for StorageError {
     fn kind(&self) -> ErrorKind {
         match self {
-            Self::Io { .. } | Self::NoMajority { .. } => ErrorKind::Unavailable,
+            Self::Io { .. } | Self::NoMajority { .. } | Self::Uncached => ErrorKind::Unavailable,
             Self::Damaged { .. } | Self::UnknownFormat { .. } => ErrorKind::Data,
         }
     }

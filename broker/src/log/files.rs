@@ -7,7 +7,7 @@ use std::sync::{Arc, Weak};
 
 use parking_lot::Mutex;
 
-use crate::disk::{Disk, File, Result, if_present};
+use crate::disk::{Disk, File, Result, if_present, may_wait};
 
 pub(crate) struct Files {
     pub disk: Arc<dyn Disk>,
@@ -84,6 +84,7 @@ impl LazyFile {
             return Ok(file.clone());
         }
         drop(slot);
+        may_wait()?;
         let file = open(&*self.files.disk)?;
         let raced = self.slot.lock().file.replace(file.clone());
         if raced.is_none() {

@@ -7,10 +7,14 @@ use super::indexes::Rebuilt;
 use super::transactions::Transactions;
 use super::walk::{Expected, Walk};
 use super::{Segment, Summary};
-use crate::disk::{Result, StorageError};
+use crate::disk::{self, Result, StorageError};
 
 impl Segment {
     pub(super) fn check_indexes(&self) -> Result<()> {
+        if self.unchecked_indexes.try_lock().is_some_and(|it| it.is_none()) {
+            return Ok(());
+        }
+        disk::may_wait()?;
         let mut unchecked = self.unchecked_indexes.lock();
         if let Some(inherited) = unchecked.as_deref()
             && self.indexes.first_unlike(inherited)?.is_some()

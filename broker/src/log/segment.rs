@@ -17,7 +17,7 @@ use super::summary::{Abort, Entries, Summary};
 use super::transactions::Transactions;
 use super::walk::{Expected, Walk};
 use crate::clock::UnixMillis;
-use crate::disk::{FileRange, Result};
+use crate::disk::{self, FileRange, Result};
 use crate::record::{Aborted, Found, HEADER_BYTES, Header, Limit, Offset};
 
 pub(crate) struct Segment {
@@ -172,10 +172,15 @@ impl Segment {
         }
         if trusted {
             let fits = |offset, position| offset < limit.end_offset && position <= position_max;
-            let ahead = self.walk_from_last(&summary, fits)?;
-            if ahead.position() > start {
-                walk = ahead;
+            let mut ahead = self.walk_from_last(&summary, fits)?;
+            match (ahead.position() > start).then(|| ahead.peek()) {
+                Some(Ok(_)) => walk = ahead,
+                Some(Err(error)) if error.is_uncached() => return Err(error),
+                // Only a walk from the start tells which offset comes before damage.
+                _ => {}
             }
+        } else {
+            disk::may_wait()?;
         }
 
         let mut next_offset = from;
@@ -185,17 +190,22 @@ impl Segment {
                 if !limit.admits((walk.position() - start) as usize, &header) {
                     return Ok(());
                 }
-                if trusted { walk.skip(&header) } else { walk.next_checked().map(drop)? }
+                if trusted {
+                    walk.skip(&header)
+                } else {
+                    walk.next_checked().map(drop)?
+                }
+                next_offset = header.end_offset();
             }
             next_offset = summary.end_offset;
             Ok(())
         };
-        let outcome = take_batches();
+        let outcome: Result<()> = take_batches();
         if !trusted && start <= checked {
             self.checked_bytes.fetch_max(walk.position(), Relaxed);
         }
         match outcome {
-            Err(error) if walk.position() == start => Err(error),
+            Err(error) if walk.position() == start || error.is_uncached() => Err(error),
             // Good batches before any damage are served, and the next read meets it first.
             _ => Ok((range(walk.position()), next_offset)),
         }

@@ -25,6 +25,9 @@ impl Partitions {
     }
 
     pub(super) fn report(&self, segment: &Segment, error: StorageError) -> ReadError {
+        if error.is_uncached() {
+            return error.into();
+        }
         if !segment.is_damaged.load(Relaxed) {
             tracing::error!(%error, "read failed");
         }

@@ -28,7 +28,7 @@ pub(crate) use crew::{Crew, Replica, Stage};
 pub(crate) use cut::{Barrier, Cut};
 pub(crate) use footprint::{Amount, Footprint, Place, Placed};
 pub(crate) use producer_ids::ProducerIds;
-pub(crate) use read::{Read, ReadError, Source};
+pub(crate) use read::{Read, ReadError};
 pub(crate) use reads::{Presence, Reads, Trace};
 pub(crate) use registry::{Partitions, Served, Topic};
 use transactions::Ending;

@@ -14,12 +14,6 @@ use crate::record::{Aborted, Found, HEADER_BYTES, Header, Limit, NO_TIMESTAMP, O
 use crate::tier::{Excerpt, Reader, TierError};
 use crate::wire::{ApiError, ErrorCode};
 
-#[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Source {
-    Disk,
-    Tier,
-}
-
 /// Batches, with the aborted transactions among them if the read was `read_committed`.
 pub(crate) enum Read {
     Disk {
@@ -75,16 +69,6 @@ impl Partition {
     pub fn spans(&self, offset: Offset) -> bool {
         (self.log_start()..=self.leader().log.written()).contains(&offset)
     }
-
-    /// Where the record at `offset` is, or `None` if it is not below `visible_end` yet.
-    pub fn source(&self, offset: Offset, visible_end: Offset) -> Result<Option<Source>, ReadError> {
-        let log = &self.leader().log;
-        if !self.spans(offset) {
-            return Err(ReadError::OutOfRange);
-        }
-        let source = || if offset < log.start_offset() { Source::Tier } else { Source::Disk };
-        Ok((offset < visible_end).then(source))
-    }
 }
 
 /// Blocks.
@@ -110,7 +94,7 @@ fn read_local(
 
 impl Partitions {
     /// Batches from the one that holds offset `from`, which must be below the limit. That must not
-    /// be past what `isolation` shows. Blocks, unless its source is the tier.
+    /// be past what `isolation` shows. Blocks, unless it is [`disk::from_cache`].
     pub fn read(
         &self,
         partition: &Partition,

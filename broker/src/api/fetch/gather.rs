@@ -1,21 +1,24 @@
 //! One attempt at a fetch's response, within its byte limits and the memory budget.
 
+use std::collections::VecDeque;
 use std::sync::Arc;
 
 use bytes::Bytes;
 
 use crate::api::Node;
 use crate::disk::{self, FileRange};
-use crate::partition::{Ends, Isolation, Partition, Read, ReadError, Source};
+use crate::partition::{Ends, Isolation, Partition, Read, ReadError};
 use crate::record::{Aborted, Limit, Offset};
 use crate::tier::Excerpt;
 use crate::wire::fetch::{AbortedTransaction, ResponsePartition};
 use crate::wire::{ApiError, ErrorCode, Payload};
 
-/// Up to this size, a copy costs less than `sendfile` and the change of thread that it takes.
+/// Up to this size, a copy costs less than the calls and packets that `sendfile` adds.
 const COPY_BYTES_MAX: usize = 32 << 10;
 /// One response's share of the files that may be kept open. Further partitions are copied.
 const FILES_MAX: usize = 64;
+/// A network thread reads so many partitions at most, since other connections wait for it.
+const PROMPT_READS_MAX: usize = 64;
 
 /// One partition of the request.
 pub(super) struct Wanted {
@@ -47,32 +50,35 @@ pub(super) struct Gathered {
 
 pub(super) async fn gather(node: &Arc<Node>, wanted: &Arc<[Wanted]>, bytes_max: usize) -> Gathered {
     let mut gathered = Gathered::default();
-    let mut sources = Vec::with_capacity(wanted.len());
-    for wanted in wanted.iter() {
+    let mut unread = VecDeque::new();
+    for (index, wanted) in wanted.iter().enumerate() {
         let mut answer = ResponsePartition::default();
-        let source = survey(wanted, &mut answer).inspect_err(|&code| answer.error_code = code);
-        gathered.is_final |= source.is_err();
+        let has_more = survey(wanted, &mut answer).inspect_err(|&code| answer.error_code = code);
+        gathered.is_final |= has_more.is_err();
         gathered.partitions.push(answer);
-        sources.push(source.ok().flatten());
+        unread.extend((has_more == Ok(true)).then_some(index));
     }
-    let needs_disk = sources.contains(&Some(Source::Disk));
-    let (node, wanted) = (node.clone(), wanted.clone());
-    let read_all = move || {
-        for (index, wanted) in
-            wanted.iter().enumerate().filter(|&(index, _)| sources[index].is_some())
-        {
-            if let Err(error) = gathered.read(&node, wanted, index, bytes_max) {
-                gathered.partitions[index].error_code = ApiError::from(error).code;
-                gathered.is_final = true;
+    disk::from_cache(|| {
+        for _ in 0..unread.len().min(PROMPT_READS_MAX) {
+            if unread.pop_front_if(|index| gathered.take(node, wanted, *index, bytes_max)).is_none()
+            {
+                break;
             }
         }
+    });
+    if unread.is_empty() {
+        return gathered;
+    }
+    let (node, wanted) = (node.clone(), wanted.clone());
+    disk::run(move || {
+        unread.into_iter().for_each(|index| _ = gathered.take(&node, &wanted, index, bytes_max));
         gathered
-    };
-    if needs_disk { disk::run(read_all).await } else { read_all() }
+    })
+    .await
 }
 
-/// Fills in the partition's offsets, and says where its next batch is, if it has one.
-fn survey(wanted: &Wanted, answer: &mut ResponsePartition) -> Result<Option<Source>, ErrorCode> {
+/// Fills in the partition's offsets, and says whether it has a batch to give.
+fn survey(wanted: &Wanted, answer: &mut ResponsePartition) -> Result<bool, ErrorCode> {
     let partition = wanted.partition.as_ref().map_err(|&code| code)?;
     partition.check_leader(wanted.leader).map_err(|error| error.code)?;
     let ends = partition.ends();
@@ -81,8 +87,9 @@ fn survey(wanted: &Wanted, answer: &mut ResponsePartition) -> Result<Option<Sour
     answer.aborted_transactions = (wanted.isolation == Isolation::ReadCommitted).then(Vec::new);
     answer.log_start_offset = partition.log_start();
     match ends.visible(wanted.isolation) {
-        end if end == wanted.offset => Ok(None),
-        end => partition.source(wanted.offset, end).map_err(|error| ApiError::from(error).code),
+        end if end == wanted.offset => Ok(false),
+        end if partition.spans(wanted.offset) => Ok(wanted.offset < end),
+        _ => Err(ErrorCode::OFFSET_OUT_OF_RANGE),
     }
 }
 
@@ -96,6 +103,19 @@ impl Gathered {
                     && it.log_start() == answer.log_start_offset
             })
         })
+    }
+
+    /// Returns false, and has changed nothing, if the partition must be read by a thread that may wait.
+    fn take(&mut self, node: &Node, wanted: &[Wanted], index: usize, bytes_max: usize) -> bool {
+        match self.read(node, &wanted[index], index, bytes_max) {
+            Ok(()) => {}
+            Err(ReadError::Disk(error)) if error.is_uncached() => return false,
+            Err(error) => {
+                self.partitions[index].error_code = ApiError::from(error).code;
+                self.is_final = true;
+            }
+        }
+        true
     }
 
     fn read(
@@ -162,10 +182,13 @@ impl Gathered {
                 Ok(Payload::File(FileRange { _permit: Some(permit.into()), ..range }))
             }
             // Clients and sessions rotate partitions, so one that is left out has its turn next.
-            None => copy(&range).unwrap_or_else(|| {
-                self.is_starved = true;
-                Ok(Payload::default())
-            }),
+            None => {
+                disk::may_wait()?;
+                copy(&range).unwrap_or_else(|| {
+                    self.is_starved = true;
+                    Ok(Payload::default())
+                })
+            }
         }
     }
 }

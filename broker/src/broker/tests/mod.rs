@@ -6,6 +6,7 @@ mod grace;
 mod http;
 mod meddling;
 mod ownership;
+mod reads;
 mod replicas;
 mod shortage;
 mod tiering;

@@ -4,11 +4,16 @@ use serde::{Serialize, Serializer};
 
 use crate::audit::inspect::Contents;
 use crate::clock::UnixMillis;
-use crate::partition::Source;
 use crate::record::{BatchError, Codec, Header, Offset, Stored};
 
 /// What a header takes of the share besides its contents, so that empty ones are bounded too.
 const HEADER_COST_BYTES: usize = 16;
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Source {
+    Disk,
+    Tier,
+}
 
 /// What a record has to do with a transaction.
 #[derive(Clone, Copy, Serialize)]

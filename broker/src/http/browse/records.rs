@@ -14,13 +14,13 @@ use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 use tokio::time::timeout;
 
-use super::record::{Record, Transaction};
+use super::record::{Record, Source, Transaction};
 use super::{Browser, bad_request, list};
 use crate::clock::UnixMillis;
 use crate::disk;
 use crate::http::{Refusal, Reply};
 use crate::lifecycle::Core;
-use crate::partition::{Ends, Isolation, Partition, Partitions, Read, ReadError, Source};
+use crate::partition::{Ends, Isolation, Partition, Partitions, Read, ReadError};
 use crate::record::{self, Aborted, BatchError, Header, Limit, Marker, Offset, Unpacked};
 use crate::wire::ApiError;
 

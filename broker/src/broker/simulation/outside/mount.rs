@@ -197,6 +197,10 @@ impl File for Opened {
     }
 
     fn read_at(&self, position: u64, buffer: &mut [u8]) -> Result<()> {
+        // As if a page were not cached.
+        if fastrand::u8(..8) == 0 {
+            crate::disk::may_wait()?;
+        }
         self.place.check("read").and_then(|()| self.file.read_at(position, buffer))
     }
 
