@@ -1,4 +1,5 @@
-//! Each shipped policy's decisions in the sandbox, beside the same source compiled natively.
+//! The steps that every record takes, and each shipped policy's decisions in the sandbox, beside the
+//! same source compiled natively.
 //!
 //! The sandbox's time is all that the broker spends on a question: a fresh instance (except for a
 //! batch), facts in, the call, the answer out, and the checks. The native time is the call alone.
@@ -10,7 +11,7 @@ mod grown_broker;
 use std::hint::black_box;
 use std::time::Duration;
 
-use criterion::{Criterion, criterion_main};
+use criterion::{Criterion, Throughput, criterion_main};
 use ottla::Workbench;
 use ottla_policy_sdk::{Compression, Hotset, Placement, Retention, from_parameters};
 use serde::de::DeserializeOwned;
@@ -108,9 +109,18 @@ fn rebalance(criterion: &mut Criterion) {
     });
 }
 
-fn policies() {
-    let criterion = Criterion::default().sample_size(20).warm_up_time(Duration::from_millis(300));
-    let criterion = &mut criterion.measurement_time(Duration::from_secs(1)).configure_from_args();
+fn hot_paths(criterion: &mut Criterion) {
+    Workbench::visit_hot_paths(&mut |name, bytes, step| {
+        let mut group = criterion.benchmark_group("hot path");
+        if let Some(bytes) = bytes {
+            group.throughput(Throughput::BytesDecimal(bytes as u64));
+        }
+        group.bench_function(name, |bencher| bencher.iter(&mut *step));
+    })
+    .unwrap();
+}
+
+fn policies(criterion: &mut Criterion) {
     compare::<default_compression::KafkaCompression>(
         criterion,
         "default-compression",
@@ -132,4 +142,11 @@ fn policies() {
     rebalance(criterion);
 }
 
-criterion_main!(policies);
+fn all() {
+    let criterion = Criterion::default().sample_size(20).warm_up_time(Duration::from_millis(300));
+    let criterion = &mut criterion.measurement_time(Duration::from_secs(1)).configure_from_args();
+    hot_paths(criterion);
+    policies(criterion);
+}
+
+criterion_main!(all);

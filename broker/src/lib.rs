@@ -78,6 +78,7 @@ mod embed;
 #[cfg(any(test, fuzzing))]
 pub mod fuzz;
 mod group;
+mod hot_paths;
 #[cfg(feature = "http")]
 mod http;
 mod lifecycle;

@@ -25,7 +25,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
-pub(crate) use object::{Encoder, Origin};
+pub(crate) use object::{Encoder, Footer, Origin};
 pub(crate) use reader::{Excerpt, Reader};
 pub(crate) use store::Store;
 pub(crate) use upload::PART_BYTES;

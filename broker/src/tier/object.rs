@@ -41,7 +41,7 @@ pub(crate) struct Origin {
 }
 
 #[derive(Debug, Serialize, Deserialize)]
-pub(super) struct Footer {
+pub(crate) struct Footer {
     pub origin: Origin,
     pub chunks: Vec<Chunk>,
     /// The aborted transactions that reach past the end of a chunk. A chunk shows the others itself.
