@@ -51,10 +51,9 @@ fn survivors(
         kept.push(best);
     }
     // Kafka fails over in the followers' order, so that stays as it was.
-    if let Some(followers) = kept.get_mut(1..) {
-        followers.sort_by_key(|follower| current.iter().position(|it| it == follower));
-    }
-    kept
+    let Some((leader, followers)) = kept.split_first() else { return kept };
+    let followers = current.iter().filter(|it| followers.contains(it));
+    Vec::from_iter([leader].into_iter().chain(followers).copied())
 }
 
 /// The best volume for one more replica, which leads if it is the first.

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use ottla_policy_sdk::{Assignment, ByteSize, PlacementFacts, PlacementRequest};
 
 use super::load::{Load, Measure};
+use super::order::ranked;
 
 const DISK_SHARE_MAX: f64 = 0.8;
 
@@ -75,14 +76,14 @@ impl<'a> Layout<'a> {
         let runs = Vec::from_iter(runs.map(|run| (number(&run[0].topic), run)));
 
         let mut layout = Self::empty(facts, partitions, topics.len());
-        let keys = layout.partitions.iter().map(|it| (it.topic, it.request.partition));
-        let mut requested = Vec::from_iter(keys.zip(0..));
-        requested.sort_unstable();
+        let key = |topic: usize, partition: i32| (topic as u64) << 32 | u64::from(partition as u32);
+        let requested =
+            ranked(layout.partitions.iter().map(|it| key(it.topic, it.request.partition)));
         let mut replicas = Vec::new();
         for (topic, run) in runs {
             for assignment in run {
                 let found =
-                    requested.binary_search_by_key(&(topic, assignment.partition), |it| it.0);
+                    requested.binary_search_by_key(&key(topic, assignment.partition), |it| it.0);
                 layout.locate(assignment, restores_leaders && found.is_ok(), &mut replicas);
                 layout.add(assignment, topic, &replicas, found.ok().map(|at| requested[at].1));
             }

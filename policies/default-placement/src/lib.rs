@@ -13,6 +13,7 @@ mod fill;
 mod goal;
 mod layout;
 mod load;
+mod order;
 mod search;
 mod step;
 #[cfg(test)]

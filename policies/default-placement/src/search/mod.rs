@@ -11,6 +11,7 @@ use super::bands::{Bands, Gauge};
 use super::goal::{EVEN, Goal};
 use super::layout::{Layout, Partition};
 use super::load::Measure;
+use super::order::sorted;
 use super::step::{Kind, Step};
 
 // A call that runs out of fuel gives no plan at all, so the search keeps its own count, roughly in
@@ -60,10 +61,9 @@ impl Aim<'_> {
 
 impl<'a, 'facts> Search<'a, 'facts> {
     pub fn new(layout: &'a mut Layout<'facts>, bands: &'a Bands) -> Self {
-        let mut by_size = Vec::from_iter(0..layout.partitions.len());
-        by_size.sort_by_key(|&partition| layout.partitions[partition].bytes as u64);
-        let mut by_traffic = by_size.clone();
-        by_traffic.sort_by_key(|&partition| layout.partitions[partition].traffic as u64);
+        let all = Vec::from_iter(0..layout.partitions.len());
+        let by_size = sorted(&all, |partition| layout.partitions[partition].bytes as u64);
+        let by_traffic = sorted(&by_size, |partition| layout.partitions[partition].traffic as u64);
         let efforts = layout.partitions.iter().map(|it| match it.before {
             Some(_) if it.is_untouched(&layout.volumes) => EFFORT_PER_EXISTING_PARTITION,
             Some(_) => EFFORT_PER_EXISTING_PARTITION - COST_OF_A_REFILL,
@@ -100,7 +100,7 @@ impl<'a, 'facts> Search<'a, 'facts> {
         let mut partitions = if is_traffic { &self.by_traffic } else { &self.by_size }.clone();
         partitions.retain(|&it| weight(&all[it], goal) > 0.0);
         let topic = |it: usize| if goal == Goal::EvenTopics { all[it].topic } else { 0 };
-        partitions.sort_by_key(|&it| topic(it));
+        let partitions = sorted(&partitions, |it| topic(it) as u64);
         let gentle =
             &Vec::from_iter(binding.iter().copied().filter(|it| !EVEN.contains(it)).chain(EVEN));
         let groups = partitions.chunk_by(|&a, &b| topic(a) == topic(b));

@@ -3,6 +3,7 @@
 use super::super::goal::{EVEN, Goal};
 use super::super::layout::Racks;
 use super::super::load::Measure;
+use super::super::order::sorted;
 use super::super::step::{Change, Kind, Step};
 use super::{COST_OF_A_CHANGE, COST_OF_A_STEP, Search};
 
@@ -39,14 +40,16 @@ impl Search<'_, '_> {
                 crowd(from) > crowd(to) + 1
             })
             .filter_map(|(from, to)| Change::new(layout, partition, from, to));
-        let mut moves = Vec::from_iter(changes.filter(|change| change.kind == Kind::Move));
+        let moves = Vec::from_iter(changes.filter(|change| change.kind == Kind::Move));
         self.effort_left -= COST_OF_A_CHANGE * (it.replicas.len() * layout.usable.len()) as i64
             + 3 * COST_OF_A_STEP * moves.len() as i64;
-        moves.sort_by_cached_key(|&change| {
+        let moves = sorted(&moves, |change| {
             let Change { from, to, .. } = change;
             let replicas = |volume: usize| layout.volumes[volume].load[Measure::Replicas] as i64;
             let (in_sync, leads) = (!it.lags_on(&layout.volumes[from]), it.replicas[0] == from);
-            (change.copies(layout), in_sync, leads, replicas(to) - replicas(from))
+            let flags = [change.copies(layout), in_sync, leads];
+            let flags = flags.into_iter().fold(0, |bits, flag| bits << 1 | u64::from(flag));
+            flags << 33 | (replicas(to) - replicas(from) + (1 << 32)) as u64
         });
         let steps = || {
             let steps = moves.iter().map(|&change| Step::new(layout, change, None));
