@@ -2,6 +2,7 @@
 
 pub(super) mod bindings;
 mod cache;
+mod compiler;
 mod component;
 mod sandbox;
 

@@ -2,16 +2,15 @@
 //!
 //! Whatever a module does, a call comes back, with an answer or a [`Failure`] that names the cause.
 
-use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, LazyLock};
 
-use wasmtime::component::{Component, InstancePre, Linker, WasmStr};
+use wasmtime::component::{InstancePre, Linker, WasmStr};
 use wasmtime::{Config, Engine, ResourceLimiter, Store, StoreContextMut, Trap};
 
 use super::bindings::{self, Facts, HOST_INTERFACE, Interface, Level};
-use super::{Cache, component};
+use super::{Cache, compiler};
 use crate::policy::report::{Reporter, printable};
 use crate::policy::{Decision, Digest, Limits, Parameters};
 
@@ -72,6 +71,7 @@ static LINKER: LazyLock<Result<Linker<State>, Failure>> = LazyLock::new(|| {
         .max_wasm_stack(STACK_BYTES)
         .concurrency_support(false)
         .wasm_backtrace_max_frames(None)
+        .generate_address_map(false)
         // The same facts give the same answer on every machine.
         .cranelift_nan_canonicalization(true)
         .relaxed_simd_deterministic(true)
@@ -101,18 +101,11 @@ impl Code {
     /// Takes a core module, as `cargo build --target wasm32-unknown-unknown` makes it.
     pub fn compile(wasm: &[u8], cache: &Cache) -> Result<Self, Failure> {
         let (linker, digest) = (LINKER.as_ref().map_err(Clone::clone)?, Digest::of(wasm));
-        let compile = AssertUnwindSafe(|| {
-            let wrapped = component::wrap(wasm).map_err(unusable)?;
-            let component = Component::from_binary(linker.engine(), &wrapped).map_err(unusable)?;
-            cache.put(&digest, &component);
-            Ok(component)
-        });
         let component = match cache.get(linker.engine(), &digest) {
             Some(component) => component,
-            // A file that trips a bug in the tools must not end the watch on the directory.
-            None => {
-                catch_unwind(compile).map_err(|_| unusable("compiling it caused a panic"))??
-            }
+            None => compiler::compile(linker.engine(), wasm)
+                .inspect(|component| cache.put(&digest, component))
+                .map_err(unusable)?,
         };
         let is_exported =
             |it: &Decision| component.get_export_index(None, it.interface()).is_some();

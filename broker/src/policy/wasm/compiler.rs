@@ -1,0 +1,33 @@
+//! Compiles a module, and keeps none of the memory that this takes: a hundred times its size.
+//!
+//! An engine holds on to the compiler's buffers, a set for each function, and each set grows with
+//! every larger function that it is used for. A thread holds on to its allocator's pages. So each
+//! compilation has an engine and a thread of its own.
+
+use std::thread;
+
+use wasmtime::Engine;
+use wasmtime::component::Component;
+
+use super::component;
+
+pub(super) fn compile(engine: &Engine, wasm: &[u8]) -> Result<Component, String> {
+    let explain = |error: wasmtime::Error| format!("{error:#}");
+    let translate = || {
+        let wrapped = component::wrap(wasm).map_err(|error| error.to_string())?;
+        let twin = Engine::new(engine.config()).map_err(explain)?;
+        twin.precompile_component(&wrapped).map_err(explain)
+    };
+    let code = thread::scope(|scope| {
+        match thread::Builder::new().name("compiler".into()).spawn_scoped(scope, translate) {
+            // A file that trips a bug in the tools must not end the watch on the directory.
+            Ok(compiler) => compiler.join().map_err(|_| "compiling it caused a panic")?,
+            // A shortage of threads is no reason to call a module unusable.
+            Err(_) => translate(),
+        }
+    })?;
+    #[expect(unsafe_code, reason = "loads native code")]
+    // SAFETY: The bytes are what Wasmtime has just made, with this engine's configuration.
+    let component = unsafe { Component::deserialize(engine, code) };
+    component.map_err(explain)
+}
