@@ -148,7 +148,12 @@ impl Policies {
             clock.clone(),
         )?;
         let roster = ledger.roster();
-        // The other defaults compile on first use, but a batch must not wait for that.
+        // Defaults compile on first use. But a batch must not wait for that, and the first topic
+        // need not wait for all of it. A broker without a policy directory takes no topics.
+        if policy_dir.is_some() {
+            let placement = roster.default_for(Decision::Placement).clone();
+            disk::spawn(move || _ = placement.code());
+        }
         let compression = Decision::Compression;
         roster.default_for(compression).try_out(compression).map_err(OpenError::Runtime)?;
 

@@ -2,8 +2,8 @@
 
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
 
-use super::super::Digest;
 use super::super::wasm::{Cache, Code};
+use super::super::{Decision, Digest};
 use super::*;
 
 fn cached(host: &Host, wasm: &[u8]) -> PathBuf {
@@ -76,6 +76,8 @@ fn there_is_no_cache_where_others_could_write_to_it() {
 #[test]
 fn it_is_bounded() {
     let host = Host::start(&[]);
+    // The start may still be compiling this one.
+    host.policies.roster.load().default_for(Decision::Placement).code().unwrap();
     let directory = host.root.path().join("compiled");
     (0..100).for_each(|number| fs::write(directory.join(number.to_string()), "old").unwrap());
     host.load("puppet", PUPPET, "");
