@@ -380,10 +380,11 @@ impl File for MemoryFile {
         outcome.inspect_err(|_| self.disk.0.lock().files[self.index].dirty.clear())
     }
 
-    fn settle(&self) -> Result<()> {
+    fn settle(&self, from: u64) -> Result<()> {
         self.sync()?;
         let data = &mut self.disk.0.lock().files[self.index];
-        data.current.clone_from(&data.synced);
+        let from = data.current.len().min(data.synced.len()).min(from as usize);
+        data.current.splice(from.., data.synced[from..].iter().copied());
         Ok(())
     }
 }

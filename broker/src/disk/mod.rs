@@ -189,9 +189,9 @@ pub(crate) trait File: Send + Sync {
     /// After a failure the file's contents are unknown, even if a later call succeeds.
     fn sync(&self) -> Result<()>;
 
-    /// Syncs, and makes later reads show what the disk really has. After a failed sync, even in
-    /// an earlier process, the page cache can hold bytes that will never be written.
-    fn settle(&self) -> Result<()>;
+    /// Syncs, and makes later reads `from` a position on show what the disk really has. After a failed
+    /// sync, even in an earlier process, the page cache can hold bytes that will never be written.
+    fn settle(&self, from: u64) -> Result<()>;
 
     /// A hint to start writing a range out, so that a later `sync` has less to wait for.
     fn start_writeback(&self, _range: Range<u64>) {}

@@ -161,13 +161,19 @@ impl File for OsFile {
         attempt("sync", &self.path, self.file.sync_data())
     }
 
-    fn settle(&self) -> Result<()> {
+    /// Only Linux keeps a page that it failed to write, and calls it clean.
+    #[cfg(not(target_os = "linux"))]
+    fn settle(&self, _from: u64) -> Result<()> {
+        self.sync()
+    }
+
+    #[cfg(target_os = "linux")]
+    fn settle(&self, from: u64) -> Result<()> {
         self.sync()?;
-        // Only Linux keeps a page that it failed to write, and calls it clean.
-        #[cfg(target_os = "linux")]
-        rustix::fs::fadvise(&self.file, 0, None, rustix::fs::Advice::DontNeed)
-            .map_err(|cause| StorageError::io("reread", &self.path, cause))?;
-        Ok(())
+        // Linux caches files in aligned folios of up to 2,048 pages, and drops only whole ones.
+        let start = from - from % (2048 * rustix::param::page_size() as u64);
+        rustix::fs::fadvise(&self.file, start, None, rustix::fs::Advice::DontNeed)
+            .map_err(|cause| StorageError::io("reread", &self.path, cause))
     }
 
     #[cfg(target_os = "linux")]

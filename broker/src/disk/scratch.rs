@@ -114,7 +114,7 @@ impl File for ScratchFile {
         Ok(())
     }
 
-    fn settle(&self) -> Result<()> {
+    fn settle(&self, _from: u64) -> Result<()> {
         Ok(())
     }
 }

@@ -112,7 +112,7 @@ impl<S: State> StateFile<S> {
             return Ok((empty, S::default(), Position::default()));
         };
         file.hide_from_others();
-        file.settle()?;
+        file.settle(0)?;
         disk.sync_dir(parent(path))?;
         let text = disk.read(path)?;
         let (state, position, len) = replay(path, &text)?;

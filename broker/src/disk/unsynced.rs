@@ -78,7 +78,7 @@ impl File for UnsyncedFile {
         Ok(())
     }
 
-    fn settle(&self) -> Result<()> {
+    fn settle(&self, _from: u64) -> Result<()> {
         Ok(())
     }
 

@@ -227,7 +227,7 @@ fn read_tail(
     let (file, known) = (segment.file.open()?, segment.summary());
     let positions = known.size..file.len()?;
     if !positions.is_empty() {
-        file.settle()?;
+        file.settle(positions.start)?;
     }
     let slot = Slot { segment: segment.base_offset, index_interval_bytes, time: now };
     let mut walk = Walk::new(file, positions, walk::Expected::BaseOffset(known.end_offset));

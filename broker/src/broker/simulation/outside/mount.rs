@@ -220,7 +220,7 @@ impl File for Opened {
         self.place.sync(|| self.file.sync())
     }
 
-    fn settle(&self) -> Result<()> {
-        self.place.sync(|| self.file.settle())
+    fn settle(&self, from: u64) -> Result<()> {
+        self.place.sync(|| self.file.settle(from))
     }
 }
