@@ -6,5 +6,5 @@
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 fn main() -> std::process::ExitCode {
-    ottla::run_command_line()
+    ottla::run_command_line(mimalloc::collect)
 }

@@ -17,6 +17,8 @@ mod fetch;
 mod fetch_sessions;
 #[cfg(target_os = "linux")]
 mod floods;
+#[cfg(target_os = "linux")]
+mod footprint;
 mod groups;
 mod harness;
 mod http_access;

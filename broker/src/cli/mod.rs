@@ -1,6 +1,7 @@
 //! The command line. Results go to standard output and all else to standard error; either may be
 //! closed without harm, so nothing here uses `println!`.
 
+mod allocator;
 mod client;
 mod completions;
 mod config;
@@ -60,10 +61,10 @@ enum Command {
 }
 
 /// The whole of the `ottla` binary. Not part of the library's interface.
-pub fn run_command_line() -> ExitCode {
+pub fn run_command_line(collect: allocator::Collect) -> ExitCode {
     let line = CommandLine::try_parse().unwrap_or_else(|error| without_secrets(error).exit());
     let result = match line.command {
-        Some(Command::Serve(arguments)) => serve::run(arguments),
+        Some(Command::Serve(arguments)) => serve::run(arguments, collect),
         Some(Command::Config(arguments)) => config::run(arguments),
         Some(Command::Health(client)) => health::run(&client),
         Some(Command::Restore(arguments)) => restore::run(arguments),
@@ -72,7 +73,7 @@ pub fn run_command_line() -> ExitCode {
         Some(Command::Inspect(arguments)) => inspect::run(arguments),
         Some(Command::Verify(arguments)) => verify::run(arguments),
         Some(Command::Completions(arguments)) => completions::run(arguments),
-        None => serve::run(serve::Arguments::default()),
+        None => serve::run(serve::Arguments::default(), collect),
     };
     logging::finish(result.as_ref().err());
     if result.is_ok() { ExitCode::SUCCESS } else { ExitCode::FAILURE }
@@ -95,5 +96,6 @@ fn without_secrets(mut error: clap::Error) -> clap::Error {
 
 fn runtime() -> Result<tokio::runtime::Runtime> {
     let explain = |error| format!("cannot start threads: {error}; check the limits in ulimit -a");
-    Ok(tokio::runtime::Runtime::new().map_err(explain)?)
+    let mut runtime = tokio::runtime::Builder::new_multi_thread();
+    Ok(allocator::count_threads(&mut runtime).enable_all().build().map_err(explain)?)
 }

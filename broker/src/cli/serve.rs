@@ -6,6 +6,7 @@ use std::io::{self, Write};
 
 use tokio::signal::unix::{SignalKind, signal};
 
+use super::allocator::{self, Collect};
 use super::{daemon, logging, settings};
 use crate::broker::Broker;
 use crate::config::{ConfigError, Settings, Sources};
@@ -83,13 +84,14 @@ impl Arguments {
     }
 }
 
-pub(super) fn run(arguments: Arguments) -> Result<(), Box<dyn Error>> {
+pub(super) fn run(arguments: Arguments, collect: Collect) -> Result<(), Box<dyn Error>> {
     let settings = arguments.settle(logging::start)?;
     tracing::info!(version = env!("CARGO_PKG_VERSION"), pid = std::process::id(), "starting");
     daemon::raise_open_file_limit();
     background::allow();
 
     let runtime = super::runtime()?;
+    runtime.spawn(allocator::keep_collecting(collect));
     let result = runtime.block_on(serve(settings));
     // A clean stop has synced all that matters. What may still block is a name lookup, or a
     // recovery that a signal cut short, and that is as safe to abandon as it is in a crash.

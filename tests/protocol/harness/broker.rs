@@ -129,7 +129,8 @@ impl Setup {
         self.start_as_it_is()
     }
 
-    fn start_as_it_is(self) -> Broker {
+    /// Without the compiled policies that spare other tests the wait.
+    pub fn start_as_it_is(self) -> Broker {
         let (process, line) = self.spawn();
         let addresses = line.trim_end().strip_prefix("ottla ready kafka=");
         let Some((kafka, http)) = addresses.and_then(|rest| rest.split_once(" http=")) else {
@@ -246,10 +247,20 @@ impl Broker {
     /// The bytes that it has resident, without those of files.
     #[cfg(target_os = "linux")]
     pub fn resident_bytes(&self) -> usize {
-        let status = fs::read_to_string(format!("/proc/{}/status", self.process.child.id()));
-        let status = status.unwrap();
-        let line = status.lines().find_map(|line| line.strip_prefix("RssAnon:")).unwrap();
-        line.trim().trim_end_matches(" kB").parse::<usize>().unwrap() << 10
+        self.figure("status", "RssAnon:") << 10
+    }
+
+    /// All that it has read since its start, from the disk or the page cache.
+    #[cfg(target_os = "linux")]
+    pub fn bytes_read(&self) -> usize {
+        self.figure("io", "rchar:")
+    }
+
+    #[cfg(target_os = "linux")]
+    fn figure(&self, file: &str, label: &str) -> usize {
+        let text = fs::read_to_string(format!("/proc/{}/{file}", self.process.child.id())).unwrap();
+        let line = text.lines().find_map(|line| line.strip_prefix(label)).unwrap();
+        line.trim().trim_end_matches(" kB").parse().unwrap()
     }
 
     /// Each thread's name and niceness.
