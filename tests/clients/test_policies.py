@@ -39,10 +39,10 @@ def test_a_thousand_reloads_cause_no_client_error_and_no_growth_in_memory(tmp_pa
             return json.load(reply)[0]
 
     def footprint():
-        return broker.process.resident_bytes(), broker.process.mappings()
+        return broker.process.anonymous_bytes(), broker.process.mappings()
 
-    # Or what has been freed would go on counting.
-    purging = {"MIMALLOC_PURGE_DELAY": "0"}
+    # Or what has been freed would go on counting: glibc keeps a zstd context for each thread.
+    purging = {"MIMALLOC_PURGE_DELAY": "0", "MALLOC_ARENA_MAX": "1"}
     with Ottla(tmp_path, BRISK, f"file://{tmp_path}", purging) as broker:
         topic = create_topic(broker, 1, {"compression.allowed.types": "gzip,snappy,lz4,zstd"})
         with Traffic(broker, topic) as traffic:
@@ -55,9 +55,8 @@ def test_a_thousand_reloads_cause_no_client_error_and_no_growth_in_memory(tmp_pa
         assert stored_codecs(broker, topic) >= {"gzip", "snappy", "lz4", "zstd"}
         assert "ERROR" not in broker.log()
         # A module's code is 0.4 MiB in several mappings, so a leak would be far beyond these.
-        # Memory levels off after some 600 reloads, and each new thread adds a few MiB.
-        early, late = footprints[400:600], footprints[-200:]
-        assert min(size for size, _ in late) < max(size for size, _ in early) + 32 * MIB
+        early, late = footprints[100:300], footprints[-200:]
+        assert min(size for size, _ in late) < max(size for size, _ in early) + 6 * MIB
         assert min(maps for _, maps in late) < max(maps for _, maps in early) + 100
 
 
