@@ -66,7 +66,7 @@ class Broker(Server):
 class Ottla(Broker):
     """`tier` is the value of `--tier`; `env` holds the keys and endpoint that it needs."""
 
-    # A `compiled` folder for new data directories, which spares each half a second of compiling.
+    # A `compiled` folder for new data directories, which spares each the compiling.
     compiled: ClassVar[Path | None] = None
 
     def __init__(
