@@ -9,6 +9,7 @@
 use super::Context;
 use super::admin::invalid_request;
 use crate::cluster::Endpoint;
+use crate::crc;
 use crate::security::acl::{Operation, Resource};
 use crate::wire::find_coordinator::{Coordinator, Request, Response};
 use crate::wire::{ApiError, ErrorCode};
@@ -42,7 +43,7 @@ fn check(cx: &Context, key_type: i8, key: &str) -> Result<(), ApiError> {
 
 /// The broker that scores highest for the key. So only its own keys move when one comes or goes.
 pub(super) fn coordinator_of<'a>(endpoints: &'a [Endpoint], key: &str) -> Option<&'a Endpoint> {
-    let seed = u64::from(crc32c::crc32c(key.as_bytes())) << 32;
+    let seed = u64::from(crc::of(key.as_bytes())) << 32;
     endpoints.iter().max_by_key(|it| fastrand::Rng::with_seed(seed | it.id as u64).u64(..))
 }
 

@@ -10,6 +10,7 @@ use bytes::{Buf, BufMut, Bytes};
 
 use super::{Log, Manifest};
 use crate::catalog::{PRODUCER_ID_MAX, Topic};
+use crate::crc;
 use crate::log::LogId;
 use crate::record::is_offset;
 use crate::tier::{ObjectId, RemoteSegment, TierError};
@@ -35,7 +36,7 @@ impl Manifest {
         let (mut header, rest) = bytes.split_at_mut(HEADER_BYTES);
         header.put_slice(MAGIC);
         header.put_u32(VERSION);
-        header.put_u32(crc32c::crc32c(rest));
+        header.put_u32(crc::of(rest));
         Ok(bytes.into())
     }
 
@@ -50,7 +51,7 @@ impl Manifest {
         if found != VERSION {
             return Err(TierError::UnknownFormat { key: key.into(), found, known: VERSION });
         }
-        if crc != crc32c::crc32c(rest) {
+        if crc != crc::of(rest) {
             return Err(damaged(&"it fails its CRC"));
         }
         let mut json = Vec::new();

@@ -6,6 +6,7 @@ use uuid::Uuid;
 
 use super::{Groups, Keeping, Log, Manifest, Point, SegmentCopy, Topic};
 use crate::catalog::{self, Assignment, Contents, Record};
+use crate::crc;
 use crate::disk::State;
 use crate::disk::fuzz::{commits, replay};
 use crate::fuzz::{Target, join, parts, within};
@@ -83,8 +84,7 @@ fn check(input: &[u8]) -> Option<()> {
     assert!(Manifest::parse("key", json).is_err());
     // Goes by `docs/storage.md`.
     let packed = zstd::bulk::compress(json, 1).unwrap();
-    let bytes =
-        [&b"ottlaman\0\0\0\x01"[..], &crc32c::crc32c(&packed).to_be_bytes(), &packed].concat();
+    let bytes = [&b"ottlaman\0\0\0\x01"[..], &crc::of(&packed).to_be_bytes(), &packed].concat();
     let manifest = within((1 << 20) + 1000 * json.len(), || Manifest::parse("key", &bytes)).ok()?;
     assert_eq!(Manifest::parse("key", &manifest.encode().unwrap()).unwrap(), manifest);
     for object in manifest.objects() {

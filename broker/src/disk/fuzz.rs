@@ -6,6 +6,7 @@ use std::sync::Arc;
 use serde::Serialize;
 
 use super::{Disk, MemoryDisk, Position, State, StateFile};
+use crate::crc;
 use crate::fuzz::{Target, within};
 
 /// A whole file. It is tried as it is, and with the CRCs of its lines put right.
@@ -49,7 +50,7 @@ pub(crate) fn replay<S: State>(text: &[u8]) -> Option<[S; 2]> {
 }
 
 fn seal(contents: &[u8]) -> Vec<u8> {
-    [format!("{:08x} ", crc32c::crc32c(contents)).as_bytes(), contents, b"\n"].concat()
+    [format!("{:08x} ", crc::of(contents)).as_bytes(), contents, b"\n"].concat()
 }
 
 #[derive(Debug, Default, PartialEq)]

@@ -14,6 +14,7 @@ use super::stored::StoredVolume;
 use super::summary::{AbortEntry, OffsetEntry, Rewrite, TimeEntry};
 use super::{Expected, Files, Layout, Log, LogId, Segment, Summary, indexes, recovery};
 use crate::clock::Random;
+use crate::crc;
 use crate::disk::fuzz::{commits, disk_with, file_of, replay};
 use crate::disk::{Disk, Result, State};
 use crate::fuzz::{Target, join, parts, within};
@@ -260,7 +261,7 @@ pub(crate) fn reseal_journal(mut rest: &mut [u8]) -> Offset {
         && let Some(entry) = rest.split_off_mut(..52 + len)
     {
         reseal(&mut entry[52..]);
-        let crc = crc32c::crc32c_append(salt, &entry[4..]);
+        let crc = crc::extend(salt, &entry[4..]);
         entry[..4].copy_from_slice(&crc.to_be_bytes());
         let mut fields = &entry[8..];
         if (fields.get_u128(), fields.get_i32(), fields.get_u32()) == (LOG.topic.as_u128(), 0, 0) {

@@ -10,6 +10,7 @@ use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
 use super::files::LazyFile;
+use crate::crc;
 use crate::disk::{Result, if_present};
 
 /// A search reads the rest of its range at once when it is down to this many entries.
@@ -28,7 +29,7 @@ impl Digest {
 
     pub fn add<const N: usize>(&mut self, entry: [u8; N]) -> [u8; N] {
         self.entries += 1;
-        self.crc = crc32c::crc32c_append(self.crc, &entry);
+        self.crc = crc::extend(self.crc, &entry);
         entry
     }
 

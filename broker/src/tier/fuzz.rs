@@ -11,6 +11,7 @@ use uuid::Uuid;
 
 use super::object::Footer;
 use super::{Encoder, ObjectId, Origin, Reader, RemoteSegment, Store};
+use crate::crc;
 use crate::fuzz::{Target, join, parts, within};
 use crate::metrics::Metrics;
 use crate::record::fuzz::{bytes_of, sample_log};
@@ -60,7 +61,7 @@ fn assemble(input: &[u8]) -> Option<(RemoteSegment, Vec<u8>)> {
         let codec: Codec = serde_json::from_value(chunk.get("codec")?.clone()).ok()?;
         _ = codec.decoder(stored).map(|it| it.take(CHUNK_BYTES_MAX).read_to_end(&mut batches));
         (chunk["position"], chunk["stored_size"]) = (json!(object.len()), json!(stored.len()));
-        chunk["crc"] = json!(crc32c::crc32c(&batches));
+        chunk["crc"] = json!(crc::of(&batches));
         (size, end_offset) =
             (size.checked_add(chunk["size"].as_u64()?)?, chunk["end_offset"].as_i64()?);
         object.extend(stored);
@@ -68,9 +69,7 @@ fn assemble(input: &[u8]) -> Option<(RemoteSegment, Vec<u8>)> {
     }
     let (footer_position, text) = (object.len() as u64, footer.to_string());
     object.put_slice(text.as_bytes());
-    [text.len() as u32, crc32c::crc32c(text.as_bytes()), 1]
-        .into_iter()
-        .for_each(|it| object.put_u32(it));
+    [text.len() as u32, crc::of(text.as_bytes()), 1].into_iter().for_each(|it| object.put_u32(it));
     object.put_slice(b"ottlaseg");
     let segment = RemoteSegment {
         object: serde_json::from_value(footer["origin"]["object"].clone()).ok()?,

@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use crate::crc;
 use crate::log::Rewrite;
 use crate::record::{Header, Offset};
 
@@ -40,7 +41,7 @@ impl Holding {
         self.end_offset = header.end_offset();
         self.is_gap = header.record_count == 0 && self.identity.1.is_none();
         if self.end_offset <= compared_end {
-            self.digest = (self.end_offset, crc32c::crc32c_append(self.digest.1, &header.encode()));
+            self.digest = (self.end_offset, crc::extend(self.digest.1, &header.encode()));
         }
     }
 

@@ -10,6 +10,7 @@ use super::ConsumerGroup;
 use super::members::PARTITION_BYTES;
 use crate::catalog::Topic;
 use crate::config::Assignor;
+use crate::crc;
 use crate::group::assignor::{self, Pool};
 use crate::group::stored::{MemberId, Subscriber, Subscription};
 use crate::group::turn::Turn;
@@ -171,6 +172,6 @@ impl Subscriber {
     /// Odd, so that a fingerprint loses nothing by it.
     fn weight(&self) -> u128 {
         let Self { principal, address } = self;
-        u128::from(crc32c::crc32c(format!("{principal} {address}").as_bytes())) | 1
+        u128::from(crc::of(format!("{principal} {address}").as_bytes())) | 1
     }
 }

@@ -8,6 +8,8 @@ use axum::http::{StatusCode, header};
 use axum::response::{Html, IntoResponse};
 use axum::routing::get;
 
+use crate::crc;
+
 macro_rules! assets {
     ($($name:literal,)*) => { &[$(($name, include_str!($name)),)*] };
 }
@@ -59,7 +61,7 @@ const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; i
 
 /// Part of each asset's address. So browsers can keep them, and never mix two releases.
 static BUILD: LazyLock<String> = LazyLock::new(|| {
-    let add = |sum, (_, text): &(_, &str)| crc32c::crc32c_append(sum, text.as_bytes());
+    let add = |sum, (_, text): &(_, &str)| crc::extend(sum, text.as_bytes());
     format!("{:08x}", ASSETS.iter().fold(0, add))
 });
 

@@ -7,6 +7,7 @@ use std::collections::VecDeque;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use crate::crc;
 use crate::disk::{Disk, File, Result, StorageError, if_present};
 
 const VERSION: u32 = 1;
@@ -61,7 +62,7 @@ impl Ring {
     pub fn append(&mut self, id: u64, contents: &[u8]) -> Result<()> {
         let len = (contents.len() as u32).to_be_bytes();
         let rest = [&len[..], &id.to_be_bytes(), contents].concat();
-        let frame = [&crc32c::crc32c(&rest).to_be_bytes()[..], &rest].concat();
+        let frame = [&crc::of(&rest).to_be_bytes()[..], &rest].concat();
 
         let has_room = self.files.back().is_some_and(|newest| newest.1 < self.bytes_max / FILES);
         let file = match self.open.take() {
@@ -153,7 +154,7 @@ fn take_frame<'a>(input: &mut &'a [u8]) -> Option<Frame<'a>> {
     let (len, rest) = covered.split_first_chunk()?;
     let (id, rest) = rest.split_first_chunk()?;
     let (contents, rest) = rest.split_at_checked(u32::from_be_bytes(*len) as usize)?;
-    if crc32c::crc32c(&covered[..covered.len() - rest.len()]) != u32::from_be_bytes(*crc) {
+    if crc::of(&covered[..covered.len() - rest.len()]) != u32::from_be_bytes(*crc) {
         return None;
     }
     *input = rest;

@@ -13,6 +13,7 @@ use std::path::{Path, PathBuf};
 use wasmtime::Engine;
 use wasmtime::component::Component;
 
+use crate::crc;
 use crate::policy::Digest;
 
 const FILES_MAX: usize = 64;
@@ -81,7 +82,7 @@ impl Cache {
     }
 
     fn seal(key: &str, code: &[u8]) -> [u8; 4] {
-        crc32c::crc32c_append(crc32c::crc32c(key.as_bytes()), code).to_le_bytes()
+        crc::extend(crc::of(key.as_bytes()), code).to_le_bytes()
     }
 
     /// Removes the oldest files beyond the bounds.

@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use super::{Ailment, Effect, Life, Machine};
 use crate::broker::simulation::notes::{Event, count, trace};
+use crate::crc;
 use crate::disk::{Disk, File, FileSystem, Lock, MemoryDisk, Result, Space, StorageError};
 
 /// The broker keeps a twentieth of this free.
@@ -212,7 +213,7 @@ impl File for Opened {
             _ = self.file.write_at(position, &bytes[..cut.saturating_sub(position) as usize]);
         };
         self.place.change("write", growth, some)?;
-        trace!("disk: {} bytes at {position}, CRC {:08x}", bytes.len(), crc32c::crc32c(&bytes));
+        trace!("disk: {} bytes at {position}, CRC {:08x}", bytes.len(), crc::of(&bytes));
         self.file.write_at(position, &bytes)
     }
 
