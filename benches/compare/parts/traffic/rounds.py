@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import replace
 
-from compare.parts.traffic import limits
+from compare.parts.traffic import limits, pacing
 from compare.parts.traffic.cluster import KAFKA_SETTINGS, SHARED_SETTINGS, Cluster, ToyKafka
 from compare.parts.traffic.limits import Size
 from compare.parts.traffic.perf_tools import PerfTools
@@ -42,24 +42,28 @@ def measure(run: Run) -> None:
         return
 
     settings = {**SHARED_SETTINGS, **run.settings}
-    new_kafka = run.size(Kafka, ToyKafka)
     with ExitStack() as stack:
         tools = stack.enter_context(closing(PerfTools(run.directory / "classes", run.is_toy)))
-        kafka = stack.enter_context(new_kafka(run.directory / "kafka-1", KAFKA_SETTINGS))
+        kafka = _start_kafka(run, stack, 1, None)
         with run.attempt("one replica"), Ottla(run.directory / "ottla", settings) as ottla:
             clusters = {"ottla": Cluster([ottla]), "kafka": Cluster([kafka])}
             _measure_rounds(run, unreplicated, clusters, tools, with_limits=True)
         if not replicated:
             return
 
-        brokers = [kafka]
-        for node in (2, 3):
-            own = KAFKA_SETTINGS | {"node.id": node}
-            joining = new_kafka(run.directory / f"kafka-{node}", own, joins=kafka)
-            brokers.append(stack.enter_context(joining))
+        brokers = [kafka, *(_start_kafka(run, stack, node, kafka) for node in (2, 3))]
         with Ottla(run.directory / "ottla-3", settings, volumes=3) as ottla:
             clusters = {"ottla": Cluster([ottla]), "kafka": Cluster(brokers)}
             _measure_rounds(run, replicated, clusters, tools, with_limits=False)
+
+
+def _start_kafka(run: Run, stack: ExitStack, node: int, joins: Kafka | None) -> Kafka:
+    home, settings = run.directory / f"kafka-{node}", KAFKA_SETTINGS | {"node.id": node}
+    kafka = stack.enter_context(run.size(Kafka, ToyKafka)(home, settings, joins=joins))
+    # A toy run must also work in a container, which may forbid this.
+    if pacing.is_bbr_the_default() and not run.is_toy:
+        pacing.use_reno(kafka)
+    return kafka
 
 
 def _measure_rounds(
