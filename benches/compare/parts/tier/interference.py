@@ -21,7 +21,7 @@ from compare.parts.tier.raw_reads import ranges, seconds_to_read
 from compare.parts.tier.scene import RECORD_BYTES, Archive, Scene
 from compare.run import Run, in_turn
 from compare.samples import Series
-from harness import Minio
+from harness import Minio, wait_for
 from harness.admin import create_topic
 
 SHARED = "Produce during uploads and a cold read"
@@ -47,9 +47,11 @@ def measure(run: Run, scene: Scene) -> None:
     if run.wants(SHARED):
         measure_row(run, scene, SHARED)
     if run.wants(ASIDE):
+        # A toy run shares the machine, where no core may ever be idle.
+        new_store = run.size(IdleMinio, Minio)
         with (
             tempfile.TemporaryDirectory(prefix="ottla-bench-", dir="/dev/shm") as directory,
-            IdleMinio(Path(directory)) as store,
+            new_store(Path(directory)) as store,
             Scene.open(run, store) as aside,
         ):
             measure_row(run, aside, ASIDE)
@@ -58,12 +60,12 @@ def measure(run: Run, scene: Scene) -> None:
 def measure_row(run: Run, scene: Scene, row: str) -> None:
     # Twice the tier's cache, so that reading it again and again stays cold.
     archive = scene.archive("random", run.size(300_000, 2000))
-    seconds = run.size(2.0, 0.1)
+    seconds, is_aside = run.size(2.0, 0.1), row == ASIDE and not run.is_toy
     for number in range(run.rounds):
         for system in in_turn([QUIET, OTTLA, BESIDE] if row == SHARED else [QUIET, OTTLA], number):
             warm_memory(run.size(1 << 30, 1 << 20))
             if system == OTTLA:
-                values = during_tiering(scene, archive, run.size(150_000, 2000), row == ASIDE)
+                values = during_tiering(scene, archive, run.size(150_000, 2000), is_aside)
             elif system == QUIET:
                 values = produce_during(scene, partial(time.sleep, seconds))
             else:
@@ -78,6 +80,9 @@ def produce_during(scene: Scene, activity: Callable[[], None]) -> dict[str, floa
     shape = {"rate": RECORDS_PER_SECOND, "record_bytes": RECORD_BYTES}
     with load.job("produce", scene.broker, topic, **shape) as producer:
         producer.start()
+        # On a busy machine a short activity could be over before there is anything to time.
+        written = partial(scene.broker.metric, "ottla_log_local_bytes", topic=topic)
+        wait_for("the first record", written)
         activity()
         report = producer.stop()
     return {"p50 ms": report["p50_ms"], P99: report["p99_ms"], "seconds": report["seconds"]}
