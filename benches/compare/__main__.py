@@ -43,7 +43,10 @@ def parse_arguments() -> argparse.Namespace:
         help="rewrite the table and the plot of docs/performance.md",
     )
     arguments = parser.parse_args()
-    name = "benchmark-toy.json" if arguments.toy else "benchmark.json"
+    # The table is of Ottla's defaults, so no other samples may find their way into it.
+    if arguments.set and arguments.publish:
+        parser.error("results with --set cannot be published")
+    name = f"benchmark{'-toy' if arguments.toy else '-set' if arguments.set else ''}.json"
     arguments.samples = arguments.samples or REPOSITORY / "target" / name
     arguments.is_whole = set(arguments.only) == set(names) and not arguments.rows
     if arguments.rounds < 1:

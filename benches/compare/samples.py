@@ -23,6 +23,9 @@ class Samples:
     def median(self, series: Series) -> float | None:
         return median(self.values[series]) if series in self.values else None
 
+    def rounds(self) -> int:
+        return max(map(len, self.values.values()), default=0)
+
     def save(self, path: Path) -> None:
         series = [{**key._asdict(), "values": values} for key, values in self.values.items()]
         path.parent.mkdir(parents=True, exist_ok=True)

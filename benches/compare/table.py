@@ -23,11 +23,10 @@ def summary(lines: Sequence[Line], samples: Samples) -> str:
         marked = [it for it in lines if it.mark and it.mark.is_reach == is_reach]
         return f"{sum(it.verdict(samples) is Verdict.MET for it in marked)} of {len(marked)}"
 
-    counts = sorted({len(samples.values.get(it.series, [])) for it in lines} - {0}) or [0]
-    rounds = f"{counts[0]} to {counts[-1]}" if counts[1:] else counts[0]
     return (
-        f"Machine: {samples.machine}. Rounds: {rounds}; each result is their median, then the"
-        f" lowest and highest.\nMet: {share(False)} marks, and {share(True)} goals to reach for."
+        f"Machine: {samples.machine}. Rounds: {samples.rounds()}, unless a result says otherwise;"
+        " each is their median, then the lowest and highest.\n"
+        f"Met: {share(False)} marks, and {share(True)} goals to reach for."
     )
 
 
@@ -65,8 +64,9 @@ def _difference(against: Series, series: Series) -> str:
 def _spread(series: Series, samples: Samples) -> str:
     values = samples.values.get(series, [])
     if len(values) < 2:
-        return "".join(map(figure, values))
-    return f"{figure(median(values))} ({figure(min(values))} to {figure(max(values))})"
+        return f"{figure(values[0])} (once)" if values else ""
+    fewer = f", {len(values)} rounds" if len(values) < samples.rounds() else ""
+    return f"{figure(median(values))} ({figure(min(values))} to {figure(max(values))}{fewer})"
 
 
 def _mark(mark: Mark, verdict: Verdict) -> str:

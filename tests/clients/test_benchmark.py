@@ -88,6 +88,16 @@ def test_a_missed_mark_is_published_as_missed(page):
     assert [shape.get("class") for shape in shapes] == ["paper", *bar_and_legend]
 
 
+def test_a_result_with_fewer_rounds_than_the_rest_says_so(page):
+    idle = alone("Idle", "MiB")
+    samples = Samples("", {OURS: [1, 2, 3, 4, 5], THEIRS: [1, 3], idle.series: [7]})
+    publish(page, [against_kafka(None), idle], samples)
+    text = page.read_text()
+    assert "Rounds: 5," in text
+    assert "| 3.00 (1.00 to 5.00) | Kafka | 2.00 (1.00 to 3.00, 2 rounds) |" in text
+    assert "| 7.00 (once) |" in text
+
+
 def test_a_table_with_a_gap_is_not_published(page):
     with pytest.raises(Failure, match="not measured"):
         publish(page, [against_kafka(at_least(3))], Samples("", {OURS: [1]}))

@@ -10,7 +10,6 @@ from compare.parts.tier.distance import Distance
 from compare.parts.tier.raw_reads import Connection, ranges, seconds_to_read
 from compare.parts.tier.scene import RECORD_BYTES, Archive, Scene
 from compare.run import Run, in_turn
-from compare.samples import Series
 
 NEAR, FAR = "Cold read from MinIO", "Cold read, 30 ms added per request"
 DELAY_SECONDS = 0.03
@@ -24,7 +23,8 @@ LOOKS = 5
 def lines(row: str) -> list[Line]:
     return [
         versus(row, "MB/s", RAW, at_least(0.9)),
-        Line(Series(row, OTTLA, TEXT), Series(row, RAW, "MB/s"), at_least(0.9)),
+        # The store sends only a fraction of these bytes, so its rate is no mark for them.
+        alone(row, TEXT),
         versus(row, FIRST, ROUND_TRIP, at_most(2)),
     ]
 
@@ -73,7 +73,7 @@ def round_trip_ms(address: str, archive: Archive) -> float:
 def read_cold(scene: Scene, noise: Archive, text: Archive) -> dict[str, float]:
     broker = scene.broker
     broker.restart()
-    # Each look falls into the middle of another segment.
+    # Each look falls into another segment.
     count = min(LOOKS, len(noise.objects))
     places = [noise.records * (2 * index + 1) // (2 * count) + 1 for index in range(count)]
     looks = [
