@@ -1,8 +1,8 @@
 //! Has the allocator give back what a burst of load has left free.
 //!
 //! By itself it does that only in the course of its work, and each thread only for its own pages.
-//! So a broker that went quiet would keep all of it. Under steady load nothing is forced, since
-//! the same pages would have to be faulted in again.
+//! So a broker that went quiet would keep all of it. Under steady load nothing is forced until
+//! memory is tight, since the same pages would have to be faulted in again.
 
 use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
@@ -16,6 +16,7 @@ use tokio::runtime::{Builder, Handle};
 use crate::disk;
 
 const INTERVAL: Duration = Duration::from_secs(3);
+const PRESSURE_INTERVAL: Duration = Duration::from_millis(250);
 /// A burst has passed when the process takes less than this part of its CPU time then.
 const LULL_DIVISOR: u32 = 4;
 const HOLD_MAX: Duration = Duration::from_millis(20);
@@ -47,6 +48,24 @@ pub(super) async fn keep_collecting(collect: Collect) {
         }
         before = cpu_time();
     }
+}
+
+/// Loads that come in many sizes leave pages free faster than they use them again, and those could
+/// come to more than the budget. So while more than `bytes` are resident, none are kept.
+pub(super) async fn keep_collecting_above(bytes: usize, collect: Collect) {
+    loop {
+        tokio::time::sleep(PRESSURE_INTERVAL).await;
+        if resident_bytes().is_some_and(|resident| resident > bytes) {
+            disk::run(move || collect(true)).await;
+        }
+    }
+}
+
+/// `None` on a system without `/proc`, and while descriptors are short.
+fn resident_bytes() -> Option<usize> {
+    let status = std::fs::read_to_string("/proc/self/status").ok()?;
+    let line = status.lines().find_map(|line| line.strip_prefix("VmRSS:"))?;
+    Some(line.split_whitespace().next()?.parse::<usize>().ok()? << 10)
 }
 
 async fn collect_on_every_thread(collect: Collect) {

@@ -92,6 +92,8 @@ pub(super) fn run(arguments: Arguments, collect: Collect) -> Result<(), Box<dyn 
 
     let runtime = super::runtime()?;
     runtime.spawn(allocator::keep_collecting(collect));
+    let ample_bytes = settings.memory_budget.saturating_add(settings.tier.cache_bytes);
+    runtime.spawn(allocator::keep_collecting_above(ample_bytes, collect));
     let result = runtime.block_on(serve(settings));
     // A clean stop has synced all that matters. What may still block is a name lookup, or a
     // recovery that a signal cut short, and that is as safe to abandon as it is in a crash.
