@@ -30,7 +30,7 @@ TOY = Size(seconds=600, bytes=10**6)
 
 WARM_UP = replace(FULL, seconds=3)
 WARM_UP_SECONDS_MAX = 60
-WARM_CORES_MAX = 0.1
+WARM_CORES_MAX = 0.03
 
 
 def measure(run: Run) -> None:
