@@ -16,7 +16,7 @@ use super::room::Room;
 use super::syncer::{self, Run};
 use super::writer::{Append, Writer};
 use super::{History, Log, Segment};
-use crate::disk::{Fuse, Lane, Pace, Result};
+use crate::disk::{FileSystem, Fuse, Lane, Pace, Result};
 use crate::metrics::Histogram;
 use crate::record::Offset;
 
@@ -67,7 +67,12 @@ pub(super) struct Request {
 }
 
 impl Lanes {
-    pub fn start(fuse: Arc<Fuse>, journal: Journal, checkpointer: Checkpointer) -> Arc<Self> {
+    pub fn start(
+        fuse: Arc<Fuse>,
+        journal: Journal,
+        file_system: Option<FileSystem>,
+        checkpointer: Checkpointer,
+    ) -> Arc<Self> {
         let (unsynced, room, sync_time, checkpoint_wanted, checkpoints_begun, checkpoints_done) =
             Default::default();
         let shared = Arc::new(Shared {
@@ -80,7 +85,7 @@ impl Lanes {
             checkpoints_done,
         });
         Arc::new_cyclic(|lanes| {
-            let syncer = sync_lane(shared.clone(), lanes.clone(), journal);
+            let syncer = sync_lane(shared.clone(), lanes.clone(), journal, file_system);
             let checkpointer = checkpoint_lane(shared.clone(), checkpointer);
             Self {
                 writer: write_lane(shared.clone(), syncer.clone(), checkpointer),
@@ -147,7 +152,12 @@ fn write_lane(shared: Arc<Shared>, syncer: Lane<()>, checkpointer: Lane<Job>) ->
     })
 }
 
-fn sync_lane(shared: Arc<Shared>, lanes: Weak<Lanes>, mut journal: Journal) -> Lane<()> {
+fn sync_lane(
+    shared: Arc<Shared>,
+    lanes: Weak<Lanes>,
+    mut journal: Journal,
+    file_system: Option<FileSystem>,
+) -> Lane<()> {
     // The journal's other file is free once this many checkpoints are done.
     let mut checkpoints_needed = 0;
     Lane::new(move |_| {
@@ -166,7 +176,8 @@ fn sync_lane(shared: Arc<Shared>, lanes: Weak<Lanes>, mut journal: Journal) -> L
         };
         // An error from within has blown the fuse already, or only says that it was given up.
         let (fuse, room, time) = (&*shared.fuse, &shared.room, &shared.sync_time);
-        let sync = || Ok(syncer::sync((fuse, room, time), &mut journal, finish_lap, &mut runs));
+        let means = (&mut journal, file_system.as_ref());
+        let sync = || Ok(syncer::sync((fuse, room, time), means, finish_lap, &mut runs));
         if !matches!(fuse.attempt(Pace::Open, sync), Ok(Ok(()))) {
             runs.iter().for_each(|run| run.log.progress.wake_all());
         }

@@ -8,10 +8,11 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Release;
 
+use super::checkpoint::SEGMENTS_AT_ONCE_MIN;
 use super::journal::{Entry, Journal};
 use super::room::Room;
 use super::{Log, Segment};
-use crate::disk::{Fuse, Pace, Result, if_present};
+use crate::disk::{FileSystem, Fuse, Pace, Result, if_present};
 use crate::metrics::Histogram;
 use crate::record::{Batch, Offset};
 
@@ -53,7 +54,7 @@ pub(super) fn bytes(runs: &[Run]) -> u64 {
 /// Each sync is an attempt of its own, so that a long round is not taken for a hang.
 pub(super) fn sync(
     (fuse, room, time): (&Fuse, &Room, &Histogram),
-    journal: &mut Journal,
+    (journal, file_system): (&mut Journal, Option<&FileSystem>),
     finish_lap: impl FnOnce() -> bool,
     runs: &mut [Run],
 ) -> Result<()> {
@@ -84,7 +85,8 @@ pub(super) fn sync(
     }
     in_place.iter_mut().flat_map(|runs| runs.iter_mut()).for_each(|run| run.batches.clear());
 
-    if in_place.len() + journaled.len() > 1 {
+    let at_once = file_system.filter(|_| in_place.len() >= SEGMENTS_AT_ONCE_MIN);
+    if at_once.is_none() && in_place.len() + journaled.len() > 1 {
         // The disk works on all of these at once while the syncs below wait for them in turn.
         for run in in_place.iter().flat_map(|runs| runs.iter()) {
             let start = || {
@@ -98,10 +100,16 @@ pub(super) fn sync(
         fuse.attempt(Pace::Prompt, || journal.write().and_then(|()| time.of(|| journal.sync())))?;
         journaled.into_iter().for_each(|runs| commit_synced(runs, room));
     }
+    if let Some(file_system) = at_once {
+        fuse.attempt(Pace::Prompt, || time.of(|| file_system.sync()))?;
+    }
     for runs in in_place {
         let last = &runs[runs.len() - 1];
         fuse.attempt(Pace::Prompt, || {
-            time.of(|| last.log.sync())?;
+            match at_once {
+                Some(_) => last.log.mark_synced(last.offsets.end)?,
+                None => time.of(|| last.log.sync())?,
+            }
             if has_room {
                 // This moves the mark below which recovery never cuts. It is true whenever it
                 // reaches the disk, so it needs no sync.

@@ -180,27 +180,32 @@ async fn a_power_cut_at_any_moment_keeps_a_prefix_with_all_that_was_acknowledged
 }
 
 #[tokio::test]
-async fn small_appends_to_many_partitions_share_one_sync() {
-    let mut rig = Rig::open(MemoryDisk::default(), 50);
-    let mut writer = writer::Writer::default();
-    let mut journal =
-        journal::Journal::open(&rig.disk, Path::new("/volume"), Random::seeded(1)).unwrap();
-    for log in rig.logs.drain(..) {
-        let (log, batch) = (log.unwrap(), Builder::times(&[0]).build());
-        let slot = log.tail().place(&batch.header, &LAYOUT, 0);
-        writer.append(&[Append { log, batch, slot, durable: true }]).unwrap();
+async fn appends_to_many_partitions_share_one_sync_through_the_journal_or_in_place() {
+    for len in [1, 2_000] {
+        let mut rig = Rig::open(MemoryDisk::default(), 50);
+        let mut writer = writer::Writer::default();
+        let mut journal =
+            journal::Journal::open(&rig.disk, Path::new("/volume"), Random::seeded(1)).unwrap();
+        for log in rig.logs.drain(..) {
+            let (log, batch) = (log.unwrap(), Builder::values(&[&vec![1; len]]).build());
+            let slot = log.tail().place(&batch.header, &LAYOUT, 0);
+            writer.append(&[Append { log, batch, slot, durable: true }]).unwrap();
+        }
+        let is_only_written = |log: &Log| (log.written(), log.committed()) == (1, 0);
+        assert!(writer.unsynced.iter().all(|run| is_only_written(&run.log)));
+        let before = rig.disk.file_syncs();
+        syncer::sync(
+            (&rig.volume.fuse, rig.volume.room(), rig.volume.sync_time()),
+            (&mut journal, rig.disk.file_system(&rig.volume.logs_dir).unwrap().as_ref()),
+            || false,
+            &mut writer.unsynced,
+        )
+        .unwrap();
+        assert_eq!(rig.disk.file_syncs() - before, 1);
+        assert!(writer.unsynced.iter().all(|run| run.log.committed() == 1));
+        let rig = Rig::open(rig.disk.cut_power(0), 50);
+        assert!((0..50).all(|it| rig.contents(it).len() == 1));
     }
-    assert!(writer.unsynced.iter().all(|run| (run.log.written(), run.log.committed()) == (1, 0)));
-    let before = rig.disk.file_syncs();
-    syncer::sync(
-        (&rig.volume.fuse, rig.volume.room(), rig.volume.sync_time()),
-        &mut journal,
-        || false,
-        &mut writer.unsynced,
-    )
-    .unwrap();
-    assert_eq!(rig.disk.file_syncs() - before, 1);
-    assert!(writer.unsynced.iter().all(|run| run.log.committed() == 1));
 }
 
 #[tokio::test]

@@ -88,6 +88,8 @@ impl Volume {
         let mut others = recovery::logs_in(&*files.disk, &logs_dir)?;
         others.extend(checkpointer.state.logs.keys());
         expected.iter().for_each(|it| _ = others.remove(&it.id));
+        // The syncer's own, since each is told of a failure only once.
+        let file_system = files.disk.file_system(&logs_dir)?;
         let volume = Self {
             id: home.id,
             fuse: home.fuse.clone(),
@@ -100,7 +102,7 @@ impl Volume {
             random,
             logs: logs.into(),
             surgery: RwLock::with_max_readers((), SURGERIES_MAX),
-            lanes: Lanes::start(home.fuse.clone(), journal, checkpointer),
+            lanes: Lanes::start(home.fuse.clone(), journal, file_system, checkpointer),
         };
         Ok((volume.into(), others))
     }
