@@ -1,9 +1,12 @@
 """Gives a topic a long history, in tiny segments that the broker itself uploads and evicts."""
 
+import time
+from contextlib import suppress
+
 from confluent_kafka.admin import AdminClient, AlterConfigOpType, ConfigEntry, ConfigResource
 
 from compare import load
-from harness import Ottla, wait_for
+from harness import Failure, Ottla, wait_for
 from harness.admin import connection, create_topic
 
 PARTITIONS = 32
@@ -36,8 +39,21 @@ def lengthen(ottla: Ottla, topic: str, segments: int) -> None:
     _set_segment_ms(ottla, topic, 86_400_000)
     wait_for("the last uploads", lambda: waiting() == 0, interval=0.2)
     # Evictions wait for a manifest, and a long one is seldom written but at a stop.
-    ottla.restart()
+    restart(ottla)
     wait_for("the evictions", lambda: count("ottla_log_local_segments") <= PARTITIONS, interval=0.2)
+
+
+def restart(ottla: Ottla) -> None:
+    """Gives the work that follows a start, such as listing the whole tier, time to end."""
+
+    def is_quiet() -> bool:
+        before = ottla.process.cpu_seconds()
+        time.sleep(0.5)
+        return ottla.process.cpu_seconds() - before < 0.02
+
+    ottla.restart()
+    with suppress(Failure):
+        wait_for("a quiet broker", is_quiet, seconds=5, interval=0)
 
 
 def _set_segment_ms(ottla: Ottla, topic: str, value: int) -> None:

@@ -91,7 +91,7 @@ def _segments(run: Run, stack: ExitStack) -> Ottla:
         history.lengthen(ottla, topic, _size(run, SEGMENTS, times))
         _load(run, SEGMENTS.row(times), ottla, topic)
     ottla.settings = usual
-    ottla.restart()
+    history.restart(ottla)
     return ottla
 
 
