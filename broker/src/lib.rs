@@ -90,6 +90,7 @@ mod record;
 mod restore;
 mod security;
 mod simulated;
+mod socket;
 mod text;
 mod throttle;
 mod tier;

@@ -65,7 +65,6 @@ mod sasl_authenticate;
 mod sasl_handshake;
 mod send;
 mod session;
-mod socket;
 mod stall;
 mod sync_group;
 mod transactional;

@@ -11,10 +11,10 @@ use tokio::net::TcpStream;
 use tokio::net::tcp::OwnedWriteHalf;
 
 use super::budget::Budget;
-use super::socket::write_ahead;
 use super::stall::{Shortage, unless_stalled};
 use super::transport::Outgoing;
 use crate::disk::{self, FileRange};
+use crate::socket::write_ahead;
 use crate::wire::Payload;
 
 /// `IOV_MAX`.

@@ -49,7 +49,7 @@ impl Transports {
         connection: &Connection,
         socket: TcpStream,
     ) -> Option<(Incoming, Outgoing)> {
-        super::socket::tune(&socket, connection.peer).ok()?;
+        socket.set_nodelay(true).ok()?;
         let Some(acceptor) = &self.acceptors[connection.listener] else {
             let (incoming, outgoing) = socket.into_split();
             return Some((Either::Left(incoming), Outgoing::Plain(outgoing.into())));

@@ -16,6 +16,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::Listening;
 use crate::config::{Address, HostPort, PickedPorts, Settings, VolumeSettings};
+use crate::socket::stop_pacing;
 
 const LISTEN_BACKLOG: u32 = 4096;
 const KAFKA_SETTINGS: &str = "--listen or listeners";
@@ -276,6 +277,9 @@ async fn bind(
 pub(crate) fn bound_to(address: SocketAddr) -> io::Result<TcpSocket> {
     let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
     socket.set_reuseaddr(true)?;
+    if address.ip().is_loopback() {
+        stop_pacing(&socket);
+    }
     socket.bind(address).map(|()| socket)
 }
 
@@ -307,6 +311,21 @@ mod tests {
             ports.open(volume.id).unwrap();
         }
         ports
+    }
+
+    #[cfg(target_os = "linux")]
+    #[tokio::test]
+    #[expect(unsafe_code, reason = "neither std nor tokio wraps this option")]
+    async fn a_connection_to_a_port_on_loopback_begins_with_reno() {
+        let listener = bound_to(([127, 0, 0, 1], 0).into()).unwrap().listen(1).unwrap();
+        let _client = TcpStream::connect(listener.local_addr().unwrap()).await.unwrap();
+        let (accepted, _) = listener.accept().await.unwrap();
+        let (descriptor, mut name, mut len) =
+            (std::os::fd::AsRawFd::as_raw_fd(&accepted), [0; 5], 5);
+        let (level, option) = (libc::IPPROTO_TCP, libc::TCP_CONGESTION);
+        // SAFETY: `name` has `len` bytes.
+        unsafe { libc::getsockopt(descriptor, level, option, name.as_mut_ptr().cast(), &mut len) };
+        assert_eq!(name, *b"reno\0");
     }
 
     fn two_by_two() -> Settings {

@@ -1,24 +1,17 @@
 //! What the broker asks of TCP beyond its defaults.
 
 use std::io;
-use std::net::SocketAddr;
 #[cfg(target_os = "linux")]
 use std::os::fd::AsRawFd;
 
-use tokio::net::TcpStream;
+use tokio::net::{TcpSocket, TcpStream};
 
-pub(super) fn tune(socket: &TcpStream, peer: SocketAddr) -> io::Result<()> {
-    if peer.ip().to_canonical().is_loopback() {
-        stop_pacing(socket);
-    }
-    socket.set_nodelay(true)
-}
-
-/// Where BBR is the default it sets a timer for each packet, which adds half to the cost of a fetch.
-/// The loopback has no congestion to control, and Reno is the algorithm that anyone may choose.
+/// For a port on loopback, where there is no congestion to control. If BBR is the default, it sets
+/// a timer for each packet, which can double the cost of a fetch. Reno is the algorithm that anyone
+/// may choose. This must come before `listen`: a connection that began with BBR stays paced.
 #[cfg(target_os = "linux")]
 #[expect(unsafe_code, reason = "neither std nor tokio wraps this option")]
-fn stop_pacing(socket: &TcpStream) {
+pub(crate) fn stop_pacing(socket: &TcpSocket) {
     const NAME: &[u8] = b"reno";
     let (descriptor, name, len) = (socket.as_raw_fd(), NAME.as_ptr().cast(), NAME.len() as _);
     // SAFETY: the pointer and the length are those of `NAME`. A refusal changes nothing.
@@ -26,13 +19,13 @@ fn stop_pacing(socket: &TcpStream) {
 }
 
 #[cfg(not(target_os = "linux"))]
-fn stop_pacing(_: &TcpStream) {}
+pub(crate) fn stop_pacing(_: &TcpSocket) {}
 
 /// Like `try_write`, for bytes that are to share a packet with what is sent next. In one of their
 /// own they would wake the client for nothing.
 #[cfg(target_os = "linux")]
 #[expect(unsafe_code, reason = "neither std nor tokio takes flags for a write")]
-pub(super) fn write_ahead(socket: &TcpStream, bytes: &[u8]) -> io::Result<usize> {
+pub(crate) fn write_ahead(socket: &TcpStream, bytes: &[u8]) -> io::Result<usize> {
     socket.try_io(tokio::io::Interest::WRITABLE, || {
         let flags = libc::MSG_MORE | libc::MSG_NOSIGNAL;
         // SAFETY: the pointer and the length are those of `bytes`.
@@ -43,6 +36,6 @@ pub(super) fn write_ahead(socket: &TcpStream, bytes: &[u8]) -> io::Result<usize>
 }
 
 #[cfg(not(target_os = "linux"))]
-pub(super) fn write_ahead(socket: &TcpStream, bytes: &[u8]) -> io::Result<usize> {
+pub(crate) fn write_ahead(socket: &TcpStream, bytes: &[u8]) -> io::Result<usize> {
     socket.try_write(bytes)
 }
