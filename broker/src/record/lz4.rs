@@ -21,6 +21,8 @@ const CONTENT_CHECKSUM: u8 = 1 << 2;
 const STORED: u32 = 1 << 31;
 /// A frame may allow blocks of 4 MiB and hold a few bytes, so room is made for this much at first.
 const USUAL_RATIO_MAX: usize = 16;
+/// No byte of a block stands for more.
+const RATIO_MAX: usize = 255;
 
 pub(super) struct Lz4Decoder<'a> {
     /// `None` once the frame has ended.
@@ -102,12 +104,13 @@ impl<'a> Lz4Decoder<'a> {
             block.clone_into(&mut self.block);
             return Ok(block.len());
         }
-        let (usual, most) = (block.len() * USUAL_RATIO_MAX, self.block_bytes_max);
+        let [usual, most] =
+            [USUAL_RATIO_MAX, RATIO_MAX].map(|it| (block.len() * it).min(self.block_bytes_max));
         let mut decode_within = |room: usize| {
             self.block.resize(room.max(self.block.len()), 0);
             lz4::block::decompress_to_buffer(block, Some(self.block.len() as i32), &mut self.block)
         };
-        decode_within(usual.min(most)).or_else(|_| decode_within(most))
+        decode_within(usual).or_else(|_| decode_within(most))
     }
 
     fn finish(&mut self, mut rest: &[u8]) -> io::Result<()> {
@@ -203,6 +206,17 @@ mod tests {
         let mut some = |below: u8| Vec::from_iter((0..140_000).map(|_| random.u8(..below)));
         let plain = [some(4), some(255), some(1), some(4)].concat();
         frames(&plain).for_each(|frame| assert!(decode(&frame).unwrap() == plain));
+    }
+
+    #[test]
+    fn the_densest_blocks_get_room_by_their_own_size_and_not_by_their_frames_limit() {
+        for plain in [100, 1_000, 70_000, 4 << 20].map(|len| vec![0; len]) {
+            let frame = frames(&plain).nth(0b0100).unwrap();
+            let mut decoder = Lz4Decoder::new(&frame).unwrap();
+            assert!(read(&mut decoder).unwrap() == plain);
+            assert_eq!(decoder.block_bytes_max, 4 << 20);
+            assert!(decoder.block.len() <= RATIO_MAX * frame.len());
+        }
     }
 
     #[test]
