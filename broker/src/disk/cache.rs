@@ -100,6 +100,17 @@ mod tests {
         assert!(matches!(file.read_vec(1, 3), Err(StorageError::Io { .. })));
     }
 
+    #[cfg(target_os = "linux")]
+    #[test]
+    fn a_read_changes_nothing_that_the_file_system_would_have_to_write() {
+        let (named, long_ago) = (tempfile::NamedTempFile::new().unwrap(), std::time::UNIX_EPOCH);
+        let file = OsDisk.open(named.path()).unwrap();
+        file.write_at(0, b"abc").unwrap();
+        named.as_file().set_times(fs::FileTimes::new().set_accessed(long_ago)).unwrap();
+        assert_eq!(file.read_vec(0, 3).unwrap(), b"abc");
+        assert_eq!(named.as_file().metadata().unwrap().accessed().unwrap(), long_ago);
+    }
+
     /// A hole that was never read is in no cache, on any file system.
     #[cfg(target_os = "linux")]
     #[test]

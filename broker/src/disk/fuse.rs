@@ -121,6 +121,11 @@ impl Fuse {
         under_way.begun.iter().flatten().min().map_or(0, |begun| under_way.ticks - begun)
     }
 
+    /// Whether its disk has failed, or may be hanging.
+    pub fn is_in_trouble(&self) -> bool {
+        !self.is_intact() || self.ticks_waited() > 0
+    }
+
     /// Once this holds for a fuse that has blown, nothing that it let through can still write.
     pub fn is_idle(&self) -> bool {
         self.under_way.lock().begun.is_empty()

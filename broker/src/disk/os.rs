@@ -37,7 +37,12 @@ pub(super) fn attempt<T>(action: &'static str, path: &Path, result: io::Result<T
 
 fn open(path: &Path, create: bool) -> Result<OsFile> {
     let opened = OpenOptions::new().read(true).write(true).create(create).open(path);
-    Ok(OsFile { file: attempt("open", path, opened)?, path: path.to_owned() })
+    let file = attempt("open", path, opened)?;
+    // To note its time, even a read from the page cache would wait for the file system's journal.
+    // Only the file's owner may ask for this.
+    #[cfg(target_os = "linux")]
+    let _ = rustix::fs::fcntl_setfl(&file, rustix::fs::OFlags::NOATIME);
+    Ok(OsFile { file, path: path.to_owned() })
 }
 
 /// The size of a file system's blocks, how many it has, and how many of them we may still use.

@@ -6,7 +6,7 @@
 use std::sync::Arc;
 use std::task::Poll;
 
-use super::{Isolation, Partition, Partitions};
+use super::{Isolation, Partition, Partitions, Replica};
 use crate::clock::UnixMillis;
 use crate::disk::{self, FileRange, StorageError};
 use crate::log::{Log, Segment, Summary};
@@ -128,10 +128,14 @@ impl Partitions {
         now: UnixMillis,
         note_segment: impl Fn(Offset),
     ) -> Result<Read, ReadError> {
-        let log = partition.leader().log;
+        let Replica { log, volume, .. } = partition.leader();
         loop {
             let read = match log.segment_at(from) {
                 Some(segment) => {
+                    // A miss starts a read-ahead, which waits for room in the disk's queue.
+                    if volume.fuse.is_in_trouble() {
+                        disk::may_wait()?;
+                    }
                     note_segment(segment.base_offset);
                     let read = read_local(&log, &segment, from, limit, isolation);
                     // What is known of its aborts may have gone with it.

@@ -67,6 +67,23 @@ async fn the_first_read_of_an_inherited_segment_is_left_to_a_thread_and_is_no_si
     assert!(!segment.is_damaged.load(std::sync::atomic::Ordering::Relaxed));
 }
 
+#[tokio::test]
+async fn a_volume_that_is_late_or_has_failed_is_read_only_by_threads_that_may_wait() {
+    let site = Site::new();
+    let broker = site.start_filled().await;
+    let fuse = broker.partition().leader().volume.fuse.clone();
+    let is_left_to_a_thread = || {
+        read(&broker, 0).unwrap();
+        let prompt = disk::from_cache(|| read(&broker, 0));
+        matches!(prompt, Err(ReadError::Disk(error)) if error.is_uncached())
+    };
+    assert!(!is_left_to_a_thread());
+    let late = || Ok(fuse.tick() > 0 && is_left_to_a_thread());
+    assert!(fuse.attempt(disk::Pace::Prompt, late).unwrap());
+    fuse.pull();
+    assert!(is_left_to_a_thread());
+}
+
 /// Aborted transactions are looked up as far as that offset.
 #[tokio::test]
 async fn a_read_that_damage_cuts_short_tells_the_offset_at_which_it_ends() {
