@@ -60,12 +60,13 @@ def measure(run: Run, scene: Scene) -> None:
 def measure_row(run: Run, scene: Scene, row: str) -> None:
     # Twice the tier's cache, so that reading it again and again stays cold.
     archive = scene.archive("random", run.size(300_000, 2000))
-    seconds, is_aside = run.size(2.0, 0.1), row == ASIDE and not run.is_toy
+    # Long enough to fill the journal, so that no window is spared a checkpoint by luck.
+    seconds, is_aside = run.size(3.5, 0.1), row == ASIDE and not run.is_toy
     for number in range(run.rounds):
         for system in in_turn([QUIET, OTTLA, BESIDE] if row == SHARED else [QUIET, OTTLA], number):
             warm_memory(run.size(1 << 30, 1 << 20))
             if system == OTTLA:
-                values = during_tiering(scene, archive, run.size(150_000, 2000), is_aside)
+                values = during_tiering(scene, archive, run.size(250_000, 2000), is_aside)
             elif system == QUIET:
                 values = produce_during(scene, partial(time.sleep, seconds))
             else:
