@@ -67,6 +67,7 @@ fn new_topic(topic: RequestTopic) -> Result<NewTopic, ApiError> {
         replication_factor: Some(topic.replication_factor).filter(|&factor| factor != -1),
         assignments: in_partition_order(topic.assignments)?,
         overrides: overrides(topic.configs)?,
+        ..NewTopic::default()
     };
     if !new.assignments.is_empty() && (new.partitions, new.replication_factor) != (None, None) {
         return Err(invalid_request(

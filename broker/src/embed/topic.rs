@@ -49,6 +49,7 @@ impl NewTopic {
             replication_factor: self.replication_factor.map(|it| it.try_into().unwrap_or(i16::MAX)),
             assignments: Vec::new(),
             overrides: self.configs,
+            ..Default::default()
         };
         let created = node.topics.create(new, false).await.map(drop);
         created.map_err(|it| Error::refusal(it).during(format_args!("create topic {}", self.name)))

@@ -67,6 +67,15 @@ impl Core {
         Ok(placed)
     }
 
+    /// Takes what was found for many topics together, unless a volume has since failed or is
+    /// retired. Another of those topics may have needed one that this topic should leave empty.
+    pub(super) fn adopt(&self, proposed: Vec<Vec<i32>>) -> Option<Vec<Assignment>> {
+        let retired = self.retired.volumes(self.clock.now(), &HashSet::new());
+        let suits = |id: &i32| self.partitions.volumes.is_working(*id) && !retired.contains(id);
+        let holds = !proposed.is_empty() && proposed.iter().flatten().all(suits);
+        holds.then(|| proposed.into_iter().map(Assignment::new).collect())
+    }
+
     /// Being empty, they would be the first choice. They are still better than a refusal.
     fn spare_retired(&self, volumes: &mut [sdk::Volume], replication_factor: u16) {
         let retired = self.retired.volumes(self.clock.now(), &HashSet::new());

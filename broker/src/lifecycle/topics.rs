@@ -47,6 +47,8 @@ pub(crate) struct NewTopic {
     /// Each partition's replicas. If there are any, they replace the two numbers above.
     pub assignments: Vec<Vec<i32>>,
     pub overrides: Overrides,
+    /// The replicas that [`Topics::place_together`] has found, if any.
+    pub proposed: Vec<Vec<i32>>,
 }
 
 impl From<StorageError> for ApiError {
@@ -75,7 +77,7 @@ impl Topics {
         Self { lifecycle, deleted: Arc::default() }
     }
 
-    /// Gives assignments to many topics that are about to be created, whose names differ. Whatever
+    /// Proposes replicas for many topics that are about to be created, whose names differ. Whatever
     /// is wrong with one, or refused, is left for its creation to meet.
     pub async fn place_together(&self, mut topics: Vec<&mut NewTopic>) {
         topics.retain(|new| new.assignments.is_empty() && new.name != Self::OFFSETS_NAME);
@@ -97,7 +99,7 @@ impl Topics {
             && let Ok(mut placed) = self.core().place_all(unplaced).await
         {
             for new in topics {
-                new.assignments = placed.remove(&new.name).unwrap_or_default();
+                new.proposed = placed.remove(&new.name).unwrap_or_default();
             }
         }
     }
@@ -108,7 +110,8 @@ impl Topics {
         new: NewTopic,
         validate_only: bool,
     ) -> Result<(Arc<catalog::Topic>, TopicConfig), ApiError> {
-        let NewTopic { name, partitions, replication_factor, assignments, mut overrides } = new;
+        let NewTopic { name, partitions, replication_factor, assignments, mut overrides, proposed } =
+            new;
         if name == Self::OFFSETS_NAME {
             overrides.extend(OFFSETS_CONFIGS.map(|(name, value)| (name.into(), value.into())));
         }
@@ -123,7 +126,11 @@ impl Topics {
             self.check_room(assignments.len())?;
             core.check_assignments(assignments, factor)?
         } else {
-            core.place(self.unplaced(&name, &config, partitions, replication_factor)?).await?
+            let unplaced = self.unplaced(&name, &config, partitions, replication_factor)?;
+            match core.adopt(proposed) {
+                Some(assignments) => assignments,
+                None => core.place(unplaced).await?,
+            }
         };
         let id = core.random.uuid();
         let entry = Arc::new(catalog::Topic { id, name, partitions, overrides, tiered_by_default });

@@ -127,6 +127,7 @@ async fn create(world: &World, process: &Process, topic: &TopicPlan) -> bool {
         replication_factor: Some(topic.replicas as i16),
         assignments: if one_in(3) { Vec::new() } else { assigned.collect() },
         overrides: topic.overrides.clone(),
+        ..NewTopic::default()
     };
     let outcome = process.node.topics.create(new, false).await.map(|(it, _)| it.id);
     trace!("operator: create {}: {outcome:?}", topic.name);

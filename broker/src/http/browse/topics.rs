@@ -100,7 +100,14 @@ pub(super) async fn create(
     let Wish { topic, partitions, replication_factor, configs } = serde_json::from_slice(&body)
         .map_err(|cause| bad_request(format!("the body does not describe a topic: {cause}")))?;
     let (name, overrides, assignments) = (topic.clone(), configs, Vec::new());
-    let new = NewTopic { name, partitions, replication_factor, assignments, overrides };
+    let new = NewTopic {
+        name,
+        partitions,
+        replication_factor,
+        assignments,
+        overrides,
+        proposed: Vec::new(),
+    };
     Topics::new(browser.parts.lifecycle.clone()).create(new, false).await?;
     Ok((StatusCode::CREATED, show(State(browser), Path(topic), none).await?))
 }

@@ -124,3 +124,27 @@ async fn many_new_topics_share_one_call_of_the_policy_and_each_is_still_spread()
     let decisions = broker.core.policies.decisions(&Default::default()).unwrap();
     assert_eq!(Vec::from_iter(decisions.iter().map(|it| it.verdicts.len())), [120]);
 }
+
+#[tokio::test]
+async fn topics_that_are_placed_together_keep_off_volumes_that_are_retired_or_fail_meanwhile() {
+    let site = Site::with_volumes(3, &[]);
+    let broker = site.run().await;
+    broker.core.retired.add(3, uuid::Uuid::max(), broker.core.clock.now());
+    let mut topics = Vec::from_iter(
+        (0..40).map(|number| NewTopic { name: format!("t{number}"), ..NewTopic::default() }),
+    );
+    topics.push(NewTopic {
+        name: "wide".into(),
+        replication_factor: Some(3),
+        ..NewTopic::default()
+    });
+    broker.topics.place_together(topics.iter_mut().collect()).await;
+
+    let (wide, _) = broker.topics.create(topics.pop().unwrap(), false).await.unwrap();
+    assert_eq!(wide.partitions[0].replicas.len(), 3);
+    site.fail(&broker, 2).await;
+    for new in topics {
+        let (topic, _) = broker.topics.create(new, false).await.unwrap();
+        assert_eq!(topic.partitions[0].replicas, [1]);
+    }
+}
