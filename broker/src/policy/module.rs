@@ -166,7 +166,12 @@ impl Module {
         static COMPILED: [OnceLock<Result<Code, Failure>>; 4] = [const { OnceLock::new() }; 4];
         match &self.source {
             Source::Default(decision, cache) => {
-                let compile = || Code::compile(DEFAULTS[*decision as usize], cache);
+                let wasm = DEFAULTS[*decision as usize];
+                let compile = || match decision {
+                    // The first topic waits for this one, which is the largest and seldom runs.
+                    Decision::Placement => Code::compile_quickly(wasm, cache),
+                    _ => Code::compile(wasm, cache),
+                };
                 COMPILED[*decision as usize].get_or_init(compile).as_ref().map_err(Clone::clone)
             }
             Source::Custom(Program::Wasm(code)) => Ok(code),

@@ -6,16 +6,17 @@
 
 use std::thread;
 
-use wasmtime::Engine;
 use wasmtime::component::Component;
+use wasmtime::{Engine, OptLevel};
 
 use super::component;
 
-pub(super) fn compile(engine: &Engine, wasm: &[u8]) -> Result<Component, String> {
+pub(super) fn compile(engine: &Engine, wasm: &[u8], level: OptLevel) -> Result<Component, String> {
     let explain = |error: wasmtime::Error| format!("{error:#}");
     let translate = || {
         let wrapped = component::wrap(wasm).map_err(|error| error.to_string())?;
-        let twin = Engine::new(engine.config()).map_err(explain)?;
+        let twin =
+            Engine::new(engine.config().clone().cranelift_opt_level(level)).map_err(explain)?;
         twin.precompile_component(&wrapped).map_err(explain)
     };
     let code = thread::scope(|scope| {
@@ -27,7 +28,7 @@ pub(super) fn compile(engine: &Engine, wasm: &[u8]) -> Result<Component, String>
         }
     })?;
     #[expect(unsafe_code, reason = "loads native code")]
-    // SAFETY: The bytes are what Wasmtime has just made, with this engine's configuration.
+    // SAFETY: The bytes are what Wasmtime has just made, and it checks that they suit this engine.
     let component = unsafe { Component::deserialize(engine, code) };
     component.map_err(explain)
 }

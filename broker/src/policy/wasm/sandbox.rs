@@ -7,7 +7,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, LazyLock};
 
 use wasmtime::component::{InstancePre, Linker, WasmStr};
-use wasmtime::{Config, Engine, ResourceLimiter, Store, StoreContextMut, Trap};
+use wasmtime::{Config, Engine, OptLevel, ResourceLimiter, Store, StoreContextMut, Trap};
 
 use super::bindings::{self, Facts, HOST_INTERFACE, Interface, Level};
 use super::{Cache, compiler};
@@ -100,10 +100,19 @@ pub(in crate::policy) struct Code {
 impl Code {
     /// Takes a core module, as `cargo build --target wasm32-unknown-unknown` makes it.
     pub fn compile(wasm: &[u8], cache: &Cache) -> Result<Self, Failure> {
+        Self::compile_at(OptLevel::Speed, wasm, cache)
+    }
+
+    /// Takes three quarters of the time. The code is slower, and burns the same fuel.
+    pub fn compile_quickly(wasm: &[u8], cache: &Cache) -> Result<Self, Failure> {
+        Self::compile_at(OptLevel::None, wasm, cache)
+    }
+
+    fn compile_at(level: OptLevel, wasm: &[u8], cache: &Cache) -> Result<Self, Failure> {
         let (linker, digest) = (LINKER.as_ref().map_err(Clone::clone)?, Digest::of(wasm));
         let component = match cache.get(linker.engine(), &digest) {
             Some(component) => component,
-            None => compiler::compile(linker.engine(), wasm)
+            None => compiler::compile(linker.engine(), wasm, level)
                 .inspect(|component| cache.put(&digest, component))
                 .map_err(unusable)?,
         };
