@@ -193,9 +193,6 @@ pub(crate) trait File: Send + Sync {
     /// sync, even in an earlier process, the page cache can hold bytes that will never be written.
     fn settle(&self, from: u64) -> Result<()>;
 
-    /// A hint that so many bytes are about to be appended.
-    fn allocate(&self, _position: u64, _len: u64) {}
-
     /// A hint to start writing a range out, so that a later `sync` has less to wait for.
     fn start_writeback(&self, _range: Range<u64>) {}
 

@@ -181,18 +181,6 @@ impl File for OsFile {
             .map_err(|cause| StorageError::io("reread", &self.path, cause))
     }
 
-    /// ext4 otherwise sets each block aside on its own, which is a third of a large write's cost.
-    /// Others gain nothing, and btrfs would stop compressing.
-    #[cfg(target_os = "linux")]
-    fn allocate(&self, position: u64, len: u64) {
-        use rustix::fs::{FallocateFlags, fallocate, fstatfs};
-        const BYTES_MIN: u64 = 128 << 10;
-        const EXT4: rustix::fs::FsWord = 0xef53;
-        if len >= BYTES_MIN && fstatfs(&self.file).is_ok_and(|it| it.f_type == EXT4) {
-            _ = fallocate(&self.file, FallocateFlags::KEEP_SIZE, position, len);
-        }
-    }
-
     #[cfg(target_os = "linux")]
     #[expect(unsafe_code, reason = "neither std nor rustix wraps sync_file_range")]
     fn start_writeback(&self, range: std::ops::Range<u64>) {

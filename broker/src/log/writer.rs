@@ -143,7 +143,6 @@ impl Log {
         } else {
             segment.file.open()?
         };
-        file.allocate(position, batches.clone().map(|batch| batch.header.size as u64).sum());
         let headers = Vec::from_iter(batches.clone().map(|batch| batch.header.encode()));
         let parts = headers.iter().zip(batches).flat_map(|(header, it)| [header, &it.records[..]]);
         let mut parts = Vec::from_iter(parts.filter(|it| !it.is_empty()).map(IoSlice::new));
