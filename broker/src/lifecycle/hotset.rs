@@ -17,12 +17,12 @@ impl Lifecycle {
     /// Returns what the policies want, which errands then see to.
     pub async fn hotset_pass(self: &Arc<Self>) -> disk::Result<Vec<HotsetAction>> {
         self.drop_disabled_tiers().await?;
-        let core = self.core.clone();
-        let (actions, shown) = disk::run(move || {
-            let (facts, shown) = core.log_facts(|topic| topic.config.tiered);
-            (core.policies.hotset(facts), shown)
-        })
-        .await;
+        let (actions, shown) = self
+            .blocking(|core| {
+                let (facts, shown) = core.log_facts(|topic| topic.config.tiered);
+                (core.policies.hotset(facts), shown)
+            })
+            .await;
         // No errand begins between `check_compaction` and the change that it allows.
         let _changing = self.changing.lock().await;
         // Errands under way learn of a change of mind, even from an answer that omits them.

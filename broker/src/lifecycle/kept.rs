@@ -48,7 +48,7 @@ impl Core {
 
     /// The first offset on the disk that is not deleted for good.
     pub(super) fn kept_local_start(&self, partition: &Partition) -> Offset {
-        let kept_start = self.catalog.read().extent(partition.id).kept_start();
+        let kept_start = self.kept_start(partition);
         partition.leader().log.start_offset().max(kept_start)
     }
 
