@@ -16,7 +16,8 @@ use crate::disk::{Disk, FileSystem, Result, State, StateFile};
 use crate::record::Offset;
 
 /// From so many changed segments on, the whole file system is synced. That also waits for what
-/// others have written there, so fewer are better synced one by one.
+/// others have written there, so fewer are better synced one by one. The syncer and start-up hold
+/// their numbers of logs against it too.
 pub(super) const SEGMENTS_AT_ONCE_MIN: usize = if cfg!(test) { 4 } else { 256 };
 
 #[derive(Default)]

@@ -2,7 +2,7 @@
 //!
 //! The newest entries are kept in memory, where they serve readers at the log's end, and reach
 //! the file in bulk. The file is never synced: its [`Digest`] is, and a file that does not match
-//! is rebuilt from the segment.
+//! is completed or rebuilt from the segment.
 
 use std::ops::Range;
 
@@ -24,7 +24,7 @@ pub(super) struct Digest {
 
 impl Digest {
     pub fn of<const N: usize>(entries: &[[u8; N]]) -> Self {
-        Self { entries: entries.len(), crc: crate::crc::of(entries.as_flattened()) }
+        Self { entries: entries.len(), crc: crc::of(entries.as_flattened()) }
     }
 
     pub fn add<const N: usize>(&mut self, entry: [u8; N]) -> [u8; N] {

@@ -2,7 +2,7 @@
 //!
 //! A round takes all that was written while the last one waited for the disk. Logs with little
 //! to sync share one write and one sync of the journal. A log with much is synced in place,
-//! which spares the disk from writing it twice.
+//! which spares the disk from writing it twice. Hundreds of those share one sync of the file system.
 
 use std::ops::Range;
 use std::sync::Arc;

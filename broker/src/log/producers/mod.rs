@@ -15,8 +15,8 @@ const BATCHES_KEPT: usize = 5;
 /// Beyond this, the tenth that has been silent longest is forgotten, as if it had expired.
 const PRODUCERS_MAX: usize = 10_000;
 
-/// Clones share the producers that have not written since. Held in place, the first would also
-/// take the room of eleven.
+/// Each is in an `Arc`, so that clones share those that have not written since. That also keeps the
+/// map small, whose first node has room for eleven.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Producers(BTreeMap<i64, Arc<Producer>>);
 
