@@ -19,17 +19,16 @@ const MAGIC: &[u8; 8] = b"ottlaman";
 const VERSION: u32 = 1;
 /// The magic, the version, and the CRC of the rest.
 const HEADER_BYTES: usize = 16;
-/// Of the JSON, which has room for some three million segments.
-pub(super) const BYTES_MAX: u64 = 1 << 30;
 
 impl Manifest {
-    pub const BYTES_MAX: u64 = BYTES_MAX;
+    /// Of the JSON, which has room for some three million segments.
+    pub const BYTES_MAX: u64 = 1 << 30;
 
     /// Refuses one that could not be read again. Blocks.
     pub fn encode(&self) -> io::Result<Bytes> {
         self.check().map_err(io::Error::other)?;
         let mut encoder = zstd::Encoder::new(vec![0; HEADER_BYTES], 0)?;
-        let mut json = BufWriter::new(Bounded { output: &mut encoder, room: BYTES_MAX });
+        let mut json = BufWriter::new(Bounded { output: &mut encoder, room: Self::BYTES_MAX });
         serde_json::to_writer(&mut json, self)?;
         json.into_inner().map_err(io::IntoInnerError::into_error)?;
         let mut bytes = encoder.finish()?;
@@ -56,7 +55,7 @@ impl Manifest {
         }
         let mut json = Vec::new();
         zstd::Decoder::with_buffer(rest)
-            .and_then(|decoder| decoder.take(BYTES_MAX).read_to_end(&mut json))
+            .and_then(|decoder| decoder.take(Self::BYTES_MAX).read_to_end(&mut json))
             .map_err(|cause| damaged(&cause))?;
         let manifest: Self = serde_json::from_slice(&json).map_err(|cause| damaged(&cause))?;
         manifest.check().map_err(|problem| damaged(&problem))?;

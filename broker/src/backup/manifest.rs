@@ -172,12 +172,17 @@ impl Log {
 
     pub fn copy_of(&self, local: &Summary) -> Option<RemoteSegment> {
         let mut copies = self.point.iter().flat_map(|point| &point.copies);
-        let copy = copies.find(|it| it.rewrite == local.rewrite && it.segment.is_copy_of(local));
-        copy.map(|it| it.segment)
+        copies.find(|it| it.is_copy_of(local)).map(|it| it.segment)
     }
 
     pub fn copies(&self) -> impl Iterator<Item = &RemoteSegment> {
         self.point.iter().flat_map(|point| &point.copies).map(|copy| &copy.segment)
+    }
+}
+
+impl SegmentCopy {
+    pub(super) fn is_copy_of(&self, local: &Summary) -> bool {
+        self.rewrite == local.rewrite && self.segment.is_copy_of(local)
     }
 }
 

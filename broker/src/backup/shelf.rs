@@ -4,7 +4,6 @@ use bytes::Bytes;
 use futures_util::future::join_all;
 
 use super::Manifest;
-use super::format::BYTES_MAX;
 use crate::disk;
 use crate::tier::{Store, TierError};
 
@@ -66,7 +65,7 @@ impl Shelf<'_> {
 
     pub async fn read(self, number: u64) -> Result<Option<Manifest>, TierError> {
         let key = Self::key(number);
-        let Some(bytes) = self.0.read(&key, BYTES_MAX).await? else { return Ok(None) };
+        let Some(bytes) = self.0.read(&key, Manifest::BYTES_MAX).await? else { return Ok(None) };
         disk::run(move || match Manifest::parse(&key, &bytes)? {
             manifest if manifest.edition.number == number => Ok(Some(manifest)),
             _ => Err(TierError::damaged(key, "it holds a manifest with another number")),
@@ -80,7 +79,7 @@ impl Shelf<'_> {
         let key = Self::key(number);
         if !self.create(&key, &bytes).await? {
             // An earlier attempt may have got through, even one within this call.
-            match self.0.read(&key, BYTES_MAX).await? {
+            match self.0.read(&key, Manifest::BYTES_MAX).await? {
                 Some(stored) if stored == bytes => {}
                 Some(_) => return Ok(false),
                 // S3 also answers "conflict" for a write that is under way, and may yet fail.

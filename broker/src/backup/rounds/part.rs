@@ -76,12 +76,12 @@ impl Part {
             let kept_start = backup.core.catalog.read().extent(self.partition.id).kept_start();
             let segments = segments_between(&leader.log, kept_start..self.point.end_offset);
             let summaries = Vec::from_iter(segments.iter().map(|it| it.summary()));
-            self.fresh.retain(|(copy, _)| summaries.iter().any(|it| is_copy_of(copy, it)));
+            self.fresh.retain(|(copy, _)| summaries.iter().any(|it| copy.is_copy_of(it)));
             let earlier = self.earlier_copies(&backup.saved.lock()).to_vec();
             self.point.copies.clear();
 
             for (segment, summary) in segments.into_iter().zip(&summaries) {
-                let fresh = self.fresh.iter().map(|it| &it.0).find(|it| is_copy_of(it, summary));
+                let fresh = self.fresh.iter().map(|it| &it.0).find(|it| it.is_copy_of(summary));
                 if let Some(&copy) = fresh.or(copy_of(&earlier, summary)) {
                     self.point.copies.push(copy);
                     continue;
@@ -144,7 +144,7 @@ pub(super) fn segments_between(log: &Log, offsets: Range<Offset>) -> Vec<Arc<Seg
 }
 
 pub(super) fn copy_of<'a>(copies: &'a [SegmentCopy], summary: &Summary) -> Option<&'a SegmentCopy> {
-    copy_at(copies, summary.base_offset).filter(|it| is_copy_of(it, summary))
+    copy_at(copies, summary.base_offset).filter(|it| it.is_copy_of(summary))
 }
 
 fn copy_at(copies: &[SegmentCopy], base_offset: Offset) -> Option<&SegmentCopy> {
@@ -153,8 +153,4 @@ fn copy_at(copies: &[SegmentCopy], base_offset: Offset) -> Option<&SegmentCopy> 
 
 fn base_of(copy: &SegmentCopy) -> Offset {
     copy.segment.object.base_offset
-}
-
-fn is_copy_of(copy: &SegmentCopy, summary: &Summary) -> bool {
-    copy.rewrite == summary.rewrite && copy.segment.is_copy_of(summary)
 }
