@@ -172,9 +172,7 @@ fn segment(input: &[u8]) -> Option<()> {
 }
 
 fn digest<const N: usize>(file: &[u8]) -> Digest {
-    let mut digest = Digest::default();
-    file.as_chunks::<N>().0.iter().for_each(|&entry| _ = digest.add(entry));
-    digest
+    Digest::of(file.as_chunks::<N>().0)
 }
 
 fn index_files(input: &[u8]) -> Option<()> {

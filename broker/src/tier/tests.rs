@@ -11,8 +11,7 @@ use tokio::time::Instant;
 
 use super::*;
 use crate::config::TierLocation;
-use crate::metrics::Count;
-use crate::metrics::Metrics;
+use crate::metrics::{Count, Metrics};
 use crate::record::{self, Builder, Codec, Compression, Limit};
 
 const RECORD_BYTES: usize = 300_000;
