@@ -2,7 +2,7 @@
 
 use super::Context;
 use super::admin::invalid_request;
-use crate::security::acl::{Filter, Matching};
+use crate::security::acl::{Filter, Matching, STANDARD_CLASS};
 use crate::wire::describe_acls::Request;
 use crate::wire::{ApiError, ErrorCode};
 
@@ -16,8 +16,10 @@ const ENTRIES_MAX: usize = 10_000;
 /// Whether a request with this many rules or filters can be served at all.
 pub(super) fn check(cx: &Context, entries: usize) -> Result<(), ApiError> {
     if !cx.node.authorizer.is_enforcing() {
-        let message = "no authorizer is configured; start the broker with authorizer.class.name=\
-                       org.apache.kafka.metadata.authorizer.StandardAuthorizer";
+        let message = format!(
+            "no authorizer is configured; start the broker with \
+             authorizer.class.name={STANDARD_CLASS}"
+        );
         return Err(ApiError::new(ErrorCode::SECURITY_DISABLED, message));
     }
     if entries > ENTRIES_MAX {

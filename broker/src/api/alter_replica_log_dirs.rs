@@ -12,7 +12,7 @@ use crate::wire::alter_replica_log_dirs::{Request, Response, ResponsePartition, 
 
 pub(super) async fn handle(cx: &Context, request: Request) -> Response {
     let seat = cx.node.partitions.volumes.get(cx.broker_id);
-    let own_dir = seat.and_then(|seat| std::path::absolute(&seat.settings.path).ok());
+    let own_dir = seat.map(|seat| seat.settings.absolute_path());
     let mut response = Response::default();
     for dir in request.dirs {
         let is_own = own_dir.as_deref() == Some(Path::new(&dir.path));

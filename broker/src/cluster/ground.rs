@@ -108,7 +108,7 @@ fn vacant_dirs(
     let is_volume =
         |name: &&String| name.strip_prefix("volume-").is_some_and(|id| id.parse::<u32>().is_ok());
 
-    let mut dirs = Vec::from_iter(volumes.iter().map(|it| in_full(&it.path)));
+    let mut dirs = Vec::from_iter(volumes.iter().map(VolumeSettings::absolute_path));
     let others = (witnessed.values().map(|it| data_dir.join(&it.path)))
         .chain(inside.iter().filter(is_volume).map(|name| data_dir.join(name)))
         .chain(begun.iter().cloned());
