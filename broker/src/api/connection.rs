@@ -105,6 +105,7 @@ impl Connection {
             outcome
         };
         let mut both = pin!(async {
+            // In this order and in one task, or `next_of` would miss replies.
             let (read, written) =
                 tokio::join!(biased; stopping.run_until_cancelled(reading), writing);
             read.unwrap_or(Ok(())).and(written)

@@ -102,7 +102,7 @@ pub(crate) struct Node {
     pub logins: Logins,
     fetch_sessions: fetch::Sessions,
     budget: Budget,
-    /// Bounds the decompressions that run at once, and with that their memory.
+    /// Bounds the decompressions that run at once, and the recompressed batches beyond the budget.
     codec_slots: Semaphore,
     /// Lets one description at a time be built, of those that pause while they are.
     listing_slot: Semaphore,

@@ -244,7 +244,7 @@ fn admit(cx: &Context, topic: &Topic, batch: &Batch, codec: Codec) -> Result<(),
 /// it decompresses is taken from the request's `allowance`.
 ///
 /// A recompressed batch is in memory of its own. If the budget has no room for that, it keeps its
-/// codec slot until it is written, so that there are never more such batches than slots.
+/// codec slot until it is committed, so that there are never more such batches than slots.
 async fn prepare<'a>(
     node: &'a Node,
     mut batch: Batch,

@@ -1,7 +1,7 @@
 //! What the broker counts as it works. Whatever can be read off its state is not kept here, but
 //! worked out for each scrape by `http/metrics`, which also has the names.
 //!
-//! Counting a request or a batch takes no lock, allocation or look-up.
+//! Counting a batch, or a request without errors, takes no lock, allocation or look-up.
 
 mod histogram;
 mod last_failure;
