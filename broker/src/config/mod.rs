@@ -20,16 +20,12 @@ mod foreign;
 #[cfg(any(test, fuzzing))]
 pub(crate) mod fuzz;
 mod groups;
-#[cfg(test)]
-mod habits;
 mod jaas;
 mod key;
 mod kind;
 mod listeners;
 mod live;
 mod lost;
-#[cfg(test)]
-mod manual;
 mod merged;
 mod metrics;
 mod node;

@@ -1,5 +1,8 @@
 //! The layer as a whole: what a user writes goes in, and typed values or a message come out.
 
+mod habits;
+mod manual;
+
 use std::collections::BTreeSet;
 use std::path::Path;
 use std::time::{Duration, Instant};

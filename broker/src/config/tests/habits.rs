@@ -5,10 +5,10 @@ use std::io::ErrorKind;
 use std::os::unix::ffi::OsStringExt;
 use std::path::Path;
 
-use super::providers::Providers;
-use super::tables::all_settings;
-use super::variables::kafka_variable;
-use super::*;
+use crate::config::providers::Providers;
+use crate::config::tables::all_settings;
+use crate::config::variables::kafka_variable;
+use crate::config::*;
 
 const SECRET: &str = "hunter2";
 

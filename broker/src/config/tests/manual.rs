@@ -2,15 +2,15 @@
 
 use std::path::Path;
 
-use super::broker_keys::BROKER_KEYS;
-use super::foreign::{CLUSTER_ONLY, FOREIGN, Fate};
-use super::key::Key;
-use super::sources::{OPTIONS, VOLUME_KEYS};
-use super::tables::{TABLES, all_settings};
-use super::throttles::THROTTLE_KEYS;
-use super::topic_keys::{POLICY_PARAMETER, TOPIC_KEYS};
-use super::variables::{IMAGE_VARIABLES, option_variable};
-use super::{Kind, Settings, Sources};
+use crate::config::broker_keys::BROKER_KEYS;
+use crate::config::foreign::{CLUSTER_ONLY, FOREIGN, Fate};
+use crate::config::key::Key;
+use crate::config::sources::{OPTIONS, VOLUME_KEYS};
+use crate::config::tables::{TABLES, all_settings};
+use crate::config::throttles::THROTTLE_KEYS;
+use crate::config::topic_keys::{POLICY_PARAMETER, TOPIC_KEYS};
+use crate::config::variables::{IMAGE_VARIABLES, option_variable};
+use crate::config::{Kind, Settings, Sources};
 
 const DOCS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../docs");
 
