@@ -17,7 +17,7 @@ use crate::disk;
 
 const INTERVAL: Duration = Duration::from_secs(3);
 const PRESSURE_INTERVAL: Duration = Duration::from_millis(250);
-/// A burst has passed when the process takes less than this part of its CPU time then.
+/// A burst has passed when an interval's CPU time is below the peak's, divided by this.
 const LULL_DIVISOR: u32 = 4;
 const HOLD_MAX: Duration = Duration::from_millis(20);
 

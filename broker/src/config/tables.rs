@@ -13,7 +13,7 @@ use super::tls::TLS_KEYS;
 use super::token::TOKEN_KEYS;
 use super::topic_keys::TOPIC_KEYS;
 
-/// Each stands in the file that reads its values, and has a table in the manual.
+/// Each has a table in the manual.
 pub(super) static TABLES: &[&[Key]] = &[
     BROKER_KEYS,
     NODE_KEYS,

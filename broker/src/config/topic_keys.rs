@@ -165,6 +165,7 @@ pub(super) static TOPIC_KEYS: &[Key] = &[
         .broker_wide(&["log.segment.delete.delay.ms"])
         .default("60000")
         .no_effect("a deleted file stays open for the reads that are under way."),
+    // Replication
     Key::topic(&["min.insync.replicas"], Kind::int_from(1))
         .broker_wide(&["min.insync.replicas"])
         .default("1")
@@ -179,6 +180,7 @@ pub(super) static TOPIC_KEYS: &[Key] = &[
     Key::topic(&["follower.replication.throttled.replicas"], Replicas)
         .default("")
         .doc("The replicas to which copying is held to `follower.replication.throttled.rate`."),
+    // More that have no effect
     Key::topic(&["errors.deadletterqueue.group.enable"], Bool)
         .default("false")
         .no_effect("there are no share groups."),

@@ -63,8 +63,8 @@ impl Policies {
         installed.map_err(|cause| NotLoaded { name, cause })
     }
 
-    /// Compiles the default now that the first new topic would wait for. In an unoptimised build,
-    /// that takes longer than clients wait.
+    /// Waits until the default is compiled, so that the first new topic need not. In an unoptimised
+    /// build, that takes longer than clients wait.
     pub fn prepare_placement(&self) -> Result<(), Failure> {
         let default = self.roster.load().default_for(Decision::Placement).clone();
         default.code().map(drop)
