@@ -47,7 +47,6 @@ impl NewTopic {
             name: self.name.clone(),
             partitions: self.partitions.map(|count| count.try_into().unwrap_or(i32::MAX)),
             replication_factor: self.replication_factor.map(|it| it.try_into().unwrap_or(i16::MAX)),
-            assignments: Vec::new(),
             overrides: self.configs,
             ..Default::default()
         };

@@ -64,9 +64,8 @@ struct LogReport {
 
 impl Verification {
     pub async fn run(self) -> Result<Report> {
-        let (subject, mut report) = self.survey().await?;
+        let (mut subject, mut report) = self.survey().await?;
         let (mut sound, mut suspect) = subject.check_logs(|_| true).await?;
-        let mut subject = subject;
         if report.problem_count > 0 || !suspect.is_empty() {
             let (fresh, mut again) = self.survey().await?;
             if subject.is_running || fresh.is_running {

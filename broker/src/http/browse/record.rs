@@ -9,7 +9,8 @@ use crate::record::{BatchError, Codec, Header, Offset, Stored};
 /// What a header takes of the share besides its contents, so that empty ones are bounded too.
 const HEADER_COST_BYTES: usize = 16;
 
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, PartialEq, Serialize)]
+#[serde(rename_all = "snake_case")]
 pub(super) enum Source {
     Disk,
     Tier,
@@ -31,7 +32,7 @@ pub(super) enum Transaction {
 pub(super) struct Record {
     pub offset: Offset,
     timestamp: UnixMillis,
-    source: &'static str,
+    source: Source,
     codec: Codec,
     transaction: Option<Transaction>,
     key: Option<Field>,
@@ -94,7 +95,7 @@ impl Record {
         Ok(Self {
             offset: stored.offset,
             timestamp: batch.time_of(stored),
-            source: if source == Source::Disk { "disk" } else { "tier" },
+            source,
             codec: batch.codec()?,
             transaction,
             key,

@@ -99,15 +99,8 @@ pub(super) async fn create(
 ) -> Result<(StatusCode, Json<Details>), Refusal> {
     let Wish { topic, partitions, replication_factor, configs } = serde_json::from_slice(&body)
         .map_err(|cause| bad_request(format!("the body does not describe a topic: {cause}")))?;
-    let (name, overrides, assignments) = (topic.clone(), configs, Vec::new());
-    let new = NewTopic {
-        name,
-        partitions,
-        replication_factor,
-        assignments,
-        overrides,
-        proposed: Vec::new(),
-    };
+    let (name, overrides) = (topic.clone(), configs);
+    let new = NewTopic { name, partitions, replication_factor, overrides, ..Default::default() };
     Topics::new(browser.parts.lifecycle.clone()).create(new, false).await?;
     Ok((StatusCode::CREATED, show(State(browser), Path(topic), none).await?))
 }
