@@ -7,7 +7,10 @@ use std::sync::Arc;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use parking_lot::Mutex;
+use rustix::time::{ClockId, clock_gettime};
 use uuid::Uuid;
+
+use crate::simulated;
 
 /// Milliseconds since the Unix epoch, as Kafka counts them.
 pub(crate) type UnixMillis = i64;
@@ -17,6 +20,14 @@ pub(crate) fn show_time(time: UnixMillis) -> String {
     // The format ends with the year 9999.
     let seconds = (time / 1000).clamp(0, 253_402_300_799).unsigned_abs();
     humantime::format_rfc3339_seconds(UNIX_EPOCH + Duration::from_secs(seconds)).to_string()
+}
+
+/// What the process or the thread has used. A simulation uses none, since it must repeat exactly.
+pub(crate) fn cpu_time(clock: ClockId) -> Duration {
+    if simulated::is_on() {
+        return Duration::ZERO;
+    }
+    clock_gettime(clock).try_into().unwrap_or_default()
 }
 
 pub(crate) trait Clock: Send + Sync {

@@ -10,9 +10,10 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
 use futures_util::future::join_all;
-use rustix::time::{ClockId, clock_gettime};
+use rustix::time::ClockId::ProcessCPUTime;
 use tokio::runtime::{Builder, Handle};
 
+use crate::clock::cpu_time;
 use crate::disk;
 
 const INTERVAL: Duration = Duration::from_secs(3);
@@ -38,7 +39,7 @@ pub(super) async fn keep_collecting(collect: Collect) {
     let (mut before, mut peak) = (Duration::ZERO, Duration::ZERO);
     loop {
         tokio::time::sleep(INTERVAL).await;
-        let spent = cpu_time().saturating_sub(before);
+        let spent = cpu_time(ProcessCPUTime).saturating_sub(before);
         peak = peak.max(spent);
         if spent < peak / LULL_DIVISOR {
             collect_on_every_thread(collect).await;
@@ -46,7 +47,7 @@ pub(super) async fn keep_collecting(collect: Collect) {
         } else {
             disk::run(move || collect(false)).await;
         }
-        before = cpu_time();
+        before = cpu_time(ProcessCPUTime);
     }
 }
 
@@ -89,8 +90,4 @@ fn jobs(count: usize, collect: Collect) -> impl Iterator<Item = impl FnOnce() + 
         }
     };
     std::iter::repeat_n(job, count)
-}
-
-fn cpu_time() -> Duration {
-    clock_gettime(ClockId::ProcessCPUTime).try_into().unwrap_or_default()
 }

@@ -7,11 +7,12 @@ use std::time::Duration;
 
 use ottla_policy_sdk::{ByteSize, Sample, Samples, Share};
 use parking_lot::Mutex;
-use rustix::time::{ClockId, clock_gettime};
+use rustix::time::ClockId;
 use tokio::time::Instant;
 
 use crate::record::{Codec, Compression};
-use crate::{disk, simulated};
+use crate::clock::cpu_time;
+use crate::disk;
 
 /// Enough for a codec to find its stride, and about half a millisecond for all four.
 pub(crate) const SAMPLE_BYTES: usize = 32 << 10;
@@ -43,13 +44,6 @@ pub(crate) fn sample(data: impl Read) -> Samples {
         }
     }
     samples
-}
-
-fn cpu_time(clock: ClockId) -> Duration {
-    if simulated::is_on() {
-        return Duration::ZERO;
-    }
-    clock_gettime(clock).try_into().unwrap_or_default()
 }
 
 /// The share of its cores' time that the process uses.

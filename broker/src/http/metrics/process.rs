@@ -1,12 +1,12 @@
 //! The metrics that Prometheus's client libraries give of any process.
 
 use std::fs;
-use std::time::Duration;
 
 use rustix::process::{Resource, getrlimit};
-use rustix::time::{ClockId, clock_gettime};
+use rustix::time::ClockId;
 
 use super::page::Page;
+use crate::clock::cpu_time;
 
 /// Linux's `USER_HZ`.
 const TICKS_PER_SECOND: f64 = 100.0;
@@ -19,12 +19,12 @@ pub(super) fn write(page: &mut Page) {
     let read = |path| fs::read_to_string(path).unwrap_or_default();
     let status = read("/proc/self/status");
     let bytes = |key| number_after(&status, key).map(|kibibytes| kibibytes * 1024.0);
-    let cpu = Duration::try_from(clock_gettime(ClockId::ProcessCPUTime)).ok();
+    let cpu = cpu_time(ClockId::ProcessCPUTime);
     let files = fs::read_dir("/proc/self/fd").ok().map(Iterator::count);
     let files_max = getrlimit(Resource::Nofile).current;
     let started = start_time(&read("/proc/stat"), &read("/proc/self/stat"));
     for (name, help, value) in [
-        ("process_cpu_seconds_total", "User and system time", cpu.map(|it| it.as_secs_f64())),
+        ("process_cpu_seconds_total", "User and system time", Some(cpu.as_secs_f64())),
         ("process_resident_memory_bytes", "Resident memory", bytes("VmRSS:")),
         ("process_virtual_memory_bytes", "Address space", bytes("VmSize:")),
         ("process_threads", "Threads", number_after(&status, "Threads:")),
