@@ -10,9 +10,9 @@ use parking_lot::Mutex;
 use rustix::time::ClockId;
 use tokio::time::Instant;
 
-use crate::record::{Codec, Compression};
 use crate::clock::cpu_time;
 use crate::disk;
+use crate::record::{Codec, Compression};
 
 /// Enough for a codec to find its stride, and about half a millisecond for all four.
 pub(crate) const SAMPLE_BYTES: usize = 32 << 10;

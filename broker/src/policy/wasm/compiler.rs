@@ -4,6 +4,7 @@
 //! every larger function that it is used for. A thread holds on to its allocator's pages. So each
 //! compilation has an engine and a thread of its own.
 
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::thread;
 
 use wasmtime::component::Component;
@@ -21,12 +22,13 @@ pub(super) fn compile(engine: &Engine, wasm: &[u8], level: OptLevel) -> Result<C
     };
     let code = thread::scope(|scope| {
         match thread::Builder::new().name("compiler".into()).spawn_scoped(scope, translate) {
-            // A file that trips a bug in the tools must not end the watch on the directory.
-            Ok(compiler) => compiler.join().map_err(|_| "compiling it caused a panic")?,
+            Ok(compiler) => compiler.join(),
             // A shortage of threads is no reason to call a module unusable.
-            Err(_) => translate(),
+            Err(_) => catch_unwind(AssertUnwindSafe(translate)),
         }
-    })?;
+    });
+    // A file that trips a bug in the tools must not end the watch on the directory.
+    let code = code.map_err(|_| "compiling it caused a panic")??;
     #[expect(unsafe_code, reason = "loads native code")]
     // SAFETY: The bytes are what Wasmtime has just made, and it checks that they suit this engine.
     let component = unsafe { Component::deserialize(engine, code) };
