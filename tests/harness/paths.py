@@ -6,4 +6,4 @@ from pathlib import Path
 REPOSITORY = Path(__file__).resolve().parents[2]
 TOOLS = Path(os.environ.get("TOOLS_DIR", REPOSITORY / ".tools"))
 OTTLA = Path(os.environ.get("OTTLA_BIN", REPOSITORY / "target/debug/ottla")).resolve()
-LOAD = Path(os.environ.get("OTTLA_LOAD_BIN", OTTLA.with_name("ottla-load"))).resolve()
+LOAD = Path(os.environ.get("OTTLA_LOAD_BIN", OTTLA.parent / "examples/ottla-load")).resolve()

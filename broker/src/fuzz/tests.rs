@@ -34,7 +34,7 @@ pub(super) fn run_mutations(target: &Target, mutations: u64) {
 fn cargo_fuzz_has_every_target() {
     let dir = Path::new(env!("CARGO_MANIFEST_DIR")).join("../fuzz");
     let read = |path: &str| std::fs::read_to_string(dir.join(path)).unwrap();
-    let manifest: toml::Table = read("Cargo.toml").parse().unwrap();
+    let manifest: toml::Table = read("manifest.toml").parse().unwrap();
     let listed = manifest["bin"].as_array().unwrap().iter().map(|bin| {
         let name = bin["name"].as_str().unwrap().to_uppercase();
         assert!(read(bin["path"].as_str().unwrap()).contains(&format!("target!({name});")));
