@@ -87,11 +87,10 @@ impl Backup {
         let history = partition.peek(|end_offset, history| {
             is_plain(point, end_offset, history).then(|| history.clone().below(last.end_offset))
         })?;
-        Some(Point {
-            end_offset: last.end_offset,
-            time: last.last_write,
-            history,
-            copies: Vec::new(),
-        })
+        // Recovery dates a last write as late, and a first one as early, as it can have been.
+        let next = partition.leader().log.segment_at(last.end_offset).map(|it| it.summary());
+        let next_write = next.filter(|it| it.size > 0).map(|it| it.first_write);
+        let time = next_write.map_or(last.last_write, |it| it.min(last.last_write));
+        Some(Point { end_offset: last.end_offset, time, history, copies: Vec::new() })
     }
 }

@@ -132,6 +132,23 @@ async fn a_manifest_follows_each_change_and_nothing_else_and_few_are_kept() {
 }
 
 #[tokio::test]
+async fn a_point_is_no_later_than_the_next_record_though_recovery_has_dated_both() {
+    let mut site = Site::owning();
+    let broker = site.start().await;
+    let written = site.clock.now();
+    broker.core.catalog.commit(vec![Record::BackedUp { until: written }]).await.unwrap();
+    broker.create_topic("durable").await;
+    broker.produce(BATCHES_PER_SEGMENT + 1).await;
+    site.clock.advance(MINUTE / 2);
+    let broker = site.restart(broker, site.disk.restart()).await;
+    site.tier_below(&broker, BATCHES_PER_SEGMENT, 0).await;
+
+    let manifest = site.manifest().await;
+    let point = manifest.topics[0].logs[0].point.as_ref().unwrap();
+    assert_eq!((point.end_offset, point.time), (BATCHES_PER_SEGMENT, written));
+}
+
+#[tokio::test]
 async fn the_tier_inside_the_data_directory_has_no_manifest() {
     let site = Site::new();
     site.start_evicted().await;
