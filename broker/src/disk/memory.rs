@@ -169,7 +169,9 @@ impl MemoryDisk {
         let mut names = BTreeMap::new();
         let paths: BTreeSet<_> = old.names.keys().chain(old.synced_names.keys()).collect();
         for path in paths {
-            let source = if random.bool() { &old.names } else { &old.synced_names };
+            // Or the outcome would depend on how deep the data directory lies.
+            let is_synced = old.names.get(path) == old.synced_names.get(path);
+            let source = if is_synced || random.bool() { &old.names } else { &old.synced_names };
             let reachable = is_root(parent(path)) || names.contains_key(parent(path));
             if let Some(node) = source.get(path).filter(|_| reachable) {
                 names.insert(path.clone(), *node);
