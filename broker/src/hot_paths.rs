@@ -100,6 +100,7 @@ fn log(visit: Visit) -> Result {
         floor: 0,
         is_in_sync: true,
         index_interval_bytes: LAYOUT.index_interval_bytes,
+        leader_epoch: None,
         unsaved_since: None,
         progress: Arc::default(),
     };

@@ -77,7 +77,8 @@ impl Founding {
         });
         let cluster = Arc::new(Cluster {
             posts: Mutex::new(posts.collect()),
-            witness: Witness::new(quorum.disk.clone(), &core.settings.data_dir),
+            witness: Witness::new(&quorum, &core.settings.data_dir),
+            is_forced,
             tended: Default::default(),
             throttles: Default::default(),
             scrubbing: Default::default(),

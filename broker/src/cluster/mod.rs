@@ -96,6 +96,8 @@ pub(crate) struct Cluster {
     quorum: Arc<Quorum>,
     files: Arc<Files>,
     witness: witness::Witness,
+    /// The start went on from a catalog that may be older than the logs.
+    is_forced: bool,
     posts: Mutex<BTreeMap<i32, Post>>,
     /// The replicas that a task is copying or removing. Nothing else may touch their logs.
     tended: Mutex<HashSet<(i32, LogId)>>,
@@ -215,7 +217,7 @@ impl Cluster {
     /// Only right after a commit, when the stamp is that of a majority.
     async fn testify(&self) {
         let testimony = Testimony::of(&self.core.catalog.read(), self.core.catalog.status().held);
-        self.witness.record(testimony).await;
+        self.witness.record(testimony, &self.quorum).await;
     }
 
     fn post<T>(&self, id: i32, work: impl FnOnce(&mut Post) -> T) -> Option<T> {

@@ -23,6 +23,7 @@ pub(super) fn expectation(
         topic_name: topic.entry.name.clone(),
         floor: catalog.extent(id).floor(),
         is_in_sync,
+        leader_epoch: None,
         index_interval_bytes: topic.config.index_interval_bytes,
         unsaved_since: catalog
             .backed_up_until
@@ -47,7 +48,12 @@ impl Cluster {
                 // Two histories may have used one leader epoch, and then cannot be told apart.
                 if is_in_sync || assignment.replicas.contains(&home.id) && trust != Trust::Diverged
                 {
-                    expected.push(expectation(&catalog, topic, id, is_in_sync));
+                    let is_current = trust == Trust::Sound && !self.is_forced;
+                    let leader_epoch = is_current.then_some(assignment.leader_epoch);
+                    expected.push(Expected {
+                        leader_epoch,
+                        ..expectation(&catalog, topic, id, is_in_sync)
+                    });
                 }
             }
         }

@@ -225,7 +225,7 @@ fn find_doubt(
     let needed = last_in_sync(&newest.contents, &stale, &sound);
     let voters = newest.contents.voters();
     let (present, all) = (voters.intersection(&sound).count(), voters.len());
-    let is_survivor = (present, all) == (1, 2) && testimony.is_some();
+    let is_survivor = (present, all) == (1, 2) && testimony.is_some_and(|it| it.lets_go_on(&sound));
 
     let doubt = if !diverged.is_empty() {
         Some(format!("volumes {diverged:?} and the others have each gone on alone"))

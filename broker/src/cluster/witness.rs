@@ -3,29 +3,33 @@
 //!
 //! It only ever speaks against a start, or for one volume of two. Losing it loses no data.
 
-use std::collections::BTreeMap;
-use std::path::Path;
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
+use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use tokio::sync::oneshot;
 
 use super::identity::{Copy, VERSION, read_json, write_json};
 use crate::catalog::{Contents, Fork, Place};
-use crate::disk::{Disk, Lane, Stamp, StorageError};
+use crate::disk::{self, Disk, Lane, Quorum, Stamp, StorageError};
 
 pub(super) const FILE_NAME: &str = "cluster.json";
 /// The data directory may be on the very disk that has just hung.
 const WRITE_TIMEOUT: Duration = Duration::from_secs(1);
 
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 pub(super) struct Testimony {
     format: u32,
     pub cluster_id: String,
     /// Of the catalog, when the volumes last changed.
     stamp: Stamp,
     last_fork: Option<Fork>,
+    /// The volume that has since taken a commit without any other.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    alone: Option<i32>,
     pub volumes: BTreeMap<i32, Place>,
 }
 
@@ -36,6 +40,7 @@ impl Testimony {
             cluster_id: catalog.cluster_id.clone(),
             stamp,
             last_fork: catalog.forks.last().copied(),
+            alone: None,
             volumes: catalog.members.values().map(|it| (it.id, it.place.clone())).collect(),
         }
     }
@@ -61,25 +66,73 @@ impl Testimony {
         copy.stamp >= self.stamp
             && self.last_fork.is_none_or(|it| copy.contents.forks.contains(&it))
     }
+
+    /// Whether one of two volumes, which is among those `present`, may start without the other.
+    pub fn lets_go_on(&self, present: &BTreeSet<i32>) -> bool {
+        self.alone.is_none_or(|alone| present.contains(&alone))
+    }
 }
 
-pub(super) struct Witness(Lane<(Testimony, oneshot::Sender<()>)>);
+/// Keeps the file in step. Nobody waits long for it.
+pub(super) struct Witness {
+    book: Arc<Book>,
+    /// Each sender is dropped once a write is over.
+    writes: Lane<oneshot::Sender<()>>,
+}
+
+struct Book {
+    disk: Arc<dyn Disk>,
+    data_dir: PathBuf,
+    latest: Mutex<Option<Testimony>>,
+    writing: Mutex<()>,
+    /// Held from when `latest` names a volume as alone until that is written.
+    announcing: Mutex<()>,
+}
 
 impl Witness {
-    pub fn new(disk: Arc<dyn Disk>, data_dir: &Path) -> Self {
-        let data_dir = data_dir.to_owned();
-        Self(Lane::new(move |queued: Vec<(Testimony, _)>| {
-            if let Some(Err(error)) = queued.last().map(|it| it.0.write(&*disk, &data_dir)) {
-                tracing::warn!(%error, "a start may not notice if it gets a volume that is behind");
-            }
-        }))
+    pub fn new(quorum: &Quorum, data_dir: &Path) -> Self {
+        let (latest, writing, announcing) = Default::default();
+        let (disk, data_dir) = (quorum.disk.clone(), data_dir.to_owned());
+        let book = Arc::new(Book { disk, data_dir, latest, writing, announcing });
+        let (told, written) = (book.clone(), book.clone());
+        quorum.on_lone_commit(move |volume| told.announce(volume));
+        Self { book, writes: Lane::new(move |_waiting| written.write()) }
     }
 
-    pub async fn record(&self, testimony: Testimony) {
-        // The sender is dropped once the write is over.
+    pub async fn record(&self, testimony: Testimony, quorum: &Quorum) {
+        {
+            let mut latest = self.book.latest.lock();
+            let alone = latest.as_ref().and_then(|it| it.alone).filter(|&it| quorum.is_alone(it));
+            *latest = Some(Testimony { alone, ..testimony });
+        }
         let (writing, written) = oneshot::channel();
-        self.0.clear();
-        self.0.push((testimony, writing));
+        self.writes.clear();
+        self.writes.push(writing);
         _ = tokio::time::timeout(WRITE_TIMEOUT, written).await;
+    }
+}
+
+impl Book {
+    /// The catalog records only some milliseconds later that a volume has failed. Without this, that
+    /// one could start alone, and lack what the other has acknowledged meanwhile. Blocks.
+    fn announce(self: &Arc<Self>, volume: i32) {
+        let _announcing = self.announcing.lock();
+        let is_news = self.latest.lock().as_mut().is_some_and(|it| {
+            it.volumes.keys().any(|&other| other != volume)
+                && it.alone.replace(volume) != Some(volume)
+        });
+        if is_news {
+            let book = self.clone();
+            disk::wait_at_most(WRITE_TIMEOUT, move || book.write());
+        }
+    }
+
+    /// Blocks.
+    fn write(&self) {
+        let _writing = self.writing.lock();
+        let latest = self.latest.lock().clone();
+        if let Some(Err(error)) = latest.map(|it| it.write(&*self.disk, &self.data_dir)) {
+            tracing::warn!(%error, "a start may not notice if it gets a volume that is behind");
+        }
     }
 }

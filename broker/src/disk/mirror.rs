@@ -166,7 +166,7 @@ impl<S: State> Mirror<S> {
         self.has_news = false;
         let outcome = self.on_each(work);
         self.copies.iter_mut().for_each(|copy| copy.held = self.position.stamp);
-        outcome
+        outcome.inspect(|_| self.quorum.note_commit(self.copies.iter().map(|copy| copy.home.id)))
     }
 
     fn on_each<T: Send + 'static>(

@@ -46,7 +46,7 @@ pub(crate) use read_only::ReadOnlyDisk;
 pub(crate) use scratch::ScratchDisk;
 pub(crate) use state_file::{Position, Stamp, State, StateFile, state_lines};
 pub(crate) use state_log::StateLog;
-pub(crate) use threads::{cores, run, spawn};
+pub(crate) use threads::{cores, run, spawn, wait_at_most};
 pub(crate) use unsynced::UnsyncedDisk;
 
 pub(crate) type Result<T, E = StorageError> = std::result::Result<T, E>;

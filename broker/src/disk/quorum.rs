@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use parking_lot::RwLock;
 
@@ -28,12 +28,13 @@ pub(crate) struct Quorum {
     voters: RwLock<BTreeSet<i32>>,
     /// Those that have, or had when they failed, a copy of every file.
     homes: RwLock<BTreeMap<i32, Home>>,
+    on_lone_commit: OnceLock<Box<dyn Fn(i32) + Send + Sync>>,
 }
 
 impl Quorum {
     pub fn new(disk: Arc<dyn Disk>, voters: BTreeSet<i32>, homes: Vec<Home>) -> Arc<Self> {
         let homes = RwLock::new(homes.into_iter().map(|home| (home.id, home)).collect());
-        Arc::new(Self { disk, voters: voters.into(), homes })
+        Arc::new(Self { disk, voters: voters.into(), homes, on_lone_commit: OnceLock::new() })
     }
 
     #[cfg(test)]
@@ -57,6 +58,30 @@ impl Quorum {
 
     pub fn working(&self) -> Vec<Home> {
         self.homes.read().values().filter(|home| home.fuse.is_intact()).cloned().collect()
+    }
+
+    /// Whether no other volume that counts is working.
+    pub fn is_alone(&self, volume: i32) -> bool {
+        self.lone_voter(self.working().iter().map(|home| home.id)) == Some(volume)
+    }
+
+    /// Has `announce` told, before anyone else, of each commit that only one volume that counts has
+    /// taken. It may block.
+    pub fn on_lone_commit(&self, announce: impl Fn(i32) + Send + Sync + 'static) {
+        _ = self.on_lone_commit.set(Box::new(announce));
+    }
+
+    /// Blocks.
+    pub(super) fn note_commit(&self, holders: impl Iterator<Item = i32>) {
+        if let Some((volume, announce)) = self.lone_voter(holders).zip(self.on_lone_commit.get()) {
+            announce(volume);
+        }
+    }
+
+    fn lone_voter(&self, present: impl Iterator<Item = i32>) -> Option<i32> {
+        let voters = self.voters.read();
+        let mut counting = present.filter(|id| voters.contains(id));
+        counting.next().filter(|_| counting.next().is_none())
     }
 
     /// Why nothing can be committed, if that is so.

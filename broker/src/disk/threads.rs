@@ -3,7 +3,8 @@
 //! A simulation has only one thread. There the work is a task, and the seed decides when it runs.
 
 use std::num::NonZero;
-use std::sync::LazyLock;
+use std::sync::{LazyLock, mpsc};
+use std::time::Duration;
 
 use tokio::task::JoinHandle;
 
@@ -47,6 +48,16 @@ pub(super) fn spawn_all(works: impl Iterator<Item = impl FnOnce() + Send + 'stat
         return works.into_iter().for_each(|work| work());
     }
     works.for_each(|work| drop(spawn(work)));
+}
+
+/// For work on a disk that may hang. It goes on when the caller no longer waits. Blocks.
+pub(crate) fn wait_at_most(limit: Duration, work: impl FnOnce() + Send + 'static) {
+    let (done, finished) = mpsc::channel();
+    spawn_all(std::iter::once(move || {
+        work();
+        _ = done.send(());
+    }));
+    _ = finished.recv_timeout(limit);
 }
 
 /// How many threads can compute at once.

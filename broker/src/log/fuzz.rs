@@ -87,6 +87,7 @@ fn recover(disk: &Arc<dyn Disk>) -> Result<Arc<Log>> {
         topic_name: "t".into(),
         floor: 0,
         is_in_sync: true,
+        leader_epoch: None,
         unsaved_since: None,
         index_interval_bytes: 100,
         progress: Arc::default(),

@@ -46,6 +46,17 @@ impl History {
         self.transactions.add(header, marker, slot.segment)
     }
 
+    /// The epoch of the next batch, which says that it has `found`, in a partition that has come to
+    /// `present`. No CRC covers an epoch, and one that is wrong here would make the good batches
+    /// after it look damaged, and itself look good.
+    pub(super) fn likeliest_epoch(&self, found: i32, present: i32) -> i32 {
+        let last = self.epochs.last().map_or(0, |&(epoch, _)| epoch);
+        if (last..=present).contains(&found) || last > present {
+            return found;
+        }
+        std::cmp::min_by_key(present, last, |epoch| (epoch ^ found).count_ones())
+    }
+
     /// What is left of it in a log that is cut at `end_offset`.
     pub fn below(mut self, end_offset: Offset) -> Self {
         self.epochs.retain(|&(_, first)| first < end_offset);

@@ -27,6 +27,8 @@ pub(crate) struct Expected {
     pub floor: Offset,
     /// If not, the log may end below the floor without being damaged. It is then of no use.
     pub is_in_sync: bool,
+    /// The partition's, unless the catalog may be older than the log.
+    pub leader_epoch: Option<i32>,
     pub index_interval_bytes: u64,
     /// How old a record may be that the backup lacks. Only checkpoints keep the times of writes.
     pub unsaved_since: Option<UnixMillis>,
@@ -168,7 +170,7 @@ pub(super) fn recover_log(
     let mut segment = log.active();
     while is_on_disk(&segment.summary()) {
         let is_undated = segment.summary().size == 0;
-        let damage = read_tail(&log, &segment, expected.index_interval_bytes, now)?;
+        let damage = read_tail(&log, &segment, expected, now)?;
         if let Some(since) = expected.unsaved_since.filter(|_| is_undated) {
             segment.backdate(since);
         }
@@ -221,7 +223,7 @@ fn check_length(disk: &dyn Disk, dir: &Path, summary: &Summary) -> Result<()> {
 fn read_tail(
     log: &Log,
     segment: &Segment,
-    index_interval_bytes: u64,
+    &Expected { leader_epoch, index_interval_bytes, .. }: &Expected,
     now: UnixMillis,
 ) -> Result<Option<StorageError>> {
     let (file, known) = (segment.file.open()?, segment.summary());
@@ -233,8 +235,13 @@ fn read_tail(
     let mut walk = Walk::new(file, positions, walk::Expected::BaseOffset(known.end_offset));
     loop {
         match walk.next_checked() {
-            Ok(Some((header, batch))) => {
-                let abort = log.history.lock().add(&header, &batch[HEADER_BYTES..], slot);
+            Ok(Some((mut header, batch))) => {
+                let mut history = log.history.lock();
+                if let Some(present) = leader_epoch {
+                    header.leader_epoch = history.likeliest_epoch(header.leader_epoch, present);
+                }
+                let abort = history.add(&header, &batch[HEADER_BYTES..], slot);
+                drop(history);
                 segment.add(&header, abort, slot);
                 segment.flush_indexes_if_due()?;
             }

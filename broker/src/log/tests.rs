@@ -17,6 +17,7 @@ const LAYOUT: Layout = Layout {
     index_bytes: 1 << 20,
     index_interval_bytes: 300,
 };
+const LEADER_EPOCH: i32 = 6;
 const EVERYTHING: Limit = Limit { end_offset: Offset::MAX, bytes: usize::MAX, at_least_one: true };
 
 struct Rig {
@@ -39,6 +40,7 @@ impl Rig {
             topic_name: "t".into(),
             floor,
             is_in_sync: true,
+            leader_epoch: Some(LEADER_EPOCH),
             unsaved_since: None,
             index_interval_bytes: LAYOUT.index_interval_bytes,
             progress: Arc::default(),
@@ -371,6 +373,28 @@ async fn damage_to_a_synced_batch_is_reported_at_every_start_and_never_cut() {
         // The next lap of the journal wipes out its note.
         rig.append(1, Builder::times(&[0]).build(), true);
         rig.settle().await;
+    }
+}
+
+#[tokio::test]
+async fn a_damaged_leader_epoch_in_the_tail_is_blamed_on_its_own_batch() {
+    const EPOCHS: [i32; 4] = [1, 1, LEADER_EPOCH, LEADER_EPOCH];
+    // One byte makes an epoch too high, and the other negative.
+    for (bad, byte) in (1..EPOCHS.len()).flat_map(|bad| [(bad, 14), (bad, 12)]) {
+        let mut rig = Rig::open(MemoryDisk::default(), 1);
+        for epoch in EPOCHS {
+            let mut batch = Builder::times(&[0]).build();
+            batch.header.leader_epoch = epoch;
+            rig.append(0, batch, false);
+        }
+        rig.settle().await;
+        rig.flip(&rig.path(0, "log"), (bad * batch_bytes() + byte) as u64);
+
+        let rig = Rig::open(rig.disk.restart(), 1);
+        assert_eq!([0, 1, 2, 3].map(|offset| rig.log(0).epoch_at(offset).unwrap()), EPOCHS);
+        let mut scrub = Scrub::new(rig.log(0), rig.log(0).active());
+        assert!(scrub.advance(1 << 20).is_err());
+        assert_eq!(scrub.offset, bad as Offset);
     }
 }
 

@@ -73,6 +73,31 @@ async fn of_two_the_survivor_goes_on_and_a_start_sees_if_both_have() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
+async fn of_two_the_one_that_missed_a_commit_does_not_start_alone_though_nothing_says_it_failed() {
+    let mut site = Site::with_volumes(2, &[]);
+    // Without its tasks, the broker never gets to record the failure.
+    let broker = site.start().await;
+    site.afflict(1, Ailment::Fails);
+    let record = crate::catalog::Record::ProducerIds { next: 5_000 };
+    broker.core.catalog.commit(vec![record]).await.unwrap();
+    site.cut_power(broker, 0).await;
+
+    let second = site.unplug(2);
+    assert!(site.refusal().await.contains("the others may be newer"));
+    site.plug(2, &second);
+    let first = site.unplug(1);
+    let broker = site.run().await;
+    assert_eq!(broker.core.catalog.read().next_producer_id, 5_000);
+
+    // Once it is back, it may be the survivor itself.
+    site.plug(1, &first);
+    broker.cluster.bring_online(1, false).await.unwrap();
+    site.stop(broker).await;
+    site.unplug(2);
+    assert_eq!(site.run().await.core.catalog.read().next_producer_id, 5_000);
+}
+
+#[tokio::test(flavor = "multi_thread")]
 async fn an_older_copy_of_a_volume_catches_up_but_never_leads() {
     for (replicas, is_of_same_run) in [(&[1, 2, 3][..], false), (&[1], false), (&[1], true)] {
         let mut site = Site::with_volumes(3, &[]);
