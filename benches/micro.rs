@@ -1,7 +1,7 @@
 //! The steps that every record takes, and each shipped policy's decisions in the sandbox, beside the
 //! same source compiled natively.
 //!
-//! The sandbox's time is all that the broker spends on a question: a fresh instance (except for a
+//! The sandbox's time is what the broker spends on asking a loaded policy: a fresh instance (except for a
 //! batch), facts in, the call, the answer out, and the checks. The native time is the call alone.
 
 #![allow(clippy::unwrap_used, reason = "a panic is how a benchmark fails")]

@@ -22,6 +22,8 @@ from compare.table import summary, table
 from harness import Failure
 from harness.paths import REPOSITORY
 
+PAGE = REPOSITORY / "docs/performance.md"
+
 
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="benches/run", description=__doc__)
@@ -38,7 +40,7 @@ def parse_arguments() -> argparse.Namespace:
         "--publish",
         nargs="?",
         type=Path,
-        const=REPOSITORY / "docs/performance.md",
+        const=PAGE,
         metavar="PAGE",
         help="rewrite the table and the plot of docs/performance.md",
     )
@@ -46,6 +48,8 @@ def parse_arguments() -> argparse.Namespace:
     # The table is of Ottla's defaults, so no other samples may find their way into it.
     if arguments.set and arguments.publish:
         parser.error("results with --set cannot be published")
+    if arguments.toy and arguments.publish == PAGE:
+        parser.error("a toy run cannot be published")
     name = f"benchmark{'-toy' if arguments.toy else '-set' if arguments.set else ''}.json"
     arguments.samples = arguments.samples or REPOSITORY / "target" / name
     arguments.is_whole = set(arguments.only) == set(names) and not arguments.rows

@@ -4,12 +4,13 @@ import mmap
 import os
 import platform
 import re
+import time
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Self
 
-from harness import run
+from harness import Failure, run, wait_for
 
 KTHREADD = 2
 
@@ -34,6 +35,20 @@ def warm_memory(size: int) -> None:
             memory.madvise(mmap.MADV_HUGEPAGE)
         for place in range(0, size, mmap.PAGESIZE):
             memory[place] = 1
+
+
+def await_quiet(
+    cpu_seconds: Callable[[], float], *, cores_max: float, window: float, seconds: float
+) -> None:
+    """Until a `window` in which less than `cores_max` are used, or for `seconds` at most."""
+
+    def is_quiet() -> bool:
+        before = cpu_seconds()
+        time.sleep(window)
+        return cpu_seconds() - before < cores_max * window
+
+    with suppress(Failure):
+        wait_for("a quiet broker", is_quiet, seconds=seconds, interval=0)
 
 
 class Threads:

@@ -41,7 +41,7 @@ class Job:
 def job(action: str, broker: Broker, topic: str, **options: object) -> Iterator[Job]:
     """`record_bytes=100` stands for `--record-bytes 100`, and `again=True` for `--again`."""
     if not LOAD.exists():
-        raise Failure(f"{LOAD} does not exist: build `ottla-load`, or set OTTLA_LOAD_BIN")
+        raise Failure(f"{LOAD} does not exist: build with `--examples`, or set OTTLA_LOAD_BIN")
     command = [str(LOAD), action, "--bootstrap", broker.address, "--topic", topic, "--gate"]
     for name, value in options.items():
         command += [f"--{name.replace('_', '-')}", *([] if value is True else [str(value)])]

@@ -6,7 +6,7 @@ from enum import Enum
 
 from compare.samples import Samples, Series
 
-OTTLA = "Ottla"
+OTTLA, KAFKA = "Ottla", "Kafka"
 
 
 @dataclass(frozen=True)

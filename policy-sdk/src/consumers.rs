@@ -40,7 +40,7 @@ impl Commit {
     }
 }
 
-/// A connection that has fetched from a partition in the last five minutes.
+/// An open connection that has fetched from a partition in the last five minutes.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Reader {

@@ -5,7 +5,14 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from confluent_kafka import KafkaException, TopicPartition
-from confluent_kafka.admin import AdminClient, NewTopic, OffsetSpec
+from confluent_kafka.admin import (
+    AdminClient,
+    AlterConfigOpType,
+    ConfigEntry,
+    ConfigResource,
+    NewTopic,
+    OffsetSpec,
+)
 
 from harness.brokers import Broker
 from harness.process import PATIENCE_SECONDS, wait_for
@@ -48,6 +55,17 @@ def create_topic(
 
     wait_for(f"the partitions of {topic}", answers)
     return topic
+
+
+def set_topic_configs(broker: Broker, configs: Mapping[str, str], *topics: str) -> None:
+    entries = [
+        ConfigEntry(name, value, incremental_operation=AlterConfigOpType.SET)
+        for name, value in configs.items()
+    ]
+    resources = [ConfigResource("topic", topic, incremental_configs=entries) for topic in topics]
+    admin = AdminClient(connection(broker))
+    for change in admin.incremental_alter_configs(resources).values():
+        change.result()
 
 
 def delete_topic(broker: Broker, topic: str) -> None:

@@ -120,11 +120,8 @@ class Process:
         return len(self._proc("maps").read_text().splitlines())
 
     def peak_resident_bytes(self) -> int:
-        """The most since the start, or since `reset_peak`."""
+        """The most since the start."""
         return self._status_bytes("VmHWM")
-
-    def reset_peak(self) -> None:
-        self._proc("clear_refs").write_text("5")
 
     def _status_bytes(self, field: str) -> int:
         self.check_running()

@@ -130,9 +130,9 @@ pub struct Stamp {
     pub unix_ms: u64,
 }
 
-/// Takes the first batch off `fetched`, and gives its offsets and size. Kafka may end with a part
+/// Takes the first batch off `fetched`, and gives its offsets. Kafka may end with a part
 /// of one, which is none.
-pub fn next_batch(fetched: &mut &[u8], check_crc: bool) -> Result<Option<(Range<i64>, usize)>> {
+pub fn next_batch(fetched: &mut &[u8], check_crc: bool) -> Result<Option<Range<i64>>> {
     if fetched.len() < HEADER_BYTES {
         return Ok(None);
     }
@@ -145,7 +145,7 @@ pub fn next_batch(fetched: &mut &[u8], check_crc: bool) -> Result<Option<(Range<
     let Some(batch) = fetched.split_off(..size) else { return Ok(None) };
     let is_sound = !check_crc || crc_fast::crc32_iscsi(&batch[CRC.end..]) == crc;
     ensure!(is_sound, "the batch at offset {base} fails its CRC");
-    Ok(Some((base..base + count, size)))
+    Ok(Some(base..base + count))
 }
 
 /// At least one record, and where each ends.

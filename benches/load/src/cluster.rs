@@ -1,15 +1,14 @@
-//! What a job asks before its clock starts. A broker that is starting, or a topic that was just
-//! made, refuses for a while, so these questions are repeated.
+//! What a job asks before its clock starts. A topic that was just made is refused for a while, so
+//! these questions are repeated.
 
 use std::collections::BTreeMap;
 use std::ops::Range;
+use std::thread;
 use std::time::{Duration, Instant};
-use std::{io, thread};
 
 use anyhow::{Context, Result, ensure};
 
-use crate::connection::Connection;
-use crate::run::seconds;
+use crate::connection::{Connection, PATIENCE};
 use crate::wire::{Api, Refusal, Request, TopicId};
 
 const LATEST: i64 = -1;
@@ -25,9 +24,6 @@ pub struct Target {
     /// The topic, all of whose partitions are used.
     #[arg(long)]
     topic: String,
-    /// Fail when a broker is not ready, or is silent, for this many seconds.
-    #[arg(long, value_parser = seconds, default_value = "60")]
-    pub patience: Duration,
 }
 
 pub struct Partition {
@@ -39,20 +35,20 @@ pub struct Partition {
 }
 
 pub struct Cluster {
-    pub target: Target,
+    target: Target,
     pub topic_id: TopicId,
     pub partitions: Vec<Partition>,
     brokers: Vec<String>,
 }
 
 impl Cluster {
-    pub fn find(target: Target, may_create: bool) -> Result<Self> {
-        let (patience, topic) = (target.patience, target.topic.clone());
+    pub fn find(target: Target) -> Result<Self> {
+        let topic = target.topic.clone();
         let mut cluster =
             Self { target, topic_id: TopicId::default(), partitions: vec![], brokers: vec![] };
-        let mut bootstrap = persist(patience, || cluster.open(&cluster.target.bootstrap))?;
-        persist(patience, || {
-            cluster.describe(&mut bootstrap, may_create)?;
+        let mut bootstrap = Connection::open(&cluster.target.bootstrap)?;
+        persist(|| {
+            cluster.describe(&mut bootstrap)?;
             cluster.find_offsets()
         })
         .with_context(|| format!("the topic {topic} is not ready"))?;
@@ -70,17 +66,13 @@ impl Cluster {
     }
 
     pub fn connect(&self, broker: usize) -> Result<Connection> {
-        self.open(&self.brokers[broker])
+        Connection::open(&self.brokers[broker])
     }
 
-    fn open(&self, address: &str) -> Result<Connection> {
-        Connection::open(address, self.target.patience)
-    }
-
-    fn describe(&mut self, connection: &mut Connection, may_create: bool) -> Result<()> {
+    fn describe(&mut self, connection: &mut Connection) -> Result<()> {
         let mut request = Request::new(Api::Metadata);
         request.length(1).raw(&TopicId::default()).string(&self.target.topic).end();
-        request.i8(may_create.into()).i8(0).end();
+        request.i8(0).i8(0).end();
         let mut reply = connection.call(request)?;
         let mut ids = Vec::new();
         self.brokers.clear();
@@ -133,7 +125,7 @@ impl Cluster {
 
     /// A producer's id and epoch.
     pub fn new_producer(&self, connection: &mut Connection) -> Result<(i64, i16)> {
-        persist(self.target.patience, || {
+        persist(|| {
             let mut request = Request::new(Api::InitProducerId);
             request.null().i32(i32::MAX).i64(-1).i16(-1).end();
             let mut reply = connection.call(request)?;
@@ -144,14 +136,14 @@ impl Cluster {
 
     /// A connection to the group's coordinator, which has taken `positions` as its first commit.
     pub fn coordinator(&self, group: &str, positions: &[i64]) -> Result<Connection> {
-        let mut bootstrap = self.open(&self.target.bootstrap)?;
-        persist(self.target.patience, || {
+        let mut bootstrap = Connection::open(&self.target.bootstrap)?;
+        persist(|| {
             let mut request = Request::new(Api::FindCoordinator);
             request.i8(0).length(1).string(group).end();
             let mut reply = bootstrap.call(request)?;
             let address = reply.skip(4)?.one()?.skip_string()?.skip(4)?.address()?;
             reply.ok()?;
-            let mut coordinator = self.open(&address)?;
+            let mut coordinator = Connection::open(&address)?;
             self.commit(&mut coordinator, group, positions)?;
             Ok(coordinator)
         })
@@ -175,19 +167,15 @@ impl Cluster {
     }
 }
 
-/// Tries again while a broker refuses the connection or the request.
-fn persist<T>(patience: Duration, mut attempt: impl FnMut() -> Result<T>) -> Result<T> {
+/// Tries again while a broker refuses the request.
+fn persist<T>(mut attempt: impl FnMut() -> Result<T>) -> Result<T> {
     let start = Instant::now();
     loop {
-        let error = match attempt() {
-            Err(error) if start.elapsed() < patience => error,
+        match attempt() {
+            Err(error) if error.is::<Refusal>() && start.elapsed() < PATIENCE => {
+                thread::sleep(Duration::from_millis(5));
+            }
             outcome => return outcome,
-        };
-        let pause_ms = match error.downcast_ref::<io::Error>() {
-            Some(it) if it.kind() == io::ErrorKind::ConnectionRefused => 1,
-            None if error.is::<Refusal>() => 5,
-            _ => return Err(error),
-        };
-        thread::sleep(Duration::from_millis(pause_ms));
+        }
     }
 }

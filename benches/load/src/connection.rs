@@ -14,6 +14,8 @@ use mio::{Events, Interest, Poll, Token};
 
 use crate::wire::{Reply, Request};
 
+/// A job fails when a broker is not ready, or is silent, for this long.
+pub const PATIENCE: Duration = Duration::from_secs(60);
 const REPLY_BYTES_MAX: usize = 1 << 30;
 /// Room beyond the reply in hand. A read that leaves some has emptied the socket.
 const SPARE_BYTES: usize = 1024;
@@ -32,11 +34,11 @@ pub struct Connection {
 }
 
 impl Connection {
-    pub fn open(address: &str, patience: Duration) -> Result<Self> {
+    pub fn open(address: &str) -> Result<Self> {
         let stream = TcpStream::connect(address).with_context(|| format!("{address} is away"))?;
         stream.set_nodelay(true)?;
-        stream.set_read_timeout(Some(patience))?;
-        stream.set_write_timeout(Some(patience))?;
+        stream.set_read_timeout(Some(PATIENCE))?;
+        stream.set_write_timeout(Some(PATIENCE))?;
         Ok(Self {
             stream,
             outbox: VecDeque::new(),

@@ -11,7 +11,7 @@ use mio::{Events, Poll};
 
 use crate::batches::next_batch;
 use crate::cluster::Cluster;
-use crate::connection::{Connection, wait};
+use crate::connection::{Connection, PATIENCE, wait};
 use crate::run::{GLANCE, Run, Tally};
 use crate::wire::{Api, Request};
 
@@ -39,9 +39,6 @@ pub struct Options {
     /// As max.partition.fetch.bytes.
     #[arg(long, default_value_t = PARTITION_BYTES)]
     partition_bytes: i32,
-    /// As fetch.max.bytes.
-    #[arg(long, default_value_t = FETCH_BYTES)]
-    fetch_bytes: i32,
     /// As check.crcs.
     #[arg(long)]
     check_crcs: bool,
@@ -97,7 +94,6 @@ impl<'a> Consumer<'a> {
             from: None,
             again: false,
             partition_bytes: PARTITION_BYTES,
-            fetch_bytes: FETCH_BYTES,
             check_crcs: true,
         };
         let wanted = cluster.partitions.iter().map(|it| it.offsets.end..i64::MAX);
@@ -143,7 +139,7 @@ impl<'a> Consumer<'a> {
         let (mut heard, mut committed) = (run.start, run.start);
         (0..self.links.len()).try_for_each(|link| self.fetch(link))?;
         while !is_done(self.tally.records, Instant::now()) {
-            ensure!(heard.elapsed() < self.cluster.target.patience, "no records come");
+            ensure!(heard.elapsed() < PATIENCE, "no records come");
             if heard - committed >= COMMIT_INTERVAL {
                 self.commit()?;
                 committed = heard;
@@ -168,7 +164,7 @@ impl<'a> Consumer<'a> {
         let Link { connection, partitions, moved, session_id, epoch } = &mut self.links[link];
         let named = if *epoch == 0 { &*partitions } else { &*moved };
         let mut request = Request::new(Api::Fetch);
-        request.i32(WAIT_MS).i32(1).i32(self.options.fetch_bytes).i8(0);
+        request.i32(WAIT_MS).i32(1).i32(FETCH_BYTES).i8(0);
         request.i32(*session_id).i32(*epoch).length(named.len().min(1));
         if !named.is_empty() {
             request.raw(&self.cluster.topic_id).length(named.len());
@@ -181,7 +177,6 @@ impl<'a> Consumer<'a> {
         }
         request.length(0).string("").end();
         moved.clear();
-        self.tally.requests += 1;
         connection.send(request)
     }
 
@@ -201,8 +196,7 @@ impl<'a> Consumer<'a> {
                 reply.end()?;
 
                 let (start, wanted) = (*position, &self.wanted[partition]);
-                while let Some((batch, bytes)) = next_batch(&mut fetched, self.options.check_crcs)?
-                {
+                while let Some(batch) = next_batch(&mut fetched, self.options.check_crcs)? {
                     // Only where the reading starts may that be within a batch.
                     let follows = batch.start == *position || *position == wanted.start;
                     ensure!(
@@ -212,7 +206,7 @@ impl<'a> Consumer<'a> {
                     let offsets = *position..batch.end.min(wanted.end);
                     *position = batch.end;
                     if !offsets.is_empty() {
-                        self.tally.count((offsets.end - offsets.start) as u64, bytes, now);
+                        self.tally.count((offsets.end - offsets.start) as u64, now);
                         arrive(Span { partition, offsets }, now);
                     }
                 }

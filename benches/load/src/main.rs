@@ -59,7 +59,7 @@ fn main() -> Result<()> {
 
 fn produce(Options { target, limits, job }: Options<produce::Options>) -> Result<String> {
     ensure!(limits.ends(), "give --seconds, --records or --gate");
-    let cluster = Cluster::find(target, true)?;
+    let cluster = Cluster::find(target)?;
     let mut producers = Producers::connect(&cluster, &job, &limits)?;
     let run = Run::start(limits)?;
     let tally = producers.write(&run)?;
@@ -68,7 +68,7 @@ fn produce(Options { target, limits, job }: Options<produce::Options>) -> Result
 
 fn consume(Options { target, limits, job }: Options<consume::Options>) -> Result<String> {
     ensure!(limits.ends() || !job.again, "--again needs --seconds, --records or --gate");
-    let cluster = Cluster::find(target, false)?;
+    let cluster = Cluster::find(target)?;
     let consumers = (0..job.groups.get()).map(|group| Consumer::connect(&cluster, &job, group));
     let mut consumers = consumers.collect::<Result<Vec<_>>>()?;
     let run = Run::start(limits)?;
@@ -88,7 +88,7 @@ fn latency(Options { target, limits, job }: Options<produce::Options>) -> Result
     // Only then does a record's offset tell when it was due.
     let in_order = job.producers.get() == 1 && job.partitions_each.is_none();
     ensure!(in_order, "latency takes one producer, which writes to every partition");
-    let cluster = Cluster::find(target, true)?;
+    let cluster = Cluster::find(target)?;
     let mut producer = Producers::connect(&cluster, &job, &limits)?;
     let mut consumer = Consumer::at_the_end(&cluster)?;
     let run = Run::start(limits)?;

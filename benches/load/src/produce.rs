@@ -13,9 +13,12 @@ use mio::{Events, Poll};
 use crate::alarm::{self, Alarm};
 use crate::batches::{HEADER_BYTES, Shape, Stamp, Stock};
 use crate::cluster::{Cluster, TIMEOUT_MS};
-use crate::connection::{Connection, wait};
+use crate::connection::{Connection, PATIENCE, wait};
 use crate::run::{GLANCE, Limits, Run, Tally};
 use crate::wire::{Api, Request};
+
+/// The most that an idempotent producer may have.
+const IN_FLIGHT_MAX: usize = 5;
 
 #[derive(clap::Args)]
 #[group(skip)]
@@ -25,9 +28,6 @@ pub struct Options {
     /// As max.request.size. A request has at least one batch, and at most one for each partition.
     #[arg(long, default_value_t = 1 << 20)]
     request_bytes: usize,
-    /// As max.in.flight.requests.per.connection.
-    #[arg(long, default_value = "5")]
-    in_flight: NonZeroUsize,
     /// Each has its own id, and its own connection to each leader.
     #[arg(long, default_value = "1")]
     pub producers: NonZeroUsize,
@@ -126,7 +126,7 @@ impl<'a> Producers<'a> {
                 }
                 heard = now;
             }
-            ensure!(now - heard < self.cluster.target.patience, "the broker does not answer");
+            ensure!(now - heard < PATIENCE, "the broker does not answer");
             let mut timeout = None;
             if let Some(next) = next.filter(|_| alarmed != next) {
                 timeout = alarm.set(next.saturating_duration_since(Instant::now()))?;
@@ -180,8 +180,7 @@ impl<'a> Producers<'a> {
 
     fn send(&mut self, link: usize, run: &Run) -> Result<()> {
         let Link { connection, producer, ready, in_flight } = &mut self.links[link];
-        let window = self.options.in_flight.get();
-        while !ready.is_empty() && in_flight.len() < window && connection.is_flushed() {
+        while !ready.is_empty() && in_flight.len() < IN_FLIGHT_MAX && connection.is_flushed() {
             let now = Instant::now();
             if self.options.rate.is_none() && run.is_over(now) {
                 break;
@@ -219,7 +218,6 @@ impl<'a> Producers<'a> {
             connection.send(request)?;
             batches.sort_unstable_by_key(|it| it.partition);
             in_flight.push_back(batches);
-            self.tally.requests += 1;
         }
         Ok(())
     }
@@ -237,7 +235,7 @@ impl<'a> Producers<'a> {
                 let base = reply.ok().with_context(|| format!("partition {partition}"))?.i64()?;
                 reply.skip(16)?.skip_array(0)?.skip_string()?.end()?;
                 self.ends[partition] = self.ends[partition].max(base + batch.records as i64);
-                self.tally.count(batch.records, batch.bytes, now);
+                self.tally.count(batch.records, now);
                 if let Some(rate) = self.options.rate {
                     let places = batch.sequence..batch.sequence + batch.records;
                     let indexes = places.map(|it| it * self.lanes.len() as u64 + batch.lane as u64);

@@ -37,7 +37,7 @@ impl Limits {
     }
 }
 
-pub fn seconds(text: &str) -> Result<Duration> {
+fn seconds(text: &str) -> Result<Duration> {
     Ok(Duration::try_from_secs_f64(text.parse()?)?)
 }
 
@@ -45,25 +45,20 @@ pub fn seconds(text: &str) -> Result<Duration> {
 #[derive(Default)]
 pub struct Tally {
     pub records: u64,
-    pub batch_bytes: u64,
-    pub requests: u64,
     pub first: Option<Instant>,
     /// How long after it was due each record came, in the order in which they did.
     pub delays: Vec<Duration>,
 }
 
 impl Tally {
-    pub fn count(&mut self, records: u64, batch_bytes: usize, now: Instant) {
+    pub fn count(&mut self, records: u64, now: Instant) {
         self.records += records;
-        self.batch_bytes += batch_bytes as u64;
         self.first.get_or_insert(now);
     }
 
     /// Of two groups that read side by side.
     pub fn beside(mut self, other: Self) -> Self {
         self.records += other.records;
-        self.batch_bytes += other.batch_bytes;
-        self.requests += other.requests;
         self.first = self.first.max(other.first);
         self
     }
@@ -115,16 +110,13 @@ impl Run {
             "seconds": self.start.elapsed().as_secs_f64(),
             "client_cpu_seconds": (cpu_time() - self.start_cpu).as_secs_f64(),
             "records": tally.records,
-            "batch_bytes": tally.batch_bytes,
-            "requests": tally.requests,
             "first_ms": tally.first.map(|it| millis(it - self.start)),
-            "first_unix": tally.first.map(|it| self.unix_time(it).as_secs_f64()),
         });
         let lead_in = tally.delays.len() / 10;
         let delays = &mut tally.delays[lead_in..];
         delays.sort_unstable();
         if let Some(last) = delays.len().checked_sub(1) {
-            for (name, percent) in [("p50_ms", 50), ("p99_ms", 99), ("max_ms", 100)] {
+            for (name, percent) in [("p50_ms", 50), ("p99_ms", 99)] {
                 report[name] = millis(delays[(last * percent).div_ceil(100)]).into();
             }
         }

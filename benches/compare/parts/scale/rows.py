@@ -2,10 +2,9 @@
 
 from dataclasses import dataclass
 
-from compare.marks import OTTLA, Line, alone, at_most, versus
+from compare.marks import KAFKA, OTTLA, Line, alone, at_most, versus
 from compare.samples import Series
 
-KAFKA = "Kafka"
 COST = "CPU µs/record"
 WHOLE_COST = "CPU µs/record with the kernel's threads"
 P99 = "p99 ms"

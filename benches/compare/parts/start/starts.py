@@ -7,13 +7,12 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from compare import load
-from compare.marks import OTTLA, Line, at_most, versus
+from compare.marks import KAFKA, OTTLA, Line, at_most, versus
 from compare.parts.start.first_record import write_first_record
 from compare.run import Run, in_turn
 from compare.samples import Series
 from harness import Broker, Kafka, Ottla
 
-KAFKA = "Kafka"
 MS = "ms to the first record"
 
 FIRST, RESTART = "Very first start", "Restart"

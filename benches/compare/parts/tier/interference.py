@@ -15,12 +15,10 @@ from functools import partial
 from pathlib import Path
 
 from compare import load
-from compare.host import warm_memory
-from compare.marks import OTTLA, Line, alone, at_most, versus
+from compare.marks import OTTLA, alone, at_most, versus
 from compare.parts.tier.raw_reads import ranges, seconds_to_read
 from compare.parts.tier.scene import RECORD_BYTES, Archive, Scene
 from compare.run import Run, in_turn
-from compare.samples import Series
 from harness import Minio, wait_for
 from harness.admin import create_topic
 
@@ -29,10 +27,12 @@ ASIDE = "The same, with MinIO and the reader out of the way"
 QUIET, BESIDE = "Quiet broker", "Quiet broker, beside raw reads from MinIO"
 P99, MOVED = "p99 ms", "MB/s uploaded and read"
 RECORDS_PER_SECOND = 10_000
+# A virtual machine hands freed memory back some seconds later, and stalls while it does.
+SETTLING_SECONDS = 3.2
 
 LINES = [
     versus(SHARED, P99, QUIET, at_most(1.5)),
-    Line(Series(SHARED, OTTLA, P99), Series(SHARED, BESIDE, P99)),
+    versus(SHARED, P99, BESIDE),
     versus(ASIDE, P99, QUIET, at_most(1.5)),
     alone(ASIDE, MOVED),
 ]
@@ -64,20 +64,20 @@ def measure_row(run: Run, scene: Scene, row: str) -> None:
     seconds, is_aside = run.size(3.5, 0.1), row == ASIDE and not run.is_toy
     for number in range(run.rounds):
         for system in in_turn([QUIET, OTTLA, BESIDE] if row == SHARED else [QUIET, OTTLA], number):
-            warm_memory(run.size(1 << 30, 1 << 20))
             if system == OTTLA:
-                values = during_tiering(scene, archive, run.size(250_000, 2000), is_aside)
+                values = during_tiering(run, scene, archive, is_aside)
             elif system == QUIET:
-                values = produce_during(scene, partial(time.sleep, seconds))
+                values = produce_during(run, scene, partial(time.sleep, seconds))
             else:
-                values = produce_during(scene, partial(read_raw, scene, archive, seconds))
+                values = produce_during(run, scene, partial(read_raw, scene, archive, seconds))
             run.record(row, system, values)
 
 
-def produce_during(scene: Scene, activity: Callable[[], None]) -> dict[str, float]:
+def produce_during(run: Run, scene: Scene, activity: Callable[[], None]) -> dict[str, float]:
     """Its topic stays, like all others here: a deletion could disturb the next measurement."""
     topic = create_topic(scene.broker)
     os.sync()
+    time.sleep(run.size(SETTLING_SECONDS, 0))
     shape = {"rate": RECORDS_PER_SECOND, "record_bytes": RECORD_BYTES}
     with load.job("produce", scene.broker, topic, **shape) as producer:
         producer.start()
@@ -89,10 +89,9 @@ def produce_during(scene: Scene, activity: Callable[[], None]) -> dict[str, floa
     return {"p50 ms": report["p50_ms"], P99: report["p99_ms"], "seconds": report["seconds"]}
 
 
-def during_tiering(
-    scene: Scene, archive: Archive, records: int, is_aside: bool
-) -> dict[str, float]:
+def during_tiering(run: Run, scene: Scene, archive: Archive, is_aside: bool) -> dict[str, float]:
     """Lasts until a backlog of two topics is uploaded and evicted."""
+    records = run.size(250_000, 2000)
     topics = [scene.backlog(payload, records) for payload in ("random", "text")]
     read = partial(scene.broker.metric, "ottla_fetched_bytes_total", source="tier")
     read_before = read()
@@ -102,7 +101,7 @@ def during_tiering(
             scene.start_tiering(*topics)
             scene.await_eviction(*topics)
 
-    values = produce_during(scene, tier)
+    values = produce_during(run, scene, tier)
     values[MOVED] = (2 * records * RECORD_BYTES + read() - read_before) / values["seconds"] / 1e6
     return values
 

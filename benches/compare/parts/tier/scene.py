@@ -7,19 +7,11 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import NamedTuple, Self
 
-from confluent_kafka.admin import (
-    AdminClient,
-    AlterConfigOpType,
-    ConfigEntry,
-    ConfigResource,
-    ResourceType,
-)
-
 from compare import load
 from compare.host import warm_memory
 from compare.run import Run
 from harness import Minio, Ottla, wait_for
-from harness.admin import connection, create_topic, unique_name
+from harness.admin import create_topic, set_topic_configs, unique_name
 
 RECORD_BYTES = 1000
 SETTINGS = {"log.segment.bytes": 100 << 20, "remote.log.manager.task.interval.ms": 200}
@@ -59,16 +51,7 @@ class Scene:
         return topic
 
     def start_tiering(self, *topics: str) -> None:
-        changes = [
-            ConfigEntry(name, value, incremental_operation=AlterConfigOpType.SET)
-            for name, value in ONLY_IN_THE_TIER.items()
-        ]
-        wanted = [
-            ConfigResource(ResourceType.TOPIC, it, incremental_configs=changes) for it in topics
-        ]
-        admin = AdminClient(connection(self.broker))
-        for change in admin.incremental_alter_configs(wanted).values():
-            change.result()
+        set_topic_configs(self.broker, ONLY_IN_THE_TIER, *topics)
 
     def await_eviction(self, *topics: str) -> None:
         for topic in topics:

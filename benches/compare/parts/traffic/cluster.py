@@ -3,11 +3,11 @@
 import os
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import TypeVar
 
-from compare.host import Threads
+from compare.host import Threads, await_quiet
 from harness import Broker, Failure, Kafka, wait_for
 from harness.admin import create_topic, delete_topic, end_offsets, placement
 
@@ -87,14 +87,7 @@ class Cluster:
 
     def settle(self) -> None:
         """Gives what the last run left, such as freeing blocks or compiling, a second to end."""
-
-        def is_quiet() -> bool:
-            before = self._cpu_seconds()
-            time.sleep(0.05)
-            return self._cpu_seconds() - before < 0.005
-
-        with suppress(Failure):
-            wait_for("a quiet broker", is_quiet, seconds=1, interval=0)
+        await_quiet(self._cpu_seconds, cores_max=0.1, window=0.05, seconds=1)
         os.sync()
 
     def cost_of(self, work: Callable[[], T]) -> tuple[T, Cost]:

@@ -60,7 +60,10 @@ def sync(path: Path, size: Size, *, overwrites: bool) -> float:
 
 def loopback(_: Path, size: Size) -> float:
     def send(address: tuple[str, int]) -> None:
-        with socket.create_connection(address) as connection:
+        with socket.socket() as connection:
+            # As the brokers send.
+            connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_CONGESTION, b"reno")
+            connection.connect(address)
             chunk = os.urandom(MIB)
             for _ in range(0, size.bytes, MIB):
                 connection.sendall(chunk)

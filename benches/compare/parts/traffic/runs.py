@@ -9,6 +9,7 @@ from compare.parts.traffic.cluster import Cluster, Cost
 from compare.parts.traffic.limits import Size
 from compare.parts.traffic.perf_tools import PerfTools
 from compare.parts.traffic.workloads import (
+    CLIENT_CPU,
     CPU,
     LATENCY_RECORDS_PER_SECOND,
     P50,
@@ -55,7 +56,9 @@ class Trial:
         with load.job("produce", self.cluster.first, topic, **options) as job:
             self._level(self.size.bytes)
             report, cost = self.cluster.cost_of(job.perform)
-        return report["records"], self._figures(report["records"], report["seconds"], cost)
+        records = report["records"]
+        client = {CLIENT_CPU: report["client_cpu_seconds"] / self._gigabytes(records)}
+        return records, self._figures(records, report["seconds"], cost) | client
 
     def _latency(self, topic: str) -> tuple[float, Figures]:
         records = min(2 * self.size.seconds * LATENCY_RECORDS_PER_SECOND, self._records_max())
@@ -125,8 +128,11 @@ class Trial:
         names = "record_bytes", "batch_bytes", "compression"
         return {name: getattr(self.workload, name) for name in names}
 
+    def _gigabytes(self, records: float) -> float:
+        return records * self.workload.record_bytes / 1e9
+
     def _figures(self, records: float, seconds: float, cost: Cost) -> Figures:
-        gigabytes = records * self.workload.record_bytes / 1e9
+        gigabytes = self._gigabytes(records)
         return {
             RATE: gigabytes * 1000 / seconds,
             CPU: (cost.broker + cost.kernel) / gigabytes,

@@ -9,6 +9,7 @@ from compare.parts.traffic import limits
 from compare.samples import Series
 
 RATE, CPU, P50, P99 = "MB/s", "CPU s/GB", "p50 ms", "p99 ms"
+CLIENT_CPU = "the client's CPU s/GB"
 
 
 @dataclass(frozen=True)
@@ -100,6 +101,7 @@ def _lines() -> Iterator[Line]:
     for write in WRITES:
         yield from _durable(write)
         yield from _as_fast_for_half(write, RELAXED)
+        yield Line(Series(write.row, RELAXED.name, CLIENT_CPU))
         yield from _as_fast_for_half(write.with_lz4(), RELAXED)
     for write in REPLICATED:
         yield write.line(RATE, DURABLE, SYNCED)
