@@ -154,6 +154,8 @@ impl Survey {
         let is_level =
             |it: &Verdict| it.standing == Some(Standing::Online) && it.trust == Some(Trust::Sound);
         let has_survivor = voters.len() == 2 && !self.is_forced && verdicts.values().any(is_level);
+        let alone =
+            testimony.and_then(|it| it.alone).filter(|id| verdicts.get(id).is_some_and(is_level));
         for (id, it) in &mut self.volumes {
             let Verdict { standing, trust, owed } = verdicts[id];
             let is_trusted = trust == Some(Trust::Sound) || stale_but_needed.contains(id);
@@ -164,6 +166,7 @@ impl Survey {
                 (Some(Standing::Offline), _) => Role::Absent("taken offline on purpose".into()),
                 (_, Err(fault)) => Role::Absent(fault.to_string()),
                 (Some(Standing::Failed), _) if has_survivor => Role::Latecomer,
+                _ if has_survivor && alone.is_some_and(|alone| alone != *id) => Role::Latecomer,
                 _ if is_trusted => Role::Founder,
                 _ => Role::Latecomer,
             };
@@ -225,7 +228,8 @@ fn find_doubt(
     let needed = last_in_sync(&newest.contents, &stale, &sound);
     let voters = newest.contents.voters();
     let (present, all) = (voters.intersection(&sound).count(), voters.len());
-    let is_survivor = (present, all) == (1, 2) && testimony.is_some_and(|it| it.lets_go_on(&sound));
+    let is_survivor = (present, all) == (1, 2)
+        && testimony.is_some_and(|it| it.alone.is_none_or(|id| sound.contains(&id)));
 
     let doubt = if !diverged.is_empty() {
         Some(format!("volumes {diverged:?} and the others have each gone on alone"))

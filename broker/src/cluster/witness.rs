@@ -3,7 +3,7 @@
 //!
 //! It only ever speaks against a start, or for one volume of two. Losing it loses no data.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
@@ -29,7 +29,7 @@ pub(super) struct Testimony {
     last_fork: Option<Fork>,
     /// The volume that has since taken a commit without any other.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    alone: Option<i32>,
+    pub alone: Option<i32>,
     pub volumes: BTreeMap<i32, Place>,
 }
 
@@ -65,11 +65,6 @@ impl Testimony {
     pub fn is_met_by(&self, copy: &Copy) -> bool {
         copy.stamp >= self.stamp
             && self.last_fork.is_none_or(|it| copy.contents.forks.contains(&it))
-    }
-
-    /// Whether one of two volumes, which is among those `present`, may start without the other.
-    pub fn lets_go_on(&self, present: &BTreeSet<i32>) -> bool {
-        self.alone.is_none_or(|alone| present.contains(&alone))
     }
 }
 

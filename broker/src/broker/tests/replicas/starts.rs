@@ -85,6 +85,10 @@ async fn of_two_the_one_that_missed_a_commit_does_not_start_alone_though_nothing
     let second = site.unplug(2);
     assert!(site.refusal().await.contains("the others may be newer"));
     site.plug(2, &second);
+    let offsets = site.dir(2).join("groups.state");
+    site.disk.afflict(&offsets, Some(Ailment::Fails));
+    assert!(site.refusal().await.contains("groups.state"));
+    site.disk.afflict(&offsets, None);
     let first = site.unplug(1);
     let broker = site.run().await;
     assert_eq!(broker.core.catalog.read().next_producer_id, 5_000);
@@ -92,7 +96,7 @@ async fn of_two_the_one_that_missed_a_commit_does_not_start_alone_though_nothing
     // Once it is back, it may be the survivor itself.
     site.plug(1, &first);
     broker.cluster.bring_online(1, false).await.unwrap();
-    site.stop(broker).await;
+    site.cut_power(broker, 0).await;
     site.unplug(2);
     assert_eq!(site.run().await.core.catalog.read().next_producer_id, 5_000);
 }
