@@ -101,7 +101,7 @@ pub(crate) struct Log {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Point {
     pub end_offset: Offset,
-    /// When the log ended there, by the writer's clock.
+    /// By the writer's clock. What was written before then is below it.
     pub time: UnixMillis,
     pub history: History,
     /// Those of a compacted log, up to the point. Without any, the extent has the records.

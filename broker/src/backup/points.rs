@@ -87,7 +87,7 @@ impl Backup {
         let history = partition.peek(|end_offset, history| {
             is_plain(point, end_offset, history).then(|| history.clone().below(last.end_offset))
         })?;
-        // Recovery dates a last write as late, and a first one as early, as it can have been.
+        // Recovery gives a tail's last write the time of the start, and backdates its first.
         let next = partition.leader().log.segment_at(last.end_offset).map(|it| it.summary());
         let next_write = next.filter(|it| it.size > 0).map(|it| it.first_write);
         let time = next_write.map_or(last.last_write, |it| it.min(last.last_write));

@@ -46,15 +46,22 @@ impl History {
         self.transactions.add(header, marker, slot.segment)
     }
 
-    /// The epoch of the next batch, which says that it has `found`, in a partition that has come to
-    /// `present`. No CRC covers an epoch, and one that is wrong here would make the good batches
-    /// after it look damaged, and itself look good.
-    pub(super) fn likeliest_epoch(&self, found: i32, present: i32) -> i32 {
-        let last = self.epochs.last().map_or(0, |&(epoch, _)| epoch);
-        if (last..=present).contains(&found) || last > present {
+    /// The epoch of the next batch, which says that it has `found`. It is at most the first of the
+    /// `ceilings` that can be true. No CRC covers an epoch, and a wrong one here would make its own
+    /// batch look good, and those after it damaged.
+    pub(super) fn likeliest_epoch(&self, found: i32, ceilings: [Option<i32>; 2]) -> i32 {
+        let last = self.last_epoch();
+        let Some(ceiling) = ceilings.into_iter().flatten().find(|&it| it >= last) else {
             return found;
-        }
-        std::cmp::min_by_key(present, last, |epoch| (epoch ^ found).count_ones())
+        };
+        let one_bit_off = (0..i32::BITS).map(|bit| found ^ 1 << bit);
+        let possible = one_bit_off.chain([found, last, ceiling]);
+        let possible = possible.filter(|epoch| (last..=ceiling).contains(epoch));
+        possible.min_by_key(|&epoch| ((epoch ^ found).count_ones(), epoch)).unwrap_or(last)
+    }
+
+    pub(super) fn last_epoch(&self) -> i32 {
+        self.epochs.last().map_or(0, |&(epoch, _)| epoch)
     }
 
     /// What is left of it in a log that is cut at `end_offset`.

@@ -16,8 +16,8 @@ use super::journal::{Entry, Journal};
 use super::walk::{self, Walk};
 use super::{Log, LogId, Progress, Segment, Slot, Summary, indexes, salvage};
 use crate::clock::UnixMillis;
-use crate::disk::{Disk, Result, StorageError, if_present};
-use crate::record::{HEADER_BYTES, Offset};
+use crate::disk::{Disk, File, Result, StorageError, if_present};
+use crate::record::{HEADER_BYTES, Header, Offset};
 
 /// A log that the catalog places on this volume.
 pub(crate) struct Expected {
@@ -232,16 +232,18 @@ fn read_tail(
         file.settle(positions.start)?;
     }
     let slot = Slot { segment: segment.base_offset, index_interval_bytes, time: now };
-    let mut walk = Walk::new(file, positions, walk::Expected::BaseOffset(known.end_offset));
+    let mut walk = Walk::new(file.clone(), positions, walk::Expected::BaseOffset(known.end_offset));
     loop {
         match walk.next_checked() {
             Ok(Some((mut header, batch))) => {
-                let mut history = log.history.lock();
-                if let Some(present) = leader_epoch {
-                    header.leader_epoch = history.likeliest_epoch(header.leader_epoch, present);
+                if header.leader_epoch != log.history.lock().last_epoch() {
+                    let next = next_epoch(&*file, segment.summary().size, &header)?;
+                    header.leader_epoch = log
+                        .history
+                        .lock()
+                        .likeliest_epoch(header.leader_epoch, [next, leader_epoch]);
                 }
-                let abort = history.add(&header, &batch[HEADER_BYTES..], slot);
-                drop(history);
+                let abort = log.history.lock().add(&header, &batch[HEADER_BYTES..], slot);
                 segment.add(&header, abort, slot);
                 segment.flush_indexes_if_due()?;
             }
@@ -250,6 +252,16 @@ fn read_tail(
             Err(error) => return Err(error),
         }
     }
+}
+
+/// Of the batch after the one at `position`, if there seems to be one.
+fn next_epoch(file: &dyn File, position: u64, header: &Header) -> Result<Option<i32>> {
+    let position = position + header.size as u64;
+    if position + HEADER_BYTES as u64 > file.len()? {
+        return Ok(None);
+    }
+    let next = Header::parse(&file.read_vec(position, HEADER_BYTES)?).ok();
+    Ok(next.filter(|it| it.base_offset == header.end_offset()).map(|it| it.leader_epoch))
 }
 
 /// Removes what is left of evicted and replaced segments, drafts, and segments that lie beyond a cut.

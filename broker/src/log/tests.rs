@@ -378,24 +378,36 @@ async fn damage_to_a_synced_batch_is_reported_at_every_start_and_never_cut() {
 
 #[tokio::test]
 async fn a_damaged_leader_epoch_in_the_tail_is_blamed_on_its_own_batch() {
-    const EPOCHS: [i32; 4] = [1, 1, LEADER_EPOCH, LEADER_EPOCH];
-    // One byte makes an epoch too high, and the other negative.
-    for (bad, byte) in (1..EPOCHS.len()).flat_map(|bad| [(bad, 14), (bad, 12)]) {
-        let mut rig = Rig::open(MemoryDisk::default(), 1);
-        for epoch in EPOCHS {
-            let mut batch = Builder::times(&[0]).build();
-            batch.header.leader_epoch = epoch;
-            rig.append(0, batch, false);
-        }
-        rig.settle().await;
-        rig.flip(&rig.path(0, "log"), (bad * batch_bytes() + byte) as u64);
-
-        let rig = Rig::open(rig.disk.restart(), 1);
-        assert_eq!([0, 1, 2, 3].map(|offset| rig.log(0).epoch_at(offset).unwrap()), EPOCHS);
+    let epochs = [1, 1, 1, 2, 2, LEADER_EPOCH, LEADER_EPOCH];
+    let out_of_bounds = (0..epochs.len()).flat_map(|bad| [(bad, 1 << 12), (bad, i32::MIN)]);
+    // These two give epochs that the partition has had.
+    for (bad, bit) in out_of_bounds.chain([(1, 2), (1, 4)]) {
+        let mut found = epochs;
+        found[bad] ^= bit;
+        let rig = recover_epochs(&found).await;
+        assert!((0..).zip(epochs).all(|(at, it)| rig.log(0).epoch_at(at) == Some(it)), "{found:?}");
         let mut scrub = Scrub::new(rig.log(0), rig.log(0).active());
         assert!(scrub.advance(1 << 20).is_err());
         assert_eq!(scrub.offset, bad as Offset);
     }
+}
+
+#[tokio::test]
+async fn batches_that_agree_on_an_epoch_are_believed_over_the_catalog() {
+    let rig = recover_epochs(&[1, LEADER_EPOCH + 1, LEADER_EPOCH + 1]).await;
+    assert_eq!(rig.log(0).epoch_at(1), Some(LEADER_EPOCH + 1));
+}
+
+/// From a tail with one batch for each, which neither the journal nor a checkpoint knows.
+async fn recover_epochs(epochs: &[i32]) -> Rig {
+    let mut rig = Rig::open(MemoryDisk::default(), 1);
+    for &epoch in epochs {
+        let mut batch = Builder::times(&[0]).build();
+        batch.header.leader_epoch = epoch;
+        rig.append(0, batch, false);
+    }
+    rig.settle().await;
+    Rig::open(rig.disk.restart(), 1)
 }
 
 #[tokio::test]
