@@ -17,6 +17,9 @@ use crate::log::{Log, Scrub, Segment, Volume};
 use crate::partition::{Partition, Replica};
 
 const STEP_BYTES: u64 = 1 << 20;
+/// What opening and seeking count for in the background. Thousands of small segments would else
+/// be read at hundreds a second.
+const SEGMENT_BYTES_MIN: u64 = 512 << 10;
 /// A start has enough to read already.
 const FIRST_DELAY: Duration = Duration::from_secs(60);
 /// Readers that keep meeting the same damage must not keep the disk busy.
@@ -82,8 +85,12 @@ impl Cluster {
             let Some(volume) = self.core.partitions.volumes.working(volume) else { continue };
             let Some(Ok(log)) = volume.log(id) else { continue };
             for segment in log.segments_from(0).into_iter().filter(|it| is_wanted(it)) {
+                let size = segment.summary().size;
                 // An error is the volume's failure, which has been reported.
                 _ = self.scrub_segment(&volume, &log, segment, rate, &mut report).await;
+                if (1..SEGMENT_BYTES_MIN).contains(&size) {
+                    self.pace_scrub(SEGMENT_BYTES_MIN - size, rate).await;
+                }
             }
             tokio::task::consume_budget().await;
         }
@@ -110,8 +117,7 @@ impl Cluster {
             let bytes = scrub.position() - before;
             report.checked_bytes += bytes;
             metrics.scrubbed_bytes.inc_by(bytes);
-            let limit = |bytes_per_second| Limit { account: Account::Scrub, bytes_per_second };
-            self.throttles.pay(bytes, || Vec::from_iter(rate.map(limit))).await;
+            self.pace_scrub(bytes, rate).await;
 
             let Err(error) = outcome else { continue };
             if log.is_deleted() || log.is_condemned() || !log.holds(&segment) || error.is_shortage()
@@ -145,6 +151,11 @@ impl Cluster {
         }
         segment.is_damaged.store(false, Relaxed);
         Ok(())
+    }
+
+    async fn pace_scrub(&self, bytes: u64, rate: Option<u64>) {
+        let limit = |bytes_per_second| Limit { account: Account::Scrub, bytes_per_second };
+        self.throttles.pay(bytes, || Vec::from_iter(rate.map(limit))).await;
     }
 
     /// Takes the partition offline if it is sure to have lost records, and returns what to report.

@@ -42,6 +42,28 @@ async fn the_scrub_runs_by_itself() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
+async fn the_last_batch_before_a_crash_does_not_raise_the_leader_epoch_by_its_damage() {
+    let mut site = Site::with_volumes(1, &[]);
+    let broker = site.run_with(&[1]).await;
+    broker.configure(&[("durability", "relaxed")]).await;
+    broker.write_all(10..11).await;
+    site.flip(&broker, 1, 8, broker.segment_bytes() / 2 + 14);
+    let broker = site.restart(broker, site.disk.restart()).await;
+    assert_eq!(broker.assignment().leader_epoch, 1);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_small_segment_takes_the_scrub_as_long_as_half_a_mebibyte() {
+    let settings = ["log.scrub.interval.ms=1000", "log.scrub.bytes.per.second=52429"];
+    let site = Site::with_volumes(1, &settings);
+    let broker = site.run_with(&[1]).await;
+    for segments in 1..=2 {
+        tokio::time::sleep(Duration::from_secs(8)).await;
+        assert_eq!(broker.core.metrics.scrubbed_bytes.get(), segments * broker.segment_bytes());
+    }
+}
+
+#[tokio::test(flavor = "multi_thread")]
 async fn the_tier_mends_an_only_replica_and_what_nothing_can_mend_is_reported() {
     let site = Site::new();
     let broker = site.start_filled().await;
