@@ -35,6 +35,11 @@ pub(crate) fn inert(text: &str) -> Cow<'_, str> {
     line.into()
 }
 
+/// The start of what a user wrote: enough to recognise it, and bounded.
+pub(crate) fn excerpt(text: &str) -> &str {
+    &text[..text.floor_char_boundary(100)]
+}
+
 /// Leaves out the middle of a text that would take over `bytes_max` once it is escaped. Messages
 /// begin with the cause and end with the remedy.
 pub(crate) fn abridged(text: &str, bytes_max: usize) -> Cow<'_, str> {

@@ -151,6 +151,25 @@ fn a_producer_is_served_among_frames_that_are_half_sent_or_drip() {
     );
 }
 
+#[test]
+fn batches_that_are_stored_larger_than_the_budget_allows_for_are_all_written() {
+    const PRODUCERS: usize = 16;
+    let broker = setup().start();
+    let mut client = broker.client();
+    let configs = [("compression.type", "uncompressed"), ("max.message.bytes", "4000000")];
+    client.create_topic("events", 1, &configs);
+    let batch = Batch::of([vec![0; 3_000_000]]).codec(Codec::Lz4).encode();
+    let frame = client.frame_of(PRODUCE_VERSION, &produce_request("events", 0, batch));
+    withstand(
+        &broker,
+        |flood| flood.add(broker.kafka, PRODUCERS, &frame),
+        || {
+            write_and_read(&broker);
+            eventually("all are written", || client.offset("events", -1) == PRODUCERS as i64);
+        },
+    );
+}
+
 /// Each of `count` consumers asks for a segment of its own, more often than its socket has room for.
 fn consumers_never_read(broker: &Broker, count: usize, segments: usize) {
     let mut client = broker.client();

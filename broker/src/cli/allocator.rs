@@ -15,6 +15,7 @@ use tokio::runtime::{Builder, Handle};
 
 use crate::clock::cpu_time;
 use crate::disk;
+use crate::http::resident_bytes;
 
 const INTERVAL: Duration = Duration::from_secs(3);
 const PRESSURE_INTERVAL: Duration = Duration::from_millis(250);
@@ -60,13 +61,6 @@ pub(super) async fn keep_collecting_above(bytes: usize, collect: Collect) {
             disk::run(move || collect(true)).await;
         }
     }
-}
-
-/// `None` on a system without `/proc`, and while descriptors are short.
-fn resident_bytes() -> Option<usize> {
-    let status = std::fs::read_to_string("/proc/self/status").ok()?;
-    let line = status.lines().find_map(|line| line.strip_prefix("VmRSS:"))?;
-    Some(line.split_whitespace().next()?.parse::<usize>().ok()? << 10)
 }
 
 async fn collect_on_every_thread(collect: Collect) {

@@ -61,3 +61,22 @@ pub(super) fn table<const COLUMNS: usize>(rows: &[[String; COLUMNS]]) -> String 
     };
     rows.iter().map(line).collect()
 }
+
+/// As it has to be typed.
+pub(super) fn shell_word(word: &str) -> String {
+    if word.chars().all(|it| it.is_alphanumeric() || "=.,:/_-".contains(it)) {
+        return word.into();
+    }
+    format!("'{}'", word.replace(char::is_control, " ").replace('\'', r"'\''"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_word_is_quoted_only_if_a_shell_needs_that() {
+        assert_eq!(shell_word("../a-b/c.wasm"), "../a-b/c.wasm");
+        assert_eq!(shell_word("it's $5"), r"'it'\''s $5'");
+    }
+}

@@ -4,10 +4,11 @@ use std::collections::BTreeSet;
 
 use super::ConfigError;
 use super::Kind::{Bool, Text};
-use super::key::{Key, excerpt};
+use super::key::Key;
 use super::settings::read;
 use super::values::Values;
 use crate::security::acl::{AclSettings, STANDARD_CLASS};
+use crate::text::excerpt;
 
 /// Kafka's name for the same rules while they were kept in ZooKeeper.
 const OLDER_CLASS: &str = "kafka.security.authorizer.AclAuthorizer";

@@ -173,7 +173,7 @@ fn is_host_name(host: &str) -> bool {
 
 /// Without a user and a password, which people put in front of a host.
 fn excerpt(text: &str) -> &str {
-    super::key::excerpt(&text[text.rfind('@').unwrap_or(0)..])
+    crate::text::excerpt(&text[text.rfind('@').unwrap_or(0)..])
 }
 
 #[cfg(test)]

@@ -2,6 +2,7 @@
 
 use super::Kind;
 use super::units::Unit;
+use crate::text::excerpt;
 
 /// One thing that can be configured, under any of its names. Earlier names beat later ones.
 #[derive(Clone, Copy, Debug)]
@@ -120,11 +121,6 @@ impl Key {
             _ => value.to_owned(),
         }
     }
-}
-
-/// The start of what a user wrote: enough to recognise it, and bounded.
-pub(super) fn excerpt(text: &str) -> &str {
-    &text[..text.floor_char_boundary(100)]
 }
 
 /// Without what people vary: the case, and the sign between words.

@@ -7,11 +7,12 @@ use std::fmt;
 
 use super::Kind::{self, Text};
 use super::address::{Address, Advertised, HostPort, named};
-use super::key::{Key, excerpt};
+use super::key::Key;
 use super::settings::{loopback, read};
 use super::tls::HTTP_LISTENER;
 use super::values::{Given, Origin, Values};
 use super::{ConfigError, SaslSettings, Settings, TlsSettings};
+use crate::text::excerpt;
 
 const LISTENERS_MAX: usize = 16;
 /// Kafka's default, which an image sets in `OTTLA_LISTEN`. So there it beats no file's listeners.

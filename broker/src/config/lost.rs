@@ -7,7 +7,7 @@ use std::ops::Range;
 use std::str::FromStr;
 
 use super::Kind;
-use super::key::excerpt;
+use crate::text::excerpt;
 
 pub(super) const NAME: &str = "log.accept.lost.offsets";
 /// For each partition in a flag that is suggested. The last one reaches over all the rest.

@@ -3,11 +3,12 @@
 use std::path::{Path, PathBuf};
 
 use super::Kind::{self, Text};
-use super::key::{Key, excerpt};
+use super::key::Key;
 use super::settings::{path, read};
 use super::sources::{OPTIONS, VOLUME_KEYS, find};
 use super::values::{Given, Origin, Values};
 use super::{ConfigError, Settings, Sources};
+use crate::text::excerpt;
 
 pub(super) const CLUSTER_ID: &str = "cluster.id";
 

@@ -3,13 +3,13 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use super::key::excerpt;
 use super::properties::{Property, parse};
 use super::saved::check_lookalikes;
 use super::sources::{OPTIONS, find};
 use super::tables::{Meaning, meaning, suggestion};
 use super::values::Origin;
 use super::{ConfigError, Sources};
+use crate::text::excerpt;
 
 impl Sources {
     pub(super) fn properties_contents(

@@ -6,8 +6,8 @@
 use std::io;
 use std::path::Path;
 
-use super::key::excerpt;
 use super::{properties, saved};
+use crate::text::excerpt;
 
 /// Of a value with its references filled in.
 const VALUE_BYTES_MAX: usize = 1 << 20;

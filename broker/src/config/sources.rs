@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use super::key::{Key, excerpt, unknown};
+use super::key::{Key, unknown};
 use super::notices::Notices;
 use super::providers::Providers;
 use super::slips::{check_apart, check_no_comment};
@@ -10,6 +10,7 @@ use super::tables::{Meaning, meaning, setting_key, split_listener};
 use super::units::Unit;
 use super::values::{Origin, Values};
 use super::{ConfigError, Kind, VOLUMES_MAX, saved};
+use crate::text::excerpt;
 
 /// The flags of `ottla serve`, which are also the keys at the top of a file.
 pub(super) static OPTIONS: &[Key] = &[

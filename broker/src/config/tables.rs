@@ -3,7 +3,7 @@
 use super::acl::ACL_KEYS;
 use super::broker_keys::BROKER_KEYS;
 use super::foreign::{self, Fate};
-use super::key::{Key, excerpt, misspelt, nearest, unknown};
+use super::key::{Key, misspelt, nearest, unknown};
 use super::listeners::LISTENER_KEYS;
 use super::metrics::METRICS_KEYS;
 use super::node::NODE_KEYS;
@@ -12,6 +12,7 @@ use super::throttles::THROTTLE_KEYS;
 use super::tls::TLS_KEYS;
 use super::token::TOKEN_KEYS;
 use super::topic_keys::TOPIC_KEYS;
+use crate::text::excerpt;
 
 /// Each has a table in the manual.
 pub(super) static TABLES: &[&[Key]] = &[

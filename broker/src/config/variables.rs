@@ -10,7 +10,7 @@ use std::path::Path;
 
 use super::acl::ACL_KEYS;
 use super::foreign::fits;
-use super::key::{Key, excerpt, flatten, misspelt, nearest};
+use super::key::{Key, flatten, misspelt, nearest};
 use super::listeners::LISTENER_KEYS;
 use super::node::{CLUSTER_ID, check_cluster_id};
 use super::slips::check_no_comment;
@@ -20,6 +20,7 @@ use super::tls::TLS_KEYS;
 use super::token::TOKEN_KEYS;
 use super::values::{Given, Origin};
 use super::{ConfigError, Kind, Sources};
+use crate::text::excerpt;
 
 /// Those of Java, of the images' scripts, of Kubernetes' links to services, and of applications.
 const NO_SETTINGS: &str = "

@@ -33,6 +33,7 @@ use serde::Deserialize;
 pub(crate) use admin::Undeletion;
 pub(crate) use guard::Guard;
 pub(crate) use listener::Port;
+pub(crate) use metrics::resident_bytes;
 pub(crate) use server::Server;
 pub(crate) use volumes::Scrub;
 

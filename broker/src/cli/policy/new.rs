@@ -8,6 +8,8 @@ use std::fs::{self, File};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
+use crate::cli::output::shell_word;
+
 macro_rules! sdk_sources {
     ($($path:literal),* $(,)?) => {
         &[$((concat!("sdk/src/", $path), include_str!(concat!("../../../sdk/", $path)))),*]
@@ -72,8 +74,8 @@ pub(super) fn run(Arguments { dir, kind }: Arguments) -> Result<(), Box<dyn Erro
          ottla policy build {dir}\n    \
          ottla policy load {module} --topics REGEX",
         source = dir.join("src/lib.rs").display(),
-        module = shell_word(&dir.join(format!("{name}.wasm"))),
-        dir = shell_word(&dir),
+        module = shell_word(&dir.join(format!("{name}.wasm")).to_string_lossy()),
+        dir = shell_word(&dir.to_string_lossy()),
     );
     Ok(())
 }
@@ -156,16 +158,6 @@ fn enclosing_workspace(dir: &Path) -> Option<PathBuf> {
     dir.canonicalize().ok()?.ancestors().skip(1).map(|dir| dir.join("Cargo.toml")).find(has_members)
 }
 
-/// A path as it has to be typed.
-fn shell_word(path: &Path) -> String {
-    let path = path.to_string_lossy();
-    if path.chars().all(|c| c.is_alphanumeric() || "/._-".contains(c)) {
-        path.into()
-    } else {
-        format!("'{}'", path.replace('\'', r"'\''"))
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use std::collections::BTreeSet;
@@ -236,11 +228,5 @@ mod tests {
         ] {
             assert_eq!(package_name(directory), name);
         }
-    }
-
-    #[test]
-    fn a_path_is_quoted_only_if_a_shell_needs_that() {
-        assert_eq!(shell_word(Path::new("../a-b/c.wasm")), "../a-b/c.wasm");
-        assert_eq!(shell_word(Path::new("it's $5")), r"'it'\''s $5'");
     }
 }

@@ -3,7 +3,7 @@
 use std::slice;
 
 use crate::backup::{Keeping, WriterState};
-use crate::cli::output::{count, shown, table};
+use crate::cli::output::{count, shell_word, shown, table};
 use crate::clock::show_time;
 use crate::record::Offset;
 use crate::restore::{Clamp, PartitionReport, REPORT_FILE, Report, Role, TopicReport};
@@ -129,18 +129,10 @@ fn settings(report: &Report) -> String {
     if report.settings.is_empty() {
         return text + ".\n";
     }
-    let flag = |(name, value)| format!("    --set {}", quoted(&format!("{name}={value}")));
+    let flag = |(name, value)| format!("    --set {}", shell_word(&format!("{name}={value}")));
     let flags = Vec::from_iter(report.settings.iter().map(flag)).join(" \\\n");
     format!(
         "{text}, and with that broker's settings.\nThey are not restored, and the defaults may \
          delete what these kept:\n{flags}\n"
     )
-}
-
-/// As a shell takes it.
-fn quoted(word: &str) -> String {
-    if word.chars().all(|it| it.is_ascii_alphanumeric() || "=.,:/_-".contains(it)) {
-        return word.into();
-    }
-    format!("'{}'", word.replace(char::is_control, " ").replace('\'', r"'\''"))
 }

@@ -2,7 +2,8 @@
 
 use axum::http::{Method, StatusCode};
 
-use super::failure::{Failure, excerpt};
+use super::failure::Failure;
+use crate::text::excerpt;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum Endpoint {

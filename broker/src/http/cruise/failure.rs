@@ -80,8 +80,3 @@ impl Reply for Failure {
         format!("{}\n", self.message)
     }
 }
-
-/// The start of what a user wrote: enough to recognise it, and bounded.
-pub(super) fn excerpt(text: &str) -> &str {
-    &text[..text.floor_char_boundary(100)]
-}

@@ -3,11 +3,12 @@
 use std::collections::BTreeSet;
 
 use super::endpoint::Endpoint;
-use super::failure::{Failure, excerpt};
+use super::failure::Failure;
 use super::lenient::{self, Node};
 use super::parameters::{self, Parameters};
 use crate::cluster::{Intent, Occasion, Waivers};
 use crate::policy::Scope;
+use crate::text::excerpt;
 
 /// Each is compiled, and can take megabytes.
 const PATTERNS_MAX: usize = 32;

@@ -5,8 +5,9 @@ use std::str::FromStr;
 
 use url::form_urlencoded;
 
-use super::failure::{Failure, excerpt};
+use super::failure::Failure;
 use crate::policy::Scope;
+use crate::text::excerpt;
 
 type Result<T> = std::result::Result<T, Failure>;
 

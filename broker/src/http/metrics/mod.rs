@@ -10,6 +10,8 @@ mod topics;
 
 use std::fmt;
 
+pub(crate) use process::resident_bytes;
+
 use axum::http::{HeaderMap, StatusCode, header};
 use axum::response::IntoResponse;
 use axum::routing::{MethodRouter, get};

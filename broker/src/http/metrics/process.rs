@@ -36,6 +36,12 @@ pub(super) fn write(page: &mut Page) {
     }
 }
 
+/// `None` on a system without `/proc`, and while descriptors are short.
+pub(crate) fn resident_bytes() -> Option<usize> {
+    let status = fs::read_to_string("/proc/self/status").ok()?;
+    number_after(&status, "VmRSS:").map(|kibibytes| (kibibytes as usize) << 10)
+}
+
 fn number_after(lines: &str, key: &str) -> Option<f64> {
     lines.lines().find_map(|line| line.strip_prefix(key))?.split_whitespace().next()?.parse().ok()
 }
