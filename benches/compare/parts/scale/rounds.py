@@ -8,13 +8,12 @@ from pathlib import Path
 
 from compare import load
 from compare.host import Threads, warm_memory
-from compare.marks import OTTLA
+from compare.marks import KAFKA, OTTLA
 from compare.parts.scale import history
 from compare.parts.scale.rows import (
     CONNECTIONS,
     COST,
     IDLE,
-    KAFKA,
     P99,
     PARTITIONS,
     RESIDENT,
