@@ -46,14 +46,11 @@ impl History {
         self.transactions.add(header, marker, slot.segment)
     }
 
-    /// The epoch of the next batch, which says that it has `found`. It is at most the first of the
-    /// `ceilings` that can be true. No CRC covers an epoch, and a wrong one here would make its own
-    /// batch look good, and those after it damaged.
-    pub(super) fn likeliest_epoch(&self, found: i32, ceilings: [Option<i32>; 2]) -> i32 {
+    /// The epoch of the next batch, which says that it has `found`, and has at most `ceiling`. No CRC
+    /// covers an epoch, and a wrong one here would make its own batch look good, and later ones damaged.
+    pub(super) fn likeliest_epoch(&self, found: i32, ceiling: Option<i32>) -> i32 {
         let last = self.last_epoch();
-        let Some(ceiling) = ceilings.into_iter().flatten().find(|&it| it >= last) else {
-            return found;
-        };
+        let Some(ceiling) = ceiling.filter(|&it| it >= last) else { return found };
         let one_bit_off = (0..i32::BITS).map(|bit| found ^ 1 << bit);
         let possible = one_bit_off.chain([found, last, ceiling]);
         let possible = possible.filter(|epoch| (last..=ceiling).contains(epoch));

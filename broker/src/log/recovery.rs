@@ -237,11 +237,10 @@ fn read_tail(
         match walk.next_checked() {
             Ok(Some((mut header, batch))) => {
                 if header.leader_epoch != log.history.lock().last_epoch() {
-                    let next = next_epoch(&*file, segment.summary().size, &header)?;
-                    header.leader_epoch = log
-                        .history
-                        .lock()
-                        .likeliest_epoch(header.leader_epoch, [next, leader_epoch]);
+                    let ceiling =
+                        epoch_ceiling(&*file, segment.summary().size, header, leader_epoch)?;
+                    header.leader_epoch =
+                        log.history.lock().likeliest_epoch(header.leader_epoch, ceiling);
                 }
                 let abort = log.history.lock().add(&header, &batch[HEADER_BYTES..], slot);
                 segment.add(&header, abort, slot);
@@ -254,14 +253,26 @@ fn read_tail(
     }
 }
 
-/// Of the batch after the one at `position`, if there seems to be one.
-fn next_epoch(file: &dyn File, position: u64, header: &Header) -> Result<Option<i32>> {
-    let position = position + header.size as u64;
-    if position + HEADER_BYTES as u64 > file.len()? {
-        return Ok(None);
+/// For the batch at `position`: the higher epoch of the next two, since either may be the damaged
+/// one. The partition's `present` epoch stands in for those that the file lacks.
+fn epoch_ceiling(
+    file: &dyn File,
+    mut position: u64,
+    mut header: Header,
+    present: Option<i32>,
+) -> Result<Option<i32>> {
+    let mut highest = i32::MIN;
+    for _ in 0..2 {
+        position += header.size as u64;
+        let is_there = position + HEADER_BYTES as u64 <= file.len()?;
+        let next = is_there.then(|| file.read_vec(position, HEADER_BYTES)).transpose()?;
+        header = match next.and_then(|it| Header::parse(&it).ok()) {
+            Some(next) if next.base_offset == header.end_offset() => next,
+            _ => return Ok(present.map(|it| it.max(highest))),
+        };
+        highest = highest.max(header.leader_epoch);
     }
-    let next = Header::parse(&file.read_vec(position, HEADER_BYTES)?).ok();
-    Ok(next.filter(|it| it.base_offset == header.end_offset()).map(|it| it.leader_epoch))
+    Ok(Some(highest))
 }
 
 /// Removes what is left of evicted and replaced segments, drafts, and segments that lie beyond a cut.

@@ -378,10 +378,10 @@ async fn damage_to_a_synced_batch_is_reported_at_every_start_and_never_cut() {
 
 #[tokio::test]
 async fn a_damaged_leader_epoch_in_the_tail_is_blamed_on_its_own_batch() {
-    let epochs = [1, 1, 1, 2, 2, LEADER_EPOCH, LEADER_EPOCH];
+    let epochs = [1, 1, 1, 2, 2, 3, 3, 3, LEADER_EPOCH, LEADER_EPOCH];
     let out_of_bounds = (0..epochs.len()).flat_map(|bad| [(bad, 1 << 12), (bad, i32::MIN)]);
-    // These two give epochs that the partition has had.
-    for (bad, bit) in out_of_bounds.chain([(1, 2), (1, 4)]) {
+    // These give epochs that the partition has had.
+    for (bad, bit) in out_of_bounds.chain([(1, 2), (1, 4), (6, 1)]) {
         let mut found = epochs;
         found[bad] ^= bit;
         let rig = recover_epochs(&found).await;
