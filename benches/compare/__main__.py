@@ -48,7 +48,7 @@ def parse_arguments() -> argparse.Namespace:
     # The table is of Ottla's defaults, so no other samples may find their way into it.
     if arguments.set and arguments.publish:
         parser.error("results with --set cannot be published")
-    if arguments.toy and arguments.publish == PAGE:
+    if arguments.toy and arguments.publish and arguments.publish.resolve() == PAGE:
         parser.error("a toy run cannot be published")
     name = f"benchmark{'-toy' if arguments.toy else '-set' if arguments.set else ''}.json"
     arguments.samples = arguments.samples or REPOSITORY / "target" / name

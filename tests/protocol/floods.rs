@@ -153,7 +153,8 @@ fn a_producer_is_served_among_frames_that_are_half_sent_or_drip() {
 
 #[test]
 fn batches_that_are_stored_larger_than_the_budget_allows_for_are_all_written() {
-    const PRODUCERS: usize = 16;
+    // More than two cores take at once, and few enough for the memory that many cores would take.
+    const PRODUCERS: usize = 6;
     let broker = setup().start();
     let mut client = broker.client();
     let configs = [("compression.type", "uncompressed"), ("max.message.bytes", "4000000")];
