@@ -297,7 +297,8 @@ async fn a_volume_that_hangs_in_the_middle_of_a_round_of_syncs_returns_too() {
     eventually(|| log.committed() > 0).await;
     afflict(Some(Ailment::Hangs));
     append(0, 1);
-    eventually(|| broker.states()[0] == Failed).await;
+    // Its state says so before the in-sync set does.
+    eventually(|| broker.states()[0] == Failed && broker.assignment().out_of_sync() == [1]).await;
     afflict(None);
     site.assert_level(&broker).await;
 }
